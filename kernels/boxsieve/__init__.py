@@ -1,0 +1,8 @@
+"""Exact, deterministic post-processing for object detectors. Only the names in `__all__` are public."""
+
+from boxsieve.detections import Detections
+from boxsieve.errors import DeviceUnavailable, InvalidInput
+from boxsieve.head import Head
+from boxsieve.options import Options
+
+__all__ = ["Detections", "DeviceUnavailable", "Head", "InvalidInput", "Options"]

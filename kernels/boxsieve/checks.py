@@ -1,0 +1,90 @@
+"""Checks of scalar arguments. Each returns the value as a plain, hashable Python object."""
+
+import math
+import numbers
+import reprlib
+from collections.abc import Callable, Collection, Mapping
+from difflib import get_close_matches
+from typing import Any, TypeVar
+
+import numpy as np
+
+from boxsieve.errors import InvalidInput
+
+INT32_MAX = 2**31 - 1
+INT64_MAX = 2**63 - 1
+
+T = TypeVar("T")
+
+
+def refuse(name: str, rule: str, value: object, cure: str = "") -> InvalidInput:
+    return InvalidInput(f"{name} must be {rule}, got {reprlib.repr(value)}" + (f"; {cure}" if cure else ""))
+
+
+def _unwrap(value: Any) -> Any:
+    """The Python value of a NumPy scalar or of any library's array of rank 0."""
+    return value.item() if getattr(value, "ndim", None) == 0 else value
+
+
+def integer(name: str, value: Any, low: int = 0, high: int = INT32_MAX, cure: str = "") -> int:
+    plain = _unwrap(value)
+    if isinstance(plain, bool) or not isinstance(plain, int) or not low <= plain <= high:
+        raise refuse(name, f"an integer from {low} to {high}", value, cure)
+    return int(plain)
+
+
+def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
+    plain = _unwrap(value)
+    if type(plain) is not float and (isinstance(plain, bool) or not isinstance(plain, numbers.Real)):
+        raise refuse(name, "a number", value)
+    if not low <= plain <= high:  # type: ignore[operator]
+        raise refuse(name, f"a number from {low:g} to {high:g}", value)
+    try:
+        return float(plain)
+    except OverflowError:
+        raise refuse(name, "a number that a float can hold", value) from None
+
+
+def positive(name: str, value: Any) -> float:
+    """A number that is still positive and finite as a float32."""
+    return number(name, value, 1e-30, 1e30)
+
+
+def flag(name: str, value: Any) -> bool:
+    plain = _unwrap(value)
+    if not isinstance(plain, int) or plain not in (0, 1):
+        raise refuse(name, "True or False", value)
+    return bool(plain)
+
+
+def choice(name: str, value: Any, valid: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in valid:
+        near = get_close_matches(value[:64].lower(), valid, n=1) if isinstance(value, str) else []
+        raise refuse(name, f"one of {', '.join(valid)}", value, f"did you mean {near[0]}?" if near else "")
+    return str(value)
+
+
+def is_sequence(value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.ndim > 0
+    is_text_or_mapping = isinstance(value, str | bytes | Mapping)
+    return isinstance(value, Collection) and not is_text_or_mapping and getattr(value, "ndim", 1) > 0
+
+
+def each(name: str, values: Any, check: Callable[[str, Any], T]) -> tuple[T, ...]:
+    if not is_sequence(values):
+        raise refuse(name, "a list", values)
+    return tuple(check(f"{name}[{position}]", value) for position, value in enumerate(values))
+
+
+def size(name: str, value: Any) -> tuple[int, int]:
+    """A height and a width in pixels."""
+    if not is_sequence(value) or len(value) != 2:
+        raise refuse(name, "a pair (height, width)", value)
+    height, width = each(name, value, _side)
+    return height, width
+
+
+def _side(name: str, value: Any) -> int:
+    plain = _unwrap(value)
+    return integer(name, int(plain) if isinstance(plain, float) and plain.is_integer() else plain, 1, 2**24)

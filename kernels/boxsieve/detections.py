@@ -1,0 +1,82 @@
+"""`Detections`: the answer for a batch, and for one image of it."""
+
+import operator
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+Array: TypeAlias = Any
+"""A NumPy array on the host, or a CuPy array on a device."""
+
+# The fields with one entry per detection, and what fills them past an image's count.
+PADDING = {"boxes": 0, "scores": 0, "classes": -1, "indices": -1, "extras": 0, "keypoints": 0}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ImageDetections:
+    """One image's detections, best first and without padding. See `Detections` for the fields."""
+
+    boxes: Array
+    scores: Array
+    classes: Array
+    indices: Array
+    extras: Array
+    keypoints: Array
+    valid_count: int
+    invalid_count: int
+    truncated: bool
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Detections:
+    """The detections of B images, best first, each padded to M entries.
+
+    M is `max_detections`, or the largest count when there is no limit. Padding is 0, and -1 in
+    `classes` and `indices`. `detections[i]` is image i without padding.
+
+    Attributes:
+        counts: int32 [B], the detections of each image.
+        boxes: float32 [B, M, 4] as x1, y1, x2, y2, or [B, M, 5] as cx, cy, w, h, radians when rotated.
+        scores: float32 [B, M].
+        classes: int32 [B, M].
+        indices: int32 [B, M], the input row that each detection came from.
+        extras: float32 [B, M, E], the row's channels after its classes.
+        keypoints: float32 [B, M, K, 3] as x, y, visibility, in the coordinates of `boxes`.
+        valid_counts: int32 [B], the candidates that passed the filter, before any limit.
+        invalid_counts: int32 [B], the rows dropped for a NaN score or a box that is not finite.
+        truncated: bool [B], whether `max_candidates` removed a candidate, or `max_detections` was
+            reached while a lower-ranked candidate exists.
+    """
+
+    counts: Array
+    boxes: Array
+    scores: Array
+    classes: Array
+    indices: Array
+    extras: Array
+    keypoints: Array
+    valid_counts: Array
+    invalid_counts: Array
+    truncated: Array
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    def __iter__(self) -> Iterator[ImageDetections]:
+        return (self[image] for image in range(len(self)))
+
+    def __getitem__(self, image: int) -> ImageDetections:
+        """One image, as views of this batch. On a device this waits for the counts."""
+        image = operator.index(image)
+        if not -len(self) <= image < len(self):
+            raise IndexError(f"image {image} is not in a batch of {len(self)}")
+        count = int(self.counts[image])
+        return ImageDetections(
+            **{name: getattr(self, name)[image, :count] for name in PADDING},
+            valid_count=int(self.valid_counts[image]),
+            invalid_count=int(self.invalid_counts[image]),
+            truncated=bool(self.truncated[image]),
+        )

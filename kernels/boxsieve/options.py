@@ -1,0 +1,94 @@
+"""`Options`: what a request chooses."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import lru_cache
+from typing import Any
+
+from boxsieve import checks
+
+METHODS = ("greedy", "none", "soft_gaussian", "soft_linear")
+OVERLAPS = ("iou", "ios", "diou")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """How candidates are filtered, suppressed and limited.
+
+    Attributes:
+        score_threshold: A candidate's score is above this. One number, or one per class.
+        iou_threshold: A candidate goes when its overlap with a kept box is above this. In [0, 1];
+            one number, or one per class.
+        max_detections: The most detections per image; None for no limit.
+        max_per_class: The most detections per image and class; None for no limit.
+        max_candidates: Only this many of an image's best candidates enter suppression; None for all.
+        multi_label: Every class of a row can be a candidate, not only its best.
+        class_agnostic: Boxes of different classes suppress each other too.
+        classes: Only these classes are candidates; None for all.
+        method: "greedy", "soft_gaussian", "soft_linear" or "none". None is the layout's own:
+            "none" for detr, "greedy" for the others.
+        sigma: "soft_gaussian" multiplies a score by exp(-overlap**2 / sigma).
+        overlap: "iou", "ios" (intersection over the smaller box) or "diou" (distance IoU).
+    """
+
+    score_threshold: float | Sequence[float] = 0.25
+    iou_threshold: float | Sequence[float] = 0.45
+    max_detections: int | None = 300
+    max_per_class: int | None = None
+    max_candidates: int | None = None
+    multi_label: bool = False
+    class_agnostic: bool = False
+    classes: Collection[int] | None = None
+    method: str | None = None
+    sigma: float = 0.5
+    overlap: str = "iou"
+
+    def __post_init__(self) -> None:
+        checked = vars(self)
+        checked["score_threshold"] = _per_class("score_threshold", self.score_threshold)
+        checked["iou_threshold"] = _per_class("iou_threshold", self.iou_threshold, 0, 1)
+        for name in ("max_detections", "max_per_class", "max_candidates"):
+            if checked[name] is not None:
+                checked[name] = checks.integer(name, checked[name], cure="pass None for no limit")
+        for name in ("multi_label", "class_agnostic"):
+            checked[name] = checks.flag(name, checked[name])
+        if self.classes is not None:
+            checked["classes"] = tuple(sorted(set(checks.each("classes", self.classes, checks.integer))))
+        if self.method is not None:
+            checks.choice("method", self.method, METHODS)
+        checked["sigma"] = checks.positive("sigma", self.sigma)
+        checks.choice("overlap", self.overlap, OVERLAPS)
+
+
+_FIELD_NAMES = tuple(field.name for field in fields(Options))
+_DEFAULTS = Options()
+_PLAIN_TYPES = frozenset((float, int, bool, str, type(None)))
+
+
+def _per_class(name: str, value: Any, *bounds: float) -> float | tuple[float, ...]:
+    if not checks.is_sequence(value):
+        return checks.number(name, value, *bounds)
+    if len(value) == 0:
+        raise checks.refuse(name, "a number, or one number per class", value)
+    return checks.each(name, value, lambda item_name, item: checks.number(item_name, item, *bounds))
+
+
+def as_options(options: Options | None, overrides: Mapping[str, Any]) -> Options:
+    """`options`, or the defaults, with the fields that a caller gave as keywords."""
+    if options is not None and not isinstance(options, Options):
+        raise checks.refuse("options", "a boxsieve.Options", options, "or pass its fields as keywords")
+    if not overrides:
+        return options or _DEFAULTS
+    if _PLAIN_TYPES.issuperset(map(type, overrides.values())):
+        return _override_cached(options, **overrides)
+    return _override(options, **overrides)
+
+
+def _override(options: Options | None, /, **overrides: Any) -> Options:
+    for name in overrides:
+        checks.choice("an option's name", name, _FIELD_NAMES)
+    return replace(options or _DEFAULTS, **overrides)
+
+
+# Checking takes longer than a small frame's kernels, and callers repeat the same keywords.
+_override_cached = lru_cache(maxsize=256, typed=True)(_override)
