@@ -1,0 +1,33 @@
+# One image for both back ends: it serves on the GPU under `--gpus all`, and on the CPU without.
+
+# Any image with Python 3.11 or newer and its venv module.
+ARG BASE_IMAGE=python:3.12-slim
+
+FROM ${BASE_IMAGE} AS build
+# cuda12, cuda13, or empty for an image without CuPy.
+ARG EXTRA=cuda12
+ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
+WORKDIR /source
+COPY . .
+RUN python3 -m venv /opt/boxsieve \
+    && /opt/boxsieve/bin/pip install --quiet --constraint constraints.txt ".${EXTRA:+[$EXTRA]}" \
+    && /opt/boxsieve/bin/pip uninstall --quiet --yes pip
+
+FROM ${BASE_IMAGE}
+COPY --from=build /opt/boxsieve /opt/boxsieve
+ENV PATH=/opt/boxsieve/bin:$PATH \
+    BOXSIEVE_HOST=0.0.0.0 \
+    NUMBA_CACHE_DIR=/var/cache/boxsieve/numba \
+    CUPY_CACHE_DIR=/var/cache/boxsieve/cupy \
+    CUDA_CACHE_PATH=/var/cache/boxsieve/cuda \
+    NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# The CPU kernels are compiled now. Group 0 may write the caches, as may a user that a platform picks.
+RUN useradd --uid 10001 --gid 0 --no-create-home --home-dir /var/cache/boxsieve boxsieve \
+    && python -c "from boxsieve.backends import backend_for; backend_for('cpu').warm_up()" \
+    && chown -R 10001:0 /var/cache/boxsieve \
+    && chmod -R g=u /var/cache/boxsieve
+USER 10001
+EXPOSE 50051
+HEALTHCHECK --interval=15s --timeout=10s --start-period=180s \
+    CMD boxsieve health --server "127.0.0.1:${BOXSIEVE_PORT:-50051}" || exit 1
+ENTRYPOINT ["boxsieve-server"]

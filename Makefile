@@ -1,0 +1,75 @@
+# Each target creates or updates the virtual environment that it needs. `make help` lists them.
+
+PYTHON ?= python3
+WORKERS ?= 2
+
+BIN := .venv/bin
+INSTALL := -m pip install --quiet --disable-pip-version-check
+PINNED := --constraint constraints.txt
+CUDA := $(shell sh scripts/cuda-extra.sh .venv)
+BENCH_CUDA := $(shell sh scripts/cuda-extra.sh .venv-bench)
+CXX_SOURCES = $(shell find kernels tests benchmarks -name '*.cu' -o -name '*.cuh' -o -name '*.cpp' -o -name '*.h')
+
+.PHONY: help demo test lint format stubs bench gpu-check package-check image-check constraints
+
+help:
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
+
+demo: .venv/.has-boxsieve$(CUDA) ## serve a real tensor, print its detections and draw them
+	@$(BIN)/python examples/demo.py
+
+test: .venv/.has-test ## run every test; ARGS goes to pytest
+	$(BIN)/python -m pytest --numprocesses $(WORKERS) --dist worksteal $(ARGS)
+
+lint: .venv/.has-lint .venv-protoc/.has-protoc ## check format, types, imports and the generated stubs
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(CXX_SOURCES)
+	$(BIN)/lint-imports --no-cache
+	.venv-protoc/bin/python protos/generate.py --check
+
+format: .venv/.has-lint ## format the Python, CUDA and C++ code
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+	$(BIN)/clang-format -i $(CXX_SOURCES)
+
+stubs: .venv-protoc/.has-protoc ## generate the stubs from the .proto files
+	.venv-protoc/bin/python protos/generate.py
+
+bench: .venv-bench/.has-peers$(BENCH_CUDA) ## benchmark beside the peers (a download of several GB)
+	.venv-bench/bin/python -m benchmarks $(ARGS)
+
+gpu-check: ## test, sanitize and benchmark on a real GPU; installs nothing
+	$(firstword $(wildcard $(BIN)/python) $(PYTHON)) scripts/gpu_check.py $(ARGS)
+
+package-check: ## install from a wheel and from git, and call each installation
+	PYTHON=$(PYTHON) sh scripts/package-check.sh
+
+image-check: ## build the Dockerfile with buildah and call the image (as root)
+	sh scripts/image-check.sh
+
+constraints: ## pin the newest versions of every dependency
+	PYTHON=$(PYTHON) sh scripts/pin.sh
+
+.venv/pyvenv.cfg .venv-protoc/pyvenv.cfg .venv-bench/pyvenv.cfg:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("boxsieve needs Python 3.11 or newer: try make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(@D) || { rm -f $@; exit 1; }
+
+.venv/.has-boxsieve$(CUDA): pyproject.toml constraints.txt | .venv/pyvenv.cfg
+	$(BIN)/python $(INSTALL) $(PINNED) --editable '.$(CUDA:%=[%])'
+	@touch $@
+
+# The tests compile the kernels with CuPy's NVRTC, which needs no driver. --group needs pip 25.1.
+.venv/.has-test .venv/.has-lint: .venv/.has-%: pyproject.toml constraints.txt | .venv/pyvenv.cfg
+	$(BIN)/python $(INSTALL) 'pip>=25.1'
+	$(BIN)/python $(INSTALL) $(PINNED) --editable '.[$(or $(CUDA),cuda12)]' --group $*
+	@touch $@ .venv/.has-boxsieve$(or $(CUDA),cuda12)
+
+.venv-protoc/.has-protoc: protos/requirements.txt | .venv-protoc/pyvenv.cfg
+	.venv-protoc/bin/python $(INSTALL) --requirement $<
+	@touch $@
+
+.venv-bench/.has-peers$(BENCH_CUDA): benchmarks/requirements.txt pyproject.toml | .venv-bench/pyvenv.cfg
+	.venv-bench/bin/python $(INSTALL) --editable '.$(BENCH_CUDA:%=[%])' --requirement $<
+	@touch $@
