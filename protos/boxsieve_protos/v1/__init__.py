@@ -1,0 +1,1 @@
+"""The messages of boxsieve.v1, and their generated stubs."""

@@ -1,0 +1,416 @@
+# mypy: ignore-errors
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class DataType(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    DATA_TYPE_UNSPECIFIED: _ClassVar[DataType]
+    DATA_TYPE_FLOAT32: _ClassVar[DataType]
+    DATA_TYPE_FLOAT16: _ClassVar[DataType]
+    DATA_TYPE_BFLOAT16: _ClassVar[DataType]
+    DATA_TYPE_FLOAT64: _ClassVar[DataType]
+    DATA_TYPE_INT8: _ClassVar[DataType]
+    DATA_TYPE_UINT8: _ClassVar[DataType]
+    DATA_TYPE_INT16: _ClassVar[DataType]
+    DATA_TYPE_UINT16: _ClassVar[DataType]
+    DATA_TYPE_INT32: _ClassVar[DataType]
+    DATA_TYPE_UINT32: _ClassVar[DataType]
+    DATA_TYPE_INT64: _ClassVar[DataType]
+    DATA_TYPE_UINT64: _ClassVar[DataType]
+    DATA_TYPE_BOOL: _ClassVar[DataType]
+DATA_TYPE_UNSPECIFIED: DataType
+DATA_TYPE_FLOAT32: DataType
+DATA_TYPE_FLOAT16: DataType
+DATA_TYPE_BFLOAT16: DataType
+DATA_TYPE_FLOAT64: DataType
+DATA_TYPE_INT8: DataType
+DATA_TYPE_UINT8: DataType
+DATA_TYPE_INT16: DataType
+DATA_TYPE_UINT16: DataType
+DATA_TYPE_INT32: DataType
+DATA_TYPE_UINT32: DataType
+DATA_TYPE_INT64: DataType
+DATA_TYPE_UINT64: DataType
+DATA_TYPE_BOOL: DataType
+
+class Tensor(_message.Message):
+    __slots__ = ("name", "data_type", "shape", "data", "region")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    DATA_TYPE_FIELD_NUMBER: _ClassVar[int]
+    SHAPE_FIELD_NUMBER: _ClassVar[int]
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    REGION_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    data_type: DataType
+    shape: _containers.RepeatedScalarFieldContainer[int]
+    data: bytes
+    region: RegionOffset
+    def __init__(self, name: _Optional[str] = ..., data_type: _Optional[_Union[DataType, str]] = ..., shape: _Optional[_Iterable[int]] = ..., data: _Optional[bytes] = ..., region: _Optional[_Union[RegionOffset, _Mapping]] = ...) -> None: ...
+
+class RegionOffset(_message.Message):
+    __slots__ = ("region_id", "offset_bytes")
+    REGION_ID_FIELD_NUMBER: _ClassVar[int]
+    OFFSET_BYTES_FIELD_NUMBER: _ClassVar[int]
+    region_id: str
+    offset_bytes: int
+    def __init__(self, region_id: _Optional[str] = ..., offset_bytes: _Optional[int] = ...) -> None: ...
+
+class Size(_message.Message):
+    __slots__ = ("height", "width")
+    HEIGHT_FIELD_NUMBER: _ClassVar[int]
+    WIDTH_FIELD_NUMBER: _ClassVar[int]
+    height: int
+    width: int
+    def __init__(self, height: _Optional[int] = ..., width: _Optional[int] = ...) -> None: ...
+
+class Head(_message.Message):
+    __slots__ = ("layout", "class_count", "keypoint_count", "box_format", "activation", "background_class", "variances", "strides", "scale", "scale_per_input", "zero_point", "zero_point_per_input", "input_size", "normalized", "resize", "coord_start", "score_index", "id_index")
+    class Layout(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        LAYOUT_UNSPECIFIED: _ClassVar[Head.Layout]
+        LAYOUT_YOLOV8: _ClassVar[Head.Layout]
+        LAYOUT_YOLOV5: _ClassVar[Head.Layout]
+        LAYOUT_YOLOX: _ClassVar[Head.Layout]
+        LAYOUT_BOXES_SCORES: _ClassVar[Head.Layout]
+        LAYOUT_DETR: _ClassVar[Head.Layout]
+        LAYOUT_ROWS: _ClassVar[Head.Layout]
+    LAYOUT_UNSPECIFIED: Head.Layout
+    LAYOUT_YOLOV8: Head.Layout
+    LAYOUT_YOLOV5: Head.Layout
+    LAYOUT_YOLOX: Head.Layout
+    LAYOUT_BOXES_SCORES: Head.Layout
+    LAYOUT_DETR: Head.Layout
+    LAYOUT_ROWS: Head.Layout
+    class BoxFormat(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        BOX_FORMAT_UNSPECIFIED: _ClassVar[Head.BoxFormat]
+        BOX_FORMAT_XYXY: _ClassVar[Head.BoxFormat]
+        BOX_FORMAT_CXCYWH: _ClassVar[Head.BoxFormat]
+        BOX_FORMAT_XYWH: _ClassVar[Head.BoxFormat]
+        BOX_FORMAT_CXCYWHR: _ClassVar[Head.BoxFormat]
+    BOX_FORMAT_UNSPECIFIED: Head.BoxFormat
+    BOX_FORMAT_XYXY: Head.BoxFormat
+    BOX_FORMAT_CXCYWH: Head.BoxFormat
+    BOX_FORMAT_XYWH: Head.BoxFormat
+    BOX_FORMAT_CXCYWHR: Head.BoxFormat
+    class Activation(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        ACTIVATION_UNSPECIFIED: _ClassVar[Head.Activation]
+        ACTIVATION_NONE: _ClassVar[Head.Activation]
+        ACTIVATION_SIGMOID: _ClassVar[Head.Activation]
+        ACTIVATION_SOFTMAX: _ClassVar[Head.Activation]
+    ACTIVATION_UNSPECIFIED: Head.Activation
+    ACTIVATION_NONE: Head.Activation
+    ACTIVATION_SIGMOID: Head.Activation
+    ACTIVATION_SOFTMAX: Head.Activation
+    class Resize(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        RESIZE_UNSPECIFIED: _ClassVar[Head.Resize]
+        RESIZE_LETTERBOX: _ClassVar[Head.Resize]
+        RESIZE_TOP_LEFT: _ClassVar[Head.Resize]
+        RESIZE_STRETCH: _ClassVar[Head.Resize]
+    RESIZE_UNSPECIFIED: Head.Resize
+    RESIZE_LETTERBOX: Head.Resize
+    RESIZE_TOP_LEFT: Head.Resize
+    RESIZE_STRETCH: Head.Resize
+    class ScalePerInputEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    class ZeroPointPerInputEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    LAYOUT_FIELD_NUMBER: _ClassVar[int]
+    CLASS_COUNT_FIELD_NUMBER: _ClassVar[int]
+    KEYPOINT_COUNT_FIELD_NUMBER: _ClassVar[int]
+    BOX_FORMAT_FIELD_NUMBER: _ClassVar[int]
+    ACTIVATION_FIELD_NUMBER: _ClassVar[int]
+    BACKGROUND_CLASS_FIELD_NUMBER: _ClassVar[int]
+    VARIANCES_FIELD_NUMBER: _ClassVar[int]
+    STRIDES_FIELD_NUMBER: _ClassVar[int]
+    SCALE_FIELD_NUMBER: _ClassVar[int]
+    SCALE_PER_INPUT_FIELD_NUMBER: _ClassVar[int]
+    ZERO_POINT_FIELD_NUMBER: _ClassVar[int]
+    ZERO_POINT_PER_INPUT_FIELD_NUMBER: _ClassVar[int]
+    INPUT_SIZE_FIELD_NUMBER: _ClassVar[int]
+    NORMALIZED_FIELD_NUMBER: _ClassVar[int]
+    RESIZE_FIELD_NUMBER: _ClassVar[int]
+    COORD_START_FIELD_NUMBER: _ClassVar[int]
+    SCORE_INDEX_FIELD_NUMBER: _ClassVar[int]
+    ID_INDEX_FIELD_NUMBER: _ClassVar[int]
+    layout: Head.Layout
+    class_count: int
+    keypoint_count: int
+    box_format: Head.BoxFormat
+    activation: Head.Activation
+    background_class: int
+    variances: _containers.RepeatedScalarFieldContainer[float]
+    strides: _containers.RepeatedScalarFieldContainer[int]
+    scale: float
+    scale_per_input: _containers.ScalarMap[str, float]
+    zero_point: int
+    zero_point_per_input: _containers.ScalarMap[str, int]
+    input_size: Size
+    normalized: bool
+    resize: Head.Resize
+    coord_start: int
+    score_index: int
+    id_index: int
+    def __init__(self, layout: _Optional[_Union[Head.Layout, str]] = ..., class_count: _Optional[int] = ..., keypoint_count: _Optional[int] = ..., box_format: _Optional[_Union[Head.BoxFormat, str]] = ..., activation: _Optional[_Union[Head.Activation, str]] = ..., background_class: _Optional[int] = ..., variances: _Optional[_Iterable[float]] = ..., strides: _Optional[_Iterable[int]] = ..., scale: _Optional[float] = ..., scale_per_input: _Optional[_Mapping[str, float]] = ..., zero_point: _Optional[int] = ..., zero_point_per_input: _Optional[_Mapping[str, int]] = ..., input_size: _Optional[_Union[Size, _Mapping]] = ..., normalized: bool = ..., resize: _Optional[_Union[Head.Resize, str]] = ..., coord_start: _Optional[int] = ..., score_index: _Optional[int] = ..., id_index: _Optional[int] = ...) -> None: ...
+
+class Options(_message.Message):
+    __slots__ = ("score_threshold", "score_threshold_per_class", "iou_threshold", "iou_threshold_per_class", "max_detections", "max_per_class", "max_candidates", "multi_label", "class_agnostic", "classes", "method", "sigma", "overlap")
+    class Method(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        METHOD_UNSPECIFIED: _ClassVar[Options.Method]
+        METHOD_OF_LAYOUT: _ClassVar[Options.Method]
+        METHOD_GREEDY: _ClassVar[Options.Method]
+        METHOD_NONE: _ClassVar[Options.Method]
+        METHOD_SOFT_GAUSSIAN: _ClassVar[Options.Method]
+        METHOD_SOFT_LINEAR: _ClassVar[Options.Method]
+    METHOD_UNSPECIFIED: Options.Method
+    METHOD_OF_LAYOUT: Options.Method
+    METHOD_GREEDY: Options.Method
+    METHOD_NONE: Options.Method
+    METHOD_SOFT_GAUSSIAN: Options.Method
+    METHOD_SOFT_LINEAR: Options.Method
+    class Overlap(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        OVERLAP_UNSPECIFIED: _ClassVar[Options.Overlap]
+        OVERLAP_IOU: _ClassVar[Options.Overlap]
+        OVERLAP_IOS: _ClassVar[Options.Overlap]
+        OVERLAP_DIOU: _ClassVar[Options.Overlap]
+    OVERLAP_UNSPECIFIED: Options.Overlap
+    OVERLAP_IOU: Options.Overlap
+    OVERLAP_IOS: Options.Overlap
+    OVERLAP_DIOU: Options.Overlap
+    class Classes(_message.Message):
+        __slots__ = ("ids", "all")
+        IDS_FIELD_NUMBER: _ClassVar[int]
+        ALL_FIELD_NUMBER: _ClassVar[int]
+        ids: _containers.RepeatedScalarFieldContainer[int]
+        all: bool
+        def __init__(self, ids: _Optional[_Iterable[int]] = ..., all: bool = ...) -> None: ...
+    SCORE_THRESHOLD_FIELD_NUMBER: _ClassVar[int]
+    SCORE_THRESHOLD_PER_CLASS_FIELD_NUMBER: _ClassVar[int]
+    IOU_THRESHOLD_FIELD_NUMBER: _ClassVar[int]
+    IOU_THRESHOLD_PER_CLASS_FIELD_NUMBER: _ClassVar[int]
+    MAX_DETECTIONS_FIELD_NUMBER: _ClassVar[int]
+    MAX_PER_CLASS_FIELD_NUMBER: _ClassVar[int]
+    MAX_CANDIDATES_FIELD_NUMBER: _ClassVar[int]
+    MULTI_LABEL_FIELD_NUMBER: _ClassVar[int]
+    CLASS_AGNOSTIC_FIELD_NUMBER: _ClassVar[int]
+    CLASSES_FIELD_NUMBER: _ClassVar[int]
+    METHOD_FIELD_NUMBER: _ClassVar[int]
+    SIGMA_FIELD_NUMBER: _ClassVar[int]
+    OVERLAP_FIELD_NUMBER: _ClassVar[int]
+    score_threshold: float
+    score_threshold_per_class: _containers.RepeatedScalarFieldContainer[float]
+    iou_threshold: float
+    iou_threshold_per_class: _containers.RepeatedScalarFieldContainer[float]
+    max_detections: int
+    max_per_class: int
+    max_candidates: int
+    multi_label: bool
+    class_agnostic: bool
+    classes: Options.Classes
+    method: Options.Method
+    sigma: float
+    overlap: Options.Overlap
+    def __init__(self, score_threshold: _Optional[float] = ..., score_threshold_per_class: _Optional[_Iterable[float]] = ..., iou_threshold: _Optional[float] = ..., iou_threshold_per_class: _Optional[_Iterable[float]] = ..., max_detections: _Optional[int] = ..., max_per_class: _Optional[int] = ..., max_candidates: _Optional[int] = ..., multi_label: bool = ..., class_agnostic: bool = ..., classes: _Optional[_Union[Options.Classes, _Mapping]] = ..., method: _Optional[_Union[Options.Method, str]] = ..., sigma: _Optional[float] = ..., overlap: _Optional[_Union[Options.Overlap, str]] = ...) -> None: ...
+
+class RowSubset(_message.Message):
+    __slots__ = ("rows", "row_count")
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    ROW_COUNT_FIELD_NUMBER: _ClassVar[int]
+    rows: bytes
+    row_count: int
+    def __init__(self, rows: _Optional[bytes] = ..., row_count: _Optional[int] = ...) -> None: ...
+
+class PostprocessRequest(_message.Message):
+    __slots__ = ("inputs", "head", "model", "options", "image_sizes", "row_subset", "id")
+    INPUTS_FIELD_NUMBER: _ClassVar[int]
+    HEAD_FIELD_NUMBER: _ClassVar[int]
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    OPTIONS_FIELD_NUMBER: _ClassVar[int]
+    IMAGE_SIZES_FIELD_NUMBER: _ClassVar[int]
+    ROW_SUBSET_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    inputs: _containers.RepeatedCompositeFieldContainer[Tensor]
+    head: Head
+    model: str
+    options: Options
+    image_sizes: _containers.RepeatedCompositeFieldContainer[Size]
+    row_subset: RowSubset
+    id: str
+    def __init__(self, inputs: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., head: _Optional[_Union[Head, _Mapping]] = ..., model: _Optional[str] = ..., options: _Optional[_Union[Options, _Mapping]] = ..., image_sizes: _Optional[_Iterable[_Union[Size, _Mapping]]] = ..., row_subset: _Optional[_Union[RowSubset, _Mapping]] = ..., id: _Optional[str] = ...) -> None: ...
+
+class Detections(_message.Message):
+    __slots__ = ("counts", "valid_counts", "invalid_counts", "truncated", "boxes", "scores", "classes", "indices", "extras", "keypoints", "rotated", "extra_count", "keypoint_count", "padded_count")
+    COUNTS_FIELD_NUMBER: _ClassVar[int]
+    VALID_COUNTS_FIELD_NUMBER: _ClassVar[int]
+    INVALID_COUNTS_FIELD_NUMBER: _ClassVar[int]
+    TRUNCATED_FIELD_NUMBER: _ClassVar[int]
+    BOXES_FIELD_NUMBER: _ClassVar[int]
+    SCORES_FIELD_NUMBER: _ClassVar[int]
+    CLASSES_FIELD_NUMBER: _ClassVar[int]
+    INDICES_FIELD_NUMBER: _ClassVar[int]
+    EXTRAS_FIELD_NUMBER: _ClassVar[int]
+    KEYPOINTS_FIELD_NUMBER: _ClassVar[int]
+    ROTATED_FIELD_NUMBER: _ClassVar[int]
+    EXTRA_COUNT_FIELD_NUMBER: _ClassVar[int]
+    KEYPOINT_COUNT_FIELD_NUMBER: _ClassVar[int]
+    PADDED_COUNT_FIELD_NUMBER: _ClassVar[int]
+    counts: _containers.RepeatedScalarFieldContainer[int]
+    valid_counts: _containers.RepeatedScalarFieldContainer[int]
+    invalid_counts: _containers.RepeatedScalarFieldContainer[int]
+    truncated: _containers.RepeatedScalarFieldContainer[bool]
+    boxes: bytes
+    scores: bytes
+    classes: bytes
+    indices: bytes
+    extras: bytes
+    keypoints: bytes
+    rotated: bool
+    extra_count: int
+    keypoint_count: int
+    padded_count: int
+    def __init__(self, counts: _Optional[_Iterable[int]] = ..., valid_counts: _Optional[_Iterable[int]] = ..., invalid_counts: _Optional[_Iterable[int]] = ..., truncated: _Optional[_Iterable[bool]] = ..., boxes: _Optional[bytes] = ..., scores: _Optional[bytes] = ..., classes: _Optional[bytes] = ..., indices: _Optional[bytes] = ..., extras: _Optional[bytes] = ..., keypoints: _Optional[bytes] = ..., rotated: bool = ..., extra_count: _Optional[int] = ..., keypoint_count: _Optional[int] = ..., padded_count: _Optional[int] = ...) -> None: ...
+
+class Timing(_message.Message):
+    __slots__ = ("queue_seconds", "compute_seconds")
+    QUEUE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    COMPUTE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    queue_seconds: float
+    compute_seconds: float
+    def __init__(self, queue_seconds: _Optional[float] = ..., compute_seconds: _Optional[float] = ...) -> None: ...
+
+class Error(_message.Message):
+    __slots__ = ("code", "message")
+    CODE_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    code: int
+    message: str
+    def __init__(self, code: _Optional[int] = ..., message: _Optional[str] = ...) -> None: ...
+
+class PostprocessResponse(_message.Message):
+    __slots__ = ("detections", "error", "timing", "id")
+    DETECTIONS_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    TIMING_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    detections: Detections
+    error: Error
+    timing: Timing
+    id: str
+    def __init__(self, detections: _Optional[_Union[Detections, _Mapping]] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., timing: _Optional[_Union[Timing, _Mapping]] = ..., id: _Optional[str] = ...) -> None: ...
+
+class Parameter(_message.Message):
+    __slots__ = ("name", "bool_value", "int_value", "float_value", "string_value")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    BOOL_VALUE_FIELD_NUMBER: _ClassVar[int]
+    INT_VALUE_FIELD_NUMBER: _ClassVar[int]
+    FLOAT_VALUE_FIELD_NUMBER: _ClassVar[int]
+    STRING_VALUE_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    bool_value: bool
+    int_value: int
+    float_value: float
+    string_value: str
+    def __init__(self, name: _Optional[str] = ..., bool_value: bool = ..., int_value: _Optional[int] = ..., float_value: _Optional[float] = ..., string_value: _Optional[str] = ...) -> None: ...
+
+class RunOperatorRequest(_message.Message):
+    __slots__ = ("name", "inputs", "parameters")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    INPUTS_FIELD_NUMBER: _ClassVar[int]
+    PARAMETERS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    inputs: _containers.RepeatedCompositeFieldContainer[Tensor]
+    parameters: _containers.RepeatedCompositeFieldContainer[Parameter]
+    def __init__(self, name: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., parameters: _Optional[_Iterable[_Union[Parameter, _Mapping]]] = ...) -> None: ...
+
+class RunOperatorResponse(_message.Message):
+    __slots__ = ("outputs", "timing")
+    OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    TIMING_FIELD_NUMBER: _ClassVar[int]
+    outputs: _containers.RepeatedCompositeFieldContainer[Tensor]
+    timing: Timing
+    def __init__(self, outputs: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., timing: _Optional[_Union[Timing, _Mapping]] = ...) -> None: ...
+
+class GetServerInfoRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class GetServerInfoResponse(_message.Message):
+    __slots__ = ("version", "devices", "models", "operators", "shared_memory", "max_message_bytes", "max_result_bytes")
+    class Device(_message.Message):
+        __slots__ = ("name", "description")
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
+        name: str
+        description: str
+        def __init__(self, name: _Optional[str] = ..., description: _Optional[str] = ...) -> None: ...
+    class Model(_message.Message):
+        __slots__ = ("head", "options")
+        HEAD_FIELD_NUMBER: _ClassVar[int]
+        OPTIONS_FIELD_NUMBER: _ClassVar[int]
+        head: Head
+        options: Options
+        def __init__(self, head: _Optional[_Union[Head, _Mapping]] = ..., options: _Optional[_Union[Options, _Mapping]] = ...) -> None: ...
+    class ModelsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: GetServerInfoResponse.Model
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[GetServerInfoResponse.Model, _Mapping]] = ...) -> None: ...
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    DEVICES_FIELD_NUMBER: _ClassVar[int]
+    MODELS_FIELD_NUMBER: _ClassVar[int]
+    OPERATORS_FIELD_NUMBER: _ClassVar[int]
+    SHARED_MEMORY_FIELD_NUMBER: _ClassVar[int]
+    MAX_MESSAGE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    MAX_RESULT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    version: str
+    devices: _containers.RepeatedCompositeFieldContainer[GetServerInfoResponse.Device]
+    models: _containers.MessageMap[str, GetServerInfoResponse.Model]
+    operators: _containers.RepeatedScalarFieldContainer[str]
+    shared_memory: bool
+    max_message_bytes: int
+    max_result_bytes: int
+    def __init__(self, version: _Optional[str] = ..., devices: _Optional[_Iterable[_Union[GetServerInfoResponse.Device, _Mapping]]] = ..., models: _Optional[_Mapping[str, GetServerInfoResponse.Model]] = ..., operators: _Optional[_Iterable[str]] = ..., shared_memory: bool = ..., max_message_bytes: _Optional[int] = ..., max_result_bytes: _Optional[int] = ...) -> None: ...
+
+class RegisterRegionRequest(_message.Message):
+    __slots__ = ("shared_memory_name", "cuda")
+    class CudaMemory(_message.Message):
+        __slots__ = ("ipc_handle", "device_index")
+        IPC_HANDLE_FIELD_NUMBER: _ClassVar[int]
+        DEVICE_INDEX_FIELD_NUMBER: _ClassVar[int]
+        ipc_handle: bytes
+        device_index: int
+        def __init__(self, ipc_handle: _Optional[bytes] = ..., device_index: _Optional[int] = ...) -> None: ...
+    SHARED_MEMORY_NAME_FIELD_NUMBER: _ClassVar[int]
+    CUDA_FIELD_NUMBER: _ClassVar[int]
+    shared_memory_name: str
+    cuda: RegisterRegionRequest.CudaMemory
+    def __init__(self, shared_memory_name: _Optional[str] = ..., cuda: _Optional[_Union[RegisterRegionRequest.CudaMemory, _Mapping]] = ...) -> None: ...
+
+class RegisterRegionResponse(_message.Message):
+    __slots__ = ("region_id", "size_bytes")
+    REGION_ID_FIELD_NUMBER: _ClassVar[int]
+    SIZE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    region_id: str
+    size_bytes: int
+    def __init__(self, region_id: _Optional[str] = ..., size_bytes: _Optional[int] = ...) -> None: ...
