@@ -60,17 +60,17 @@ class Options:
         checks.choice("overlap", self.overlap, OVERLAPS)
 
 
-_FIELD_NAMES = tuple(field.name for field in fields(Options))
-_DEFAULTS = Options()
-_PLAIN_TYPES = frozenset((float, int, bool, str, type(None)))
-
-
 def _per_class(name: str, value: Any, *bounds: float) -> float | tuple[float, ...]:
     if not checks.is_sequence(value):
         return checks.number(name, value, *bounds)
     if len(value) == 0:
         raise checks.refuse(name, "a number, or one number per class", value)
     return checks.each(name, value, lambda item_name, item: checks.number(item_name, item, *bounds))
+
+
+_FIELD_NAMES = tuple(field.name for field in fields(Options))
+_DEFAULTS = Options()
+_PLAIN_TYPES = frozenset((float, int, bool, str, type(None)))
 
 
 def as_options(options: Options | None, overrides: Mapping[str, Any]) -> Options:
