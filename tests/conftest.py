@@ -1,0 +1,42 @@
+"""What every test shares: the emulator where there is no GPU, the devices, and repeatable Hypothesis runs."""
+
+import sys
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("tests.compare", "tests.conformance", "tests.pitfalls", "tests.real_tensors")
+
+from tests import devices  # noqa: E402
+
+if devices.EMULATED:
+    sys.path.insert(0, str(devices.EMULATOR))
+
+settings.register_profile(
+    "boxsieve",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=25,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("boxsieve")
+
+
+def pytest_report_header():
+    return f"cuda: {'the emulator' if devices.EMULATED else 'a real device'}"
+
+
+@pytest.fixture(params=["cpu", "cuda", "cuda-small"])
+def device(request):
+    """A `device` argument. The third has the smallest tiles, so that small inputs cross every boundary."""
+    if request.param == "cuda-small":
+        request.getfixturevalue("small_tuning")
+    return request.param.removesuffix("-small")
+
+
+@pytest.fixture
+def small_tuning(monkeypatch):
+    from boxsieve.cuda import tuning
+
+    monkeypatch.setattr(tuning, "ACTIVE", tuning.Tuning())

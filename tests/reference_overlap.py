@@ -1,0 +1,93 @@
+"""Overlap measures and suppression loops, written for clarity and sharing no code with the library."""
+
+import numpy as np
+import shapely
+
+F32 = np.float32
+
+
+def corners_of_centres(boxes):
+    centre, half = boxes[..., :2], boxes[..., 2:4] / F32(2)
+    return np.concatenate([centre - half, centre + half], axis=-1)
+
+
+def reordered(boxes):
+    low, high = boxes[..., :2], boxes[..., 2:]
+    return np.concatenate([np.minimum(low, high), np.maximum(low, high)], axis=-1)
+
+
+def area_of(boxes):
+    return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
+
+
+def intersection(box, others):
+    sides = np.maximum(0, np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2]))
+    return sides[:, 0] * sides[:, 1]
+
+
+def upright_overlap(box, others, measure="iou"):
+    """The float32 overlap of one xyxy box with many; 0 for boxes that do not intersect."""
+    shared = intersection(box, others)
+    if measure == "ios":
+        overlap = shared / np.minimum(area_of(box), area_of(others))
+    else:
+        overlap = shared / ((area_of(box) + area_of(others)) - shared)
+    if measure == "diou":
+        apart = ((box[:2] + box[2:]) - (others[:, :2] + others[:, 2:])) / F32(2)
+        hull = np.maximum(box[2:], others[:, 2:]) - np.minimum(box[:2], others[:, :2])
+        overlap = overlap - (apart * apart).sum(axis=1) / (hull * hull).sum(axis=1)
+    return np.where(shared > 0, overlap, F32(0))
+
+
+def polygons(boxes):
+    x, y, width, height, angle = np.asarray(boxes, np.float64).T[..., None]
+    along, across = width * [-0.5, 0.5, 0.5, -0.5], height * [-0.5, -0.5, 0.5, 0.5]
+    cos, sin = np.cos(angle), np.sin(angle)
+    return shapely.polygons(np.stack([x + along * cos - across * sin, y + along * sin + across * cos], -1))
+
+
+def rotated_overlap(box, others, measure="iou"):
+    """The float64 overlap of one cx, cy, w, h, radians box with many, by shapely."""
+    overlap = np.zeros(len(others))
+    solid = (others[:, 2:4] > 0).all(axis=1) & (box[2:4] > 0).all()
+    first, rest = polygons(box[None])[0], polygons(others[solid])
+    # Without snapping to a grid, GEOS can miss the intersection of boxes whose edges almost coincide.
+    shared = shapely.area(shapely.intersection(first, rest, grid_size=1e-9))
+    areas = shapely.area(rest)
+    whole = np.minimum(first.area, areas) if measure == "ios" else first.area + areas - shared
+    overlap[solid] = shared / whole
+    return overlap
+
+
+def ranked(scores):
+    """Positions by falling score, the lower position first on a tie."""
+    return np.argsort(-scores, kind="stable")
+
+
+def greedy(count, suppressed_by, limit=None, admit=None):
+    """The kept positions among `count` ranked candidates.
+
+    `suppressed_by(kept, later)` says which of the positions `later` go because of position `kept`.
+    A candidate that `admit` turns down is not kept and suppresses nothing.
+    """
+    live, kept = np.arange(count), []
+    while len(live) and len(kept) != limit:
+        best, live = live[0], live[1:]
+        if admit is None or admit(best):
+            kept.append(best)
+            live = live[~suppressed_by(best, live)]
+    return np.array(kept, np.int64)
+
+
+def soft(scores, floors, decay, limit=None, admit=None):
+    """Soft-NMS, ties going to the lower position: the positions, their scores, and whether any is left."""
+    scores, live, kept = scores.copy(), np.arange(len(scores)), []
+    while len(live) and len(kept) != limit:
+        best = live[np.argmax(scores[live])]
+        live = live[live != best]
+        if admit is None or admit(best):
+            kept.append(best)
+            scores[live] *= decay(best, live)
+            live = live[scores[live] > floors[live]]
+    kept = np.array(kept, np.int64)
+    return kept, scores[kept], len(live) > 0
