@@ -1,0 +1,3 @@
+from cuda_emulator.errors import CompileException
+
+__all__ = ["CompileException"]

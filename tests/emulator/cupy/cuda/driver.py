@@ -1,0 +1,3 @@
+from cuda_emulator.errors import CUDADriverError
+
+__all__ = ["CUDADriverError"]

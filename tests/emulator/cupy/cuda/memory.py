@@ -1,0 +1,130 @@
+import collections
+import operator
+import os
+
+from cuda_emulator import buffers, machine, queues
+from cuda_emulator.errors import INVALID_VALUE, MEMORY_ALLOCATION, CUDARuntimeError, OutOfMemoryError
+
+from cupy.cuda.device import Device
+from cupy.cuda.stream import get_current_stream
+
+__all__ = ["Memory", "MemoryPointer", "MemoryPool", "OutOfMemoryError", "UnownedMemory", "alloc"]
+
+# A pool's blocks are parts of larger allocations, so an IPC handle does not point at their start.
+_POOL_LEAD = 512
+
+
+class _Owner:
+    """Owns a buffer. Once dropped, the buffer lives on only for the work then queued on `_users()`."""
+
+    _buffer = None
+
+    def _allocate(self, size, device, lead=0):
+        machine.raise_sticky_error()
+        self.size, self.ptr = operator.index(size), 0
+        if self.size:
+            machine.count("allocations")
+            self._buffer = buffers.Buffer(self.size, device, lead=lead)
+            self.ptr = self._buffer.begin
+
+    # cudaFree and cudaFreeHost wait for every stream.
+    _users = staticmethod(queues.all_queues)
+
+    def __del__(self):
+        if self._buffer:
+            for queue in self._users():
+                queue.keep_until_idle(self._buffer)
+
+
+class Memory(_Owner):
+    def __init__(self, size):
+        self.device_id = machine.current_device()
+        if size > buffers.free_bytes(self.device_id):
+            raise CUDARuntimeError(MEMORY_ALLOCATION)
+        self._allocate(size, self.device_id)
+
+
+class _PooledMemory(_Owner):
+    def __init__(self, size):
+        self._queue = queues.queue_for(get_current_stream().ptr)
+        self.device_id = self._queue.device
+        self._allocate(size, self.device_id, _POOL_LEAD)
+
+    def _users(self):
+        # The pool hands a freed block to the next allocation on its stream, whatever other streams do.
+        return [self._queue]
+
+
+class UnownedMemory:
+    def __init__(self, ptr, size, owner, device_id=-1):
+        if device_id < 0 and ptr:
+            if (buffer := buffers.find(ptr)) is None:
+                raise CUDARuntimeError(INVALID_VALUE)
+            device_id = buffer.device
+        self.ptr, self.size, self._owner = ptr, size, owner
+        self.device_id = device_id if device_id >= 0 else machine.current_device()
+
+
+class MemoryPointer:
+    def __init__(self, mem, offset):
+        assert mem.ptr != 0 or offset == 0
+        self.mem, self.device_id = mem, mem.device_id
+        self.ptr = mem.ptr + operator.index(offset)
+
+    @property
+    def device(self):
+        return Device(self.device_id)
+
+    def __int__(self):
+        return self.ptr
+
+    def __add__(self, offset):
+        return MemoryPointer(self.mem, self.ptr - self.mem.ptr + offset)
+
+
+class MemoryPool:
+    """Keeps a pool's accounts but never reuses a block, so that each one starts poisoned."""
+
+    def __init__(self):
+        self._limits = {}
+        self._peaks = collections.Counter()
+
+    def malloc(self, size):
+        if not self._has_room(size):
+            # A real pool would reuse blocks that only queued work still holds.
+            queues.queue_for(get_current_stream().ptr).finish()
+            if not self._has_room(size):
+                raise OutOfMemoryError(size, self.total_bytes(), self.get_limit())
+        memory = _PooledMemory(size)
+        self._peaks[memory.device_id] = self.total_bytes()
+        return MemoryPointer(memory, 0)
+
+    def _has_room(self, size):
+        limit = self.get_limit()
+        return (
+            size <= buffers.free_bytes(machine.current_device()) and not 0 < limit < self.used_bytes() + size
+        )
+
+    def used_bytes(self):
+        return buffers.used_bytes(machine.current_device(), pooled_only=True)
+
+    def total_bytes(self):
+        return max(self._peaks[machine.current_device()], self.used_bytes())
+
+    def free_all_blocks(self):
+        self._peaks[machine.current_device()] = 0
+
+    def set_limit(self, size=None, fraction=None):
+        self._limits[machine.current_device()] = size or int((fraction or 0) * machine.memory_bytes())
+
+    def get_limit(self):
+        setting = os.environ.get("CUPY_GPU_MEMORY_LIMIT", "0")
+        default = float(setting[:-1]) / 100 * machine.memory_bytes() if setting.endswith("%") else setting
+        return self._limits.get(machine.current_device(), int(default))
+
+
+_default_pool = MemoryPool()
+
+
+def alloc(size):
+    return _default_pool.malloc(size)

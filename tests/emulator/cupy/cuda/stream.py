@@ -1,0 +1,87 @@
+import collections
+import threading
+
+from cuda_emulator import machine, queues
+
+
+class _Current(threading.local):
+    def __init__(self):
+        self.by_device = collections.defaultdict(lambda: [Stream.null])
+
+
+_current = _Current()
+
+
+def get_current_stream(device_id=-1):
+    return _current.by_device[machine.current_device() if device_id == -1 else device_id][-1]
+
+
+class Event:
+    def __init__(self, block=False, disable_timing=False):
+        self._task = None
+
+    def record(self, stream=None):
+        machine.raise_sticky_error()
+        self._task = queues.queue_for((stream or get_current_stream()).ptr).submit(lambda: None)
+
+    def synchronize(self):
+        machine.raise_sticky_error()
+        machine.count("synchronizations")
+        if self._task:
+            self._task.finish()
+
+
+class Stream:
+    null = None
+
+    def __init__(self, null=False, non_blocking=False):
+        self._own_queue = None
+        self.ptr, self.device_id = 0, -1
+        if not null:
+            machine.raise_sticky_error()
+            self._own_queue = queues.Queue(machine.current_device(), blocking=not non_blocking)
+            self.ptr, self.device_id = self._own_queue.handle, self._own_queue.device
+
+    def __del__(self):
+        if self._own_queue:
+            self._own_queue.close()
+
+    def __eq__(self, other):
+        return isinstance(other, Stream) and self.ptr == other.ptr
+
+    def __hash__(self):
+        return self.ptr
+
+    def __enter__(self):
+        self._current_streams().append(self)
+        return self
+
+    def __exit__(self, *args):
+        self._current_streams().pop()
+
+    def use(self):
+        self._current_streams()[-1] = self
+        return self
+
+    def synchronize(self):
+        self._queue().synchronize()
+
+    def record(self, event=None):
+        event = event or Event()
+        event.record(self)
+        return event
+
+    def wait_event(self, event):
+        self._queue().wait_for(event._task)
+
+    def _queue(self):
+        return self._own_queue or queues.queue_for(0)
+
+    def _current_streams(self):
+        device = machine.current_device()
+        if self.device_id not in (-1, device):
+            raise RuntimeError(f"This stream was not created on device {device}")
+        return _current.by_device[device]
+
+
+Stream.null = Stream(null=True)
