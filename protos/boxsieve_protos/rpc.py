@@ -1,7 +1,10 @@
 """Names that both ends of a call must agree on."""
 
+from pathlib import Path
+
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 
 SERVICE: str = pb.DESCRIPTOR.services_by_name["PostprocessService"].full_name
 REQUEST_BYTES_KEY = "boxsieve-request-bytes"
 MAX_ID_LENGTH = 256
+SHARED_MEMORY_DIRECTORY = Path("/dev/shm")

@@ -2,7 +2,7 @@
 
 import math
 import reprlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import ml_dtypes
@@ -37,14 +37,14 @@ def describe(name: str, array: Any) -> pb.Tensor:
     return pb.Tensor(name=name, data_type=data_type, shape=array.shape)
 
 
-def serialize_with(message: bytes, field_number: int, arrays: Mapping[str, NDArray[Any]]) -> bytes:
-    """A serialized message, with host arrays added to one of its repeated `Tensor` fields.
+def serialize_with(message: bytes, field_number: int, arrays: Iterable[tuple[str, NDArray[Any]]]) -> bytes:
+    """A serialized message, with named host arrays added to one of its repeated `Tensor` fields.
 
     Going through a message would copy each array three times. Serialized fields can be
     concatenated, so here one join does it.
     """
     parts: list[Any] = [message]
-    for name, array in arrays.items():
+    for name, array in arrays:
         header = describe(name, array).SerializeToString()
         header += _field_prefix(pb.Tensor.DATA_FIELD_NUMBER, array.nbytes)
         contents = np.ascontiguousarray(array).reshape(-1).view(np.uint8)

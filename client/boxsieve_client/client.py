@@ -1,0 +1,193 @@
+"""`Client`: the blocking client."""
+
+import threading
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import suppress
+from queue import SimpleQueue
+from typing import Any, Self
+
+import grpc
+
+from boxsieve import Detections, Head, InvalidInput, Options, checks
+from boxsieve_client.answers import ON_ERROR, Answer
+from boxsieve_client.channel import size_metadata
+from boxsieve_client.errors import ServiceError, ended_early, service_error
+from boxsieve_client.frame import Frame, as_frame, frame_id
+from boxsieve_client.packer import Packer
+from boxsieve_client.packets import Packet
+from boxsieve_client.query import Query, make_query
+from boxsieve_client.remote_ops import RemoteOps
+from boxsieve_client.server_info import ServerInfo
+from boxsieve_client.transports import NeedsSetup
+
+
+class Client:
+    """A connection to a boxsieve server, made at the first call. Threads may share it.
+
+    Bad input raises `boxsieve.InvalidInput`, and any other failure `ServiceError`.
+
+    Args:
+        address: HOST:PORT.
+        transport: How tensors travel: "auto", "inline", "prefilter", "shared_memory" or "cuda_ipc".
+            Every way gives the same answer.
+        timeout: The seconds that a call, other than a stream, may take; None for no limit.
+        frames_in_flight: How many frames a stream takes ahead of the answers that were consumed.
+
+    Attributes:
+        ops: The functions of `boxsieve.ops`, less `device`, run by the server.
+    """
+
+    def __init__(
+        self,
+        address: str = "localhost:50051",
+        *,
+        transport: str = "auto",
+        timeout: float | None = 60.0,
+        frames_in_flight: int = 8,
+    ) -> None:
+        self._packer = Packer(address, transport, timeout, frames_in_flight)
+        self.ops = RemoteOps(lambda call: self._send(_pack(self._packer.pack_operator, call)).unwrap())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """End every call, and release shared memory."""
+        self._packer.close()
+
+    def server_info(self) -> ServerInfo:
+        """The server's version, devices, models and limits."""
+        return self._packer.server_info()
+
+    def postprocess(
+        self,
+        inputs: Any,
+        head: Head | str | None = None,
+        options: Options | None = None,
+        *,
+        model: str | None = None,
+        image_sizes: Any = None,
+        **option_fields: Any,
+    ) -> Detections:
+        """`boxsieve.postprocess`, run by the server.
+
+        `model` names one of the server's models in place of `head`. Each keyword then overrides that
+        one of the model's options, and `options` replaces them all.
+        """
+        query = make_query(head, model, options, option_fields)
+        found: Detections = self._send(
+            _pack(self._packer.pack_frame, query, Frame(inputs, image_sizes))
+        ).unwrap()
+        return found
+
+    def stream(
+        self,
+        frames: Iterable[Any],
+        head: Head | str | None = None,
+        options: Options | None = None,
+        *,
+        model: str | None = None,
+        on_error: str = "raise",
+        **option_fields: Any,
+    ) -> Generator[Any, None, None]:
+        """The `Detections` of each frame, in order, with several frames in flight.
+
+        `frames` holds inputs or `Frame`s, and is read by another thread, so that an answer never waits
+        for the next frame. Each is captured before the next is taken, so its buffer may be reused.
+        With `on_error="yield"`, a frame that fails yields its exception and the stream goes on.
+        """
+        checks.choice("on_error", on_error, ON_ERROR)
+        query = make_query(head, model, options, option_fields)
+        return _Stream(self, query).results(iter(frames), on_error)
+
+    def _send(self, packet: Packet) -> Answer:
+        method = self._packer.methods.unary[packet.rpc.name]
+        try:
+            reply = method(packet.body, timeout=self._packer.timeout, metadata=size_metadata(packet.body))
+        except grpc.RpcError as error:
+            reply = service_error(error)
+        return self._settle(packet, reply)
+
+    def _settle(self, packet: Packet, reply: bytes | ServiceError) -> Answer:
+        return self._packer.transport.settle(packet, reply) or self._send(packet)
+
+
+def _pack(pack: Callable[..., Packet], *arguments: Any) -> Packet:
+    while True:
+        try:
+            return pack(*arguments)
+        except NeedsSetup as need:
+            setup = need.setup
+        setup()
+
+
+class _Stream:
+    """A feeder thread packs frames while the caller's thread reads their answers."""
+
+    def __init__(self, client: Client, query: Query) -> None:
+        self._client, self._packer, self._query = client, client._packer, query
+        # In the order of the frames: each one's packet or refusal, then what the source raised, if anything.
+        self._pending: SimpleQueue[Packet | Answer | BaseException | None] = SimpleQueue()
+        self._outbox: SimpleQueue[bytes | None] = SimpleQueue()
+        self._permits: SimpleQueue[None] = SimpleQueue()
+        self._stopped = False
+        self._call: Any = None
+
+    def results(self, frames: Iterator[Any], on_error: str) -> Generator[Any, None, None]:
+        for _ in range(self._packer.frames_in_flight):
+            self._permits.put(None)
+        threading.Thread(target=self._feed, args=[frames], name="boxsieve-frames", daemon=True).start()
+        try:
+            while (item := self._pending.get()) is not None:
+                if isinstance(item, BaseException):
+                    raise item
+                answer = self._receive(item) if isinstance(item, Packet) else item
+                result = answer.unwrap(on_error)
+                self._permits.put(None)
+                yield result
+            with suppress(grpc.RpcError):  # Every frame has its answer, however the call now ends.
+                next(self._call or iter(()), None)
+        finally:
+            self._stopped = True
+            self._permits.put(None)
+            self._outbox.put(None)
+            if self._call:
+                self._call.cancel()
+
+    def _feed(self, frames: Iterator[Any]) -> None:
+        try:
+            self._permits.get()
+            for frame in frames:
+                self._enqueue(as_frame(frame))
+                self._permits.get()
+                if self._stopped:
+                    break
+        except BaseException as error:
+            self._pending.put(error)
+        finally:
+            self._outbox.put(None)
+            self._pending.put(None)
+
+    def _enqueue(self, frame: Frame) -> None:
+        try:
+            packet = _pack(self._packer.pack_frame, self._query, frame)
+        except InvalidInput as error:
+            self._pending.put(Answer.failure(error).labelled(frame_id(frame)))
+        else:
+            self._outbox.put(packet.body)
+            self._pending.put(packet)
+
+    def _receive(self, packet: Packet) -> Answer:
+        if self._call is None:
+            bodies = iter(self._outbox.get, None)
+            self._call = self._packer.methods.stream(bodies, metadata=size_metadata(packet.body))
+        try:
+            reply = next(self._call)
+        except grpc.RpcError as error:
+            raise service_error(error) from None
+        except StopIteration:
+            raise ended_early() from None
+        return self._client._settle(packet, reply)

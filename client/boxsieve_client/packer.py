@@ -1,0 +1,103 @@
+"""From a caller's arguments to a `Packet`: all that the blocking and the asyncio client have in common."""
+
+import reprlib
+from collections.abc import Mapping
+from typing import Any
+
+import grpc
+from boxsieve.arrays import as_array, named_arrays, on_host
+from boxsieve.prefilter import prefilter, prefilter_pays
+
+from boxsieve import Head, InvalidInput, checks
+from boxsieve.detections import Array
+from boxsieve_client.channel import CHANNEL_OPTIONS, Methods, check_address
+from boxsieve_client.errors import service_error
+from boxsieve_client.frame import Frame, frame_id
+from boxsieve_client.packets import POSTPROCESS, RUN_OPERATOR, Packet
+from boxsieve_client.query import Query
+from boxsieve_client.remote_ops import OperatorCall
+from boxsieve_client.server_info import Model, ServerInfo, decode_server_info
+from boxsieve_client.slots import SlotPool
+from boxsieve_client.transports import TRANSPORTS, NeedsSetup, Transport
+from boxsieve_protos.v1 import postprocess_pb2 as pb
+
+
+class Packer:
+    """Its blocking channel serves set-up, and connects only when first used."""
+
+    def __init__(self, address: str, transport: str, timeout: float | None, frames_in_flight: int) -> None:
+        self.address = check_address(address)
+        self.timeout = None if timeout is None else checks.number("timeout", timeout, 1e-6, 1e6)
+        self.frames_in_flight = checks.integer("frames_in_flight", frames_in_flight, 1, 2**16)
+        checks.choice("transport", transport, TRANSPORTS)
+        self.methods = Methods(grpc.insecure_channel(address, CHANNEL_OPTIONS))
+        self._slots = SlotPool(self.methods.register_region, self.timeout)
+        self.transport = Transport(transport, self._slots)
+        self._models: dict[str, Model] = {}
+
+    def close(self) -> None:
+        self._slots.clear()
+        self.methods.channel.close()
+
+    def server_info(self) -> ServerInfo:
+        """Blocks."""
+        try:
+            return decode_server_info(self.methods.unary["GetServerInfo"](b"", timeout=self.timeout))
+        except grpc.RpcError as error:
+            raise service_error(error) from None
+
+    def pack_frame(self, query: Query, frame: Frame) -> Packet:
+        """Raises `InvalidInput` and `NeedsSetup`."""
+        if self.transport.name == "prefilter" and isinstance(query.source, str):
+            query = query.spelled_out(self._model(query.source))
+        given = _arrays(frame.inputs, query.source)
+        arrays = self.transport.staged(given)
+        request = pb.PostprocessRequest(id=frame_id(frame))
+        if frame.image_sizes is not None:
+            for height, width in _image_sizes(frame.image_sizes, arrays):
+                request.image_sizes.add(height=height, width=width)
+        if isinstance(query.source, Head) and self._prefilters(arrays, query.source, query):
+            arrays, subset = prefilter(arrays, query.source, query.options)
+            request.row_subset.rows = subset.rows.astype("<i4", copy=False).tobytes()
+            request.row_subset.row_count = subset.row_count
+        packet = self.transport.pack(POSTPROCESS, query.serialized + request.SerializeToString(), arrays)
+        packet.frame_id = request.id
+        return packet
+
+    def pack_operator(self, call: OperatorCall) -> Packet:
+        """Raises `InvalidInput` and `NeedsSetup`."""
+        packet = self.transport.pack(RUN_OPERATOR, call.header, self.transport.staged(call.arrays))
+        packet.deliver = call.deliver
+        return packet
+
+    def _prefilters(self, arrays: dict[str, Array], head: Head, query: Query) -> bool:
+        if self.transport.name != "auto":
+            return self.transport.name == "prefilter"
+        return all(map(on_host, arrays.values())) and prefilter_pays(arrays, head, query.options)
+
+    def _model(self, name: str) -> Model:
+        def look_up() -> None:
+            self._models = self.server_info().models
+            if name not in self._models:
+                known = f"its models are {', '.join(self._models)}" if self._models else "it has none"
+                raise InvalidInput(f"the server has no model {reprlib.repr(name)}; {known}")
+
+        if name not in self._models:
+            raise NeedsSetup(look_up)
+        return self._models[name]
+
+
+def _arrays(inputs: Any, source: Head | str) -> dict[str, Array]:
+    if isinstance(source, Head):
+        return named_arrays(inputs, source)
+    if not isinstance(inputs, Mapping):
+        return {"": as_array("inputs", inputs)}
+    return {str(name): as_array(str(name), value) for name, value in inputs.items()}
+
+
+def _image_sizes(sizes: Any, arrays: Mapping[str, Array]) -> tuple[tuple[int, int], ...]:
+    checked = checks.each("image_sizes", sizes, checks.size)
+    # On the wire, no sizes would mean input pixels.
+    if not checked and all(array.ndim and len(array) for array in arrays.values()):
+        raise checks.refuse("image_sizes", "one (height, width) per image", sizes)
+    return checked

@@ -1,0 +1,60 @@
+"""`Query`: the part of a request that stays the same from frame to frame."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from boxsieve import Head, InvalidInput, Options, checks
+from boxsieve.head import LAYOUTS, as_head
+from boxsieve.options import as_options
+from boxsieve_client.server_info import Model
+from boxsieve_protos.heads import encode_head
+from boxsieve_protos.options import encode_options
+from boxsieve_protos.v1 import postprocess_pb2 as pb
+
+
+@dataclass(frozen=True, eq=False)
+class Query:
+    """Attributes:
+    source: A head, or the name of a model.
+    options: For a model, only the fields in `chosen` count.
+    chosen: The options that the caller gave, or None for all.
+    serialized: All that, as a PostprocessRequest.
+    """
+
+    source: Head | str
+    options: Options
+    chosen: tuple[str, ...] | None
+    serialized: bytes
+
+    def spelled_out(self, model: Model) -> "Query":
+        """The same query with the model's head and options in place of its name."""
+        if self.chosen is None:
+            return _query(model.head, self.options, None)
+        overrides = {name: getattr(self.options, name) for name in self.chosen}
+        return _query(model.head, as_options(model.options, overrides), None)
+
+
+def make_query(
+    head: Head | str | None, model: str | None, options: Options | None, fields: Mapping[str, Any]
+) -> Query:
+    if model is None:
+        if head is None:
+            raise InvalidInput(f"pass a head (a boxsieve.Head, or one of {', '.join(LAYOUTS)}) or model=NAME")
+        return _query(as_head(head), as_options(options, fields), None)
+    if head is not None:
+        raise InvalidInput("pass a head or model=NAME, not both: a named model has its own head")
+    if not isinstance(model, str) or not model.isprintable():
+        raise checks.refuse("model", "the name of one of the server's models", model)
+    return _query(model, as_options(options, fields), tuple(fields) if options is None else None)
+
+
+@lru_cache(maxsize=256)
+def _query(source: Head | str, options: Options, chosen: tuple[str, ...] | None) -> Query:
+    request = pb.PostprocessRequest(options=encode_options(options, chosen))
+    if isinstance(source, str):
+        request.model = source
+    else:
+        request.head.CopyFrom(encode_head(source))
+    return Query(source, options, chosen, request.SerializeToString())

@@ -1,0 +1,3 @@
+from boxsieve_server.cli import main
+
+main()

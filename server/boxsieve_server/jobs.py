@@ -1,0 +1,109 @@
+"""A request's work, free of any protocol: what a servicer gives the batcher, and how a worker runs it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from boxsieve.backends import Backend
+from boxsieve.pipeline import Request, prepare, run_together
+from boxsieve.prefilter import RowSubset
+from numpy.typing import NDArray
+
+from boxsieve import Head, InvalidInput, Options
+from boxsieve.detections import Array
+from boxsieve_server.regions import SharedTensor
+
+Inputs = Mapping[str, NDArray[Any] | SharedTensor]
+
+
+class Timing(NamedTuple):
+    queue_seconds: float
+    compute_seconds: float
+
+
+@dataclass(slots=True)
+class Job:
+    """Attributes:
+    inputs: The request's tensors, by name.
+    reply: Serializes the result. It runs in the worker, off the event loop.
+    nbytes: The size of the inputs.
+    device: The one back end that can reach the inputs, or None for any.
+    """
+
+    inputs: Inputs
+    reply: Callable[[Any, Timing], bytes]
+    nbytes: int = field(init=False)
+    device: str | None = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.nbytes, self.device = 0, None
+        for tensor in self.inputs.values():
+            self.nbytes += tensor.nbytes
+            if isinstance(tensor, SharedTensor) and (device := tensor.region.device):
+                if self.device not in (None, device):
+                    raise InvalidInput(f"the inputs must be on one GPU, got {self.device} and {device}")
+                self.device = device
+
+    def arrays(self, borrowed: ExitStack) -> dict[str, Array]:
+        """The inputs, with their regions borrowed until `borrowed` closes."""
+        arrays = dict(self.inputs)
+        for name, tensor in self.inputs.items():
+            if isinstance(tensor, SharedTensor):
+                borrowed.enter_context(tensor.region.borrowed())
+                arrays[name] = tensor.region.read(tensor)
+        return arrays
+
+
+@dataclass(slots=True)
+class CallJob(Job):
+    """Any library call. It runs alone; its result is `function(arrays, device name)`."""
+
+    function: Callable[[dict[str, Array], str], Any]
+
+
+@dataclass(slots=True)
+class PostprocessJob(Job):
+    """Can share a launch with others. Its result is host `Detections`, perhaps not fully padded.
+
+    A layout's only input may be named "".
+    """
+
+    head: Head
+    options: Options
+    image_sizes: Sequence[tuple[int, int]] | None = None
+    row_subset: RowSubset | None = None
+
+    def prepare(self, borrowed: ExitStack) -> Request:
+        arrays = self.arrays(borrowed)
+        inputs = arrays[""] if len(arrays) == 1 and "" in arrays else arrays
+        return prepare(
+            inputs, self.head, self.options, image_sizes=self.image_sizes, row_subset=self.row_subset
+        )
+
+
+def run_jobs(jobs: Sequence[Job], backend: Backend) -> list[Any]:
+    """Each job's result, or the exception that failed it. One job never fails another."""
+    results: list[Any] = [None] * len(jobs)
+    requests: dict[int, Request] = {}
+    with ExitStack() as borrowed:
+        for position, job in enumerate(jobs):
+            try:
+                if isinstance(job, PostprocessJob):
+                    requests[position] = job.prepare(borrowed)
+                elif isinstance(job, CallJob):
+                    results[position] = job.function(job.arrays(borrowed), backend.name)
+            except Exception as error:
+                results[position] = error
+        for position, result in zip(requests, _run_requests(list(requests.values()), backend), strict=True):
+            results[position] = result
+    return results
+
+
+def _run_requests(requests: list[Request], backend: Backend) -> Sequence[Any]:
+    try:
+        return run_together(requests, backend) if requests else []
+    except Exception as error:
+        if len(requests) == 1:
+            return [error]
+    return [_run_requests([request], backend)[0] for request in requests]

@@ -1,0 +1,204 @@
+"""Memory that clients on this machine lend the server. Nothing a client does to it may harm the server."""
+
+import os
+import re
+import reprlib
+import secrets
+import stat
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from boxsieve import InvalidInput, checks
+from boxsieve.detections import Array
+from boxsieve_protos.rpc import SHARED_MEMORY_DIRECTORY
+from boxsieve_protos.tensors import label, view_bytes
+from boxsieve_server.errors import OverLimit, RegionUnavailable
+from boxsieve_server.settings import Settings
+
+_IPC_HANDLE_BYTES = 64
+_OBJECT_NAME = re.compile(r"/?([^/\0]{1,255})")
+
+
+class Region(ABC):
+    """Its resources go once it is released and no worker is using it.
+
+    Attributes:
+        size: Its bytes, as the server found them.
+        device: The back end that can read it, or None for any.
+    """
+
+    def __init__(self, size: int, device: str | None) -> None:
+        self.size, self.device = size, device
+        self._lock = threading.Lock()
+        self._released = False
+        self._borrowers = 0
+
+    @abstractmethod
+    def read(self, tensor: "SharedTensor") -> Array:
+        """The tensor's array, valid while the region is borrowed."""
+
+    @abstractmethod
+    def _free(self) -> None: ...
+
+    @contextmanager
+    def borrowed(self) -> Iterator[None]:
+        with self._lock:
+            if self._released:
+                raise RegionUnavailable("the region was released before the request ran; register it again")
+            self._borrowers += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._borrowers -= 1
+                self._free_if_unused()
+
+    def release(self) -> None:
+        with self._lock:
+            self._released = True
+            self._free_if_unused()
+
+    def _free_if_unused(self) -> None:
+        if self._released and not self._borrowers:
+            self._free()
+
+
+@dataclass(frozen=True, slots=True)
+class SharedTensor:
+    """A tensor that lies within a region, and is not read until a worker takes its request."""
+
+    name: str
+    region: Region
+    offset: int
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    def __post_init__(self) -> None:
+        if self.offset + self.nbytes > self.region.size:
+            raise InvalidInput(
+                f"{label(self.name)} must lie within its region of {self.region.size} bytes, "
+                f"got {self.nbytes} bytes at offset {self.offset}"
+            )
+        if self.offset % self.dtype.itemsize:
+            rule = f"a multiple of {self.dtype.itemsize} for {self.dtype}"
+            raise checks.refuse(f"the offset of {label(self.name)}", rule, self.offset)
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * self.dtype.itemsize
+
+
+class HostRegion(Region):
+    """Read with pread, never mapped: touching a mapping that its owner has truncated kills the process."""
+
+    def __init__(self, name: str) -> None:
+        self._file = _open_shared_memory(name)
+        super().__init__(os.fstat(self._file).st_size, device=None)
+
+    def read(self, tensor: SharedTensor) -> Array:
+        data = np.empty(tensor.nbytes, np.uint8)
+        if os.preadv(self._file, [data.data], tensor.offset) < len(data):
+            raise RegionUnavailable(
+                f"the region of {label(tensor.name)} has shrunk since it was registered; register it again"
+            )
+        return view_bytes(tensor.name, data, tensor.shape, tensor.dtype)
+
+    def _free(self) -> None:
+        os.close(self._file)
+
+
+def _open_shared_memory(name: str) -> int:
+    match = _OBJECT_NAME.fullmatch(name)
+    if not match:
+        raise checks.refuse("a shared-memory name", "one word without slashes, as for shm_open", name)
+    try:
+        # Without O_NONBLOCK, opening a named pipe would wait for a writer.
+        file = os.open(SHARED_MEMORY_DIRECTORY / match[1], os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    except OSError as error:
+        raise RegionUnavailable(
+            f"the server cannot open the shared memory {reprlib.repr(name)}: {error.strerror}; "
+            f"client and server must run as one user and see the same {SHARED_MEMORY_DIRECTORY}"
+        ) from None
+    if not stat.S_ISREG(os.fstat(file).st_mode):
+        os.close(file)
+        raise checks.refuse("a shared-memory name", "that of a shared-memory object", name)
+    return file
+
+
+class CudaRegion(Region):
+    """Another process's GPU allocation, which the kernels read in place."""
+
+    def __init__(self, handle: bytes, device_index: int) -> None:
+        from boxsieve.cuda.device import ImportedMemory
+
+        try:
+            self._memory = ImportedMemory(handle, device_index)
+        except RuntimeError as error:
+            raise RegionUnavailable(
+                f"the server cannot open the CUDA IPC handle: {error}; "
+                "client and server must be separate processes that share a GPU"
+            ) from None
+        super().__init__(self._memory.size, f"cuda:{device_index}")
+
+    def read(self, tensor: SharedTensor) -> Array:
+        return self._memory.array(tensor.offset, tensor.shape, tensor.dtype)
+
+    def _free(self) -> None:
+        self._memory.close()
+
+
+class Regions:
+    """The registered regions, by id. Used on the event loop only."""
+
+    def __init__(self, settings: Settings, devices: Collection[str]) -> None:
+        self._settings = settings
+        self._devices = devices
+        self._by_id: dict[str, Region] = {}
+
+    def register_host(self, name: str) -> str:
+        self._check_room()
+        return self._add(HostRegion(name))
+
+    def register_cuda(self, handle: bytes, device_index: int) -> str:
+        self._check_room()
+        if len(handle) != _IPC_HANDLE_BYTES:
+            raise InvalidInput(f"ipc_handle must have {_IPC_HANDLE_BYTES} bytes, got {len(handle)}")
+        if f"cuda:{device_index}" not in self._devices:
+            raise RegionUnavailable(
+                f"the memory is on cuda:{device_index}, but the server computes on {', '.join(self._devices)}"
+            )
+        return self._add(CudaRegion(handle, device_index))
+
+    def release(self, region_id: str) -> None:
+        self._by_id.pop(region_id).release()
+
+    def find(self, region_id: str) -> Region:
+        region = self._by_id.get(region_id)
+        if region is None:
+            self._check_allowed()
+            raise RegionUnavailable(
+                f"this server holds no region {reprlib.repr(region_id)}; a region lasts as long as the call "
+                "that registered it, and only that replica knows it"
+            )
+        return region
+
+    def _add(self, region: Region) -> str:
+        region_id = secrets.token_urlsafe(16)
+        self._by_id[region_id] = region
+        return region_id
+
+    def _check_allowed(self) -> None:
+        if not self._settings.shared_memory:
+            raise RegionUnavailable("shared regions are off; start the server with --shared-memory")
+
+    def _check_room(self) -> None:
+        self._check_allowed()
+        if len(self._by_id) >= self._settings.max_regions:
+            raise OverLimit(f"the server holds its limit of {len(self._by_id)} regions (--max-regions)")

@@ -1,0 +1,96 @@
+"""The server's life: bind, warm up, serve, and drain on a signal."""
+
+import asyncio
+import gc
+import logging
+import signal
+from collections.abc import Mapping
+
+import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from boxsieve_protos.rpc import SERVICE
+from boxsieve_server.core import Core
+from boxsieve_server.devices import choose_backends
+from boxsieve_server.errors import CannotStart
+from boxsieve_server.models import Model
+from boxsieve_server.servicer import PostprocessServicer
+from boxsieve_server.settings import Settings
+
+log = logging.getLogger(__name__)
+
+# After draining, the time that the last replies get to leave. Only a health watch uses all of it.
+_FLUSH_SECONDS = 3.0
+_HEALTH_NAMES = ("", SERVICE)
+
+
+def _transport_options(settings: Settings) -> list[tuple[str, int]]:
+    return [
+        ("grpc.max_receive_message_length", int(settings.max_message_bytes)),
+        ("grpc.so_reuseport", 0),  # Otherwise a second server takes the same port without a word.
+        # A fixed window that holds one frame. Left to grow, it buffers whole bodies of waiting calls.
+        ("grpc.http2.bdp_probe", 0),
+        ("grpc.http2.lookahead_bytes", 4 * 2**20),
+    ]
+
+
+def _bind(server: grpc.aio.Server, settings: Settings) -> str:
+    is_bare_ipv6 = ":" in settings.host and not settings.host.startswith("[")
+    host = f"[{settings.host}]" if is_bare_ipv6 else settings.host
+    try:
+        return f"{host}:{server.add_insecure_port(f'{host}:{settings.port}')}"
+    except RuntimeError:
+        raise CannotStart(
+            f"cannot listen on {host}:{settings.port}: the port is in use, or the host is not an address "
+            "of this machine; change --port or --host"
+        ) from None
+
+
+async def _set_health(servicer: health.aio.HealthServicer, serving: bool) -> None:
+    statuses = health_pb2.HealthCheckResponse
+    for name in _HEALTH_NAMES:
+        await servicer.set(name, statuses.SERVING if serving else statuses.NOT_SERVING)
+
+
+async def _drain(core: Core) -> None:
+    try:
+        await asyncio.wait_for(core.admission.close(), core.settings.shutdown_grace_seconds)
+    except TimeoutError:
+        log.warning("calls still open after --shutdown-grace-seconds will be cut off")
+
+
+async def serve(settings: Settings, models: Mapping[str, Model]) -> None:
+    """Return after SIGTERM or SIGINT, once what was admitted is answered."""
+    server = grpc.aio.server(options=_transport_options(settings))
+    address = _bind(server, settings)
+    backends, description = choose_backends(settings.device)
+    core = Core(settings, models, backends)
+    health_servicer = health.aio.HealthServicer()
+    await _set_health(health_servicer, serving=False)
+    health_pb2_grpc.add_HealthServicer_to_server(health_servicer, server)
+    reflection.enable_server_reflection([SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME], server)
+    handlers = PostprocessServicer(core).handlers()
+    server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(SERVICE, handlers)])
+    await server.start()
+    try:
+        log.info("warming up %s", " and ".join(backend.name for backend in backends))
+        for backend in backends:
+            await asyncio.to_thread(backend.warm_up)
+        gc.freeze()  # The compilers leave many objects, which each full collection would visit.
+
+        stop = asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        core.admission.open()
+        await _set_health(health_servicer, serving=True)
+        log.info("listening on %s with %s", address, description)
+        await stop.wait()
+
+        await _set_health(health_servicer, serving=False)
+        log.info("shutting down")
+        await _drain(core)
+    finally:
+        core.drained.set()
+        await server.stop(_FLUSH_SECONDS)
+        core.batcher.stop()

@@ -1,0 +1,130 @@
+"""The server's settings. A flag beats a BOXSIEVE_* variable, which beats the TOML file."""
+
+import re
+import reprlib
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, ValidationError
+from pydantic_settings import (
+    BaseSettings,
+    CliSettingsSource,
+    EnvSettingsSource,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+)
+
+from boxsieve import InvalidInput, checks
+from boxsieve_server.errors import CannotStart
+from boxsieve_server.models import Model, parse_models
+
+MIB = 2**20
+_ENV_PREFIX = "BOXSIEVE_"
+
+
+def _check_device(name: str) -> str:
+    if not re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", name):
+        raise ValueError("Input should be auto, cpu, cuda or cuda:N")
+    return name
+
+
+def _refuse_bool(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("Input should be a number")
+    return value
+
+
+_NOT_BOOL = BeforeValidator(_refuse_bool)
+Count = Annotated[int, Field(ge=1), _NOT_BOOL]
+Size = Annotated[ByteSize, Field(ge=1), _NOT_BOOL]
+
+
+class Settings(BaseSettings):
+    """Serve detector post-processing over gRPC.
+
+    Each flag can also be given as a variable (--max-streams as BOXSIEVE_MAX_STREAMS) or as a key of
+    the TOML file (max_streams). A size is in bytes, or has a unit: 256MiB, 1GB.
+    """
+
+    model_config = SettingsConfigDict(
+        env_prefix=_ENV_PREFIX,
+        env_ignore_empty=True,
+        cli_prog_name="boxsieve-server",
+        cli_kebab_case=True,
+        cli_implicit_flags=True,
+        cli_hide_none_type=True,
+        frozen=True,
+    )
+
+    host: str = Field("127.0.0.1", min_length=1, description="the address to listen on")
+    port: Annotated[int, _NOT_BOOL] = Field(50051, ge=0, le=65535, description="0 picks a free port")
+    device: Annotated[str, AfterValidator(_check_device)] = Field(
+        "auto", description="cpu, cuda (every GPU), cuda:N, or auto: cuda if it works, otherwise cpu"
+    )
+    config: Path | None = Field(None, description="a TOML file of settings and named models")
+    shared_memory: bool = Field(False, description="let clients on this machine lend host and GPU memory")
+    max_message_bytes: Size = Field(ByteSize(256 * MIB), lt=2**31, description="the largest request")
+    max_result_bytes: Size = Field(ByteSize(256 * MIB), le=1024 * MIB, description="the largest result")
+    max_in_flight_bytes: Size = Field(ByteSize(1024 * MIB), description="all requests being served, together")
+    max_requests: Count = Field(128, description="unary calls being served or waiting; more are refused")
+    max_streams: Count = Field(128, description="open streams; more are refused")
+    max_regions: Count = Field(512, description="registered shared regions; more are refused")
+    stream_window: Count = Field(16, description="frames of one stream read ahead of their answers")
+    shutdown_grace_seconds: Annotated[float, _NOT_BOOL] = Field(
+        25, ge=0, le=86400, description="how long SIGTERM waits for admitted work"
+    )
+
+    @classmethod
+    def settings_customise_sources(cls, *_: Any, **sources: Any) -> tuple[PydanticBaseSettingsSource, ...]:
+        """`load_settings` reads the sources itself, so that an error can say where a value came from."""
+        return (sources["init_settings"],)
+
+
+_FILE_KEYS = [*(name for name in Settings.model_fields if name != "config"), "models"]
+
+
+def load_settings(arguments: Sequence[str]) -> tuple[Settings, dict[str, Model]]:
+    flags = CliSettingsSource[Any](Settings, cli_parse_args=list(arguments))()
+    variables = _read_variables()
+    path = (variables | flags).get("config")
+    file, models = _read_file(Path(path)) if path else ({}, {})
+    origins = (
+        {key: f"{path}: {key}" for key in file}
+        | {key: f"{_ENV_PREFIX}{key.upper()}" for key in variables}
+        | {key: f"--{key.replace('_', '-')}" for key in flags}
+    )
+    try:
+        return Settings(**file | variables | flags), models
+    except ValidationError as error:
+        faults = (
+            f"{origins[str(fault['loc'][0])]}: {fault['msg'].removeprefix('Value error, ')}, "
+            f"got {reprlib.repr(fault['input'])}"
+            for fault in error.errors()
+        )
+        raise CannotStart("\n".join(faults)) from None
+
+
+def _read_variables() -> dict[str, Any]:
+    variables = EnvSettingsSource(Settings)()
+    # Kubernetes sets BOXSIEVE_PORT=tcp://ADDRESS in every pod beside a Service named boxsieve.
+    if variables.get("port", "").startswith("tcp://"):
+        del variables["port"]
+    return variables
+
+
+def _read_file(path: Path) -> tuple[dict[str, Any], dict[str, Model]]:
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        for key in table:
+            checks.choice("a top-level key", key, _FILE_KEYS)
+        return table, parse_models(table.pop("models", {}))
+    except OSError as error:
+        raise CannotStart(f"cannot read the configuration file {path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        raise CannotStart(f"{path} is not UTF-8 (byte {error.start}); save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise CannotStart(f"{path} is not valid TOML: {error}") from None
+    except InvalidInput as error:
+        raise CannotStart(f"{path}: {error}") from None
