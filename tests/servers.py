@@ -1,34 +1,19 @@
 """Real servers on loopback, each in a process of its own."""
 
-import os
+import atexit
 import re
 import subprocess
 import sys
 import threading
+import time
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
-EMULATOR = Path(__file__).parent / "emulator"
-START_TIMEOUT_SECONDS = 400  # The first start on a machine compiles every kernel.
+from tests.devices import subprocess_env
 
-
-def _without_emulator():
-    paths = os.environ.get("PYTHONPATH", "").split(os.pathsep)
-    return [path for path in paths if path and Path(path).resolve() != EMULATOR.resolve()]
-
-
-@cache
-def has_real_gpu():
-    probe = [sys.executable, "-c", "import cupy; assert cupy.cuda.runtime.getDeviceCount()"]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(_without_emulator())}
-    return subprocess.run(probe, env=environment, capture_output=True).returncode == 0
-
-
-def environment_for(device):
-    """The environment of a process that uses `device`: CUDA is emulated where there is no GPU."""
-    emulator = [str(EMULATOR)] if device.startswith("cuda") and not has_real_gpu() else []
-    return os.environ | {"PYTHONPATH": os.pathsep.join(emulator + _without_emulator())}
+MODELS_FILE = Path(__file__).parent / "data" / "models.toml"
+START_TIMEOUT_SECONDS = 280  # The first start on a machine compiles every kernel.
 
 
 class Server:
@@ -38,7 +23,8 @@ class Server:
         self.device = device
         self.process = subprocess.Popen(
             [sys.executable, *program, "--port", str(port), "--device", device, *map(str, flags)],
-            env=environment_for(device) | (env or {}),
+            env=subprocess_env(**env or {}),
+            stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
@@ -76,6 +62,7 @@ class Server:
         """The exit status, once the process has ended and its log is complete."""
         status = self.process.wait(timeout)
         self._reader.join(timeout)
+        self.process.stdin.close()
         return status
 
     def kill(self):
@@ -99,3 +86,19 @@ def running_server(*flags, **settings):
         yield server
     finally:
         server.stop()
+
+
+@cache
+def shared_server(device="cpu"):
+    """One server per device for the whole test run, with shared memory and the models of MODELS_FILE."""
+    server = Server("--shared-memory", "--config", MODELS_FILE, device=device)
+    atexit.register(server.stop)
+    return server
+
+
+def wait_until(condition, timeout=20):
+    """For a change in another process that nothing announces."""
+    deadline = time.monotonic() + timeout
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.01)

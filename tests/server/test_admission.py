@@ -1,0 +1,82 @@
+import asyncio
+from functools import wraps
+
+import pytest
+
+from boxsieve_server.admission import Admission, Budget
+from boxsieve_server.errors import NotServing, OverLimit
+from boxsieve_server.settings import Settings
+
+
+def on_a_loop(test):
+    return wraps(test)(lambda: asyncio.run(test()))
+
+
+async def started(awaitable):
+    task = asyncio.ensure_future(awaitable)
+    await settle()
+    return task
+
+
+async def settle():
+    for _ in range(3):
+        await asyncio.sleep(0)
+
+
+@on_a_loop
+async def test_a_large_waiter_is_not_overtaken():
+    budget = Budget(100)
+    first = await budget.reserve(60)
+    large, small = await started(budget.reserve(100)), await started(budget.reserve(1))
+    assert (large.done(), small.done()) == (False, False)
+    first.release()
+    await settle()
+    assert (large.done(), small.done(), budget.held) == (True, False, 100)
+    large.result().resize(10)
+    await small
+    assert budget.held == 11
+
+
+@on_a_loop
+async def test_a_request_above_the_budget_is_served_alone():
+    budget = Budget(100)
+    await budget.reserve(500)
+    assert not (await started(budget.reserve(1))).done()
+
+
+@on_a_loop
+async def test_a_cancelled_waiter_holds_nothing_and_blocks_nobody():
+    budget = Budget(100)
+    first = await budget.reserve(60)
+    before_turn, behind = await started(budget.reserve(100)), await started(budget.reserve(10))
+    before_turn.cancel()
+    (await behind).release()
+    at_turn = await started(budget.reserve(100))
+    first.release()
+    at_turn.cancel()
+    await settle()
+    assert budget.held == 0
+
+
+@on_a_loop
+async def test_bodies_of_unknown_size_leave_room_for_the_others():
+    admission = Admission(Settings(max_in_flight_bytes=400, max_message_bytes=100))
+    guesses = [await started(admission.reserve(None)) for _ in range(5)]
+    assert [guess.done() for guess in guesses] == [True, True, True, False, False]
+    assert (await started(admission.reserve(100))).done()
+
+
+@on_a_loop
+async def test_calls_enter_only_while_open_and_within_their_limit():
+    admission = Admission(Settings(max_requests=1))
+    with pytest.raises(NotServing, match="warming up"):
+        admission.check_open()
+    admission.open()
+    with admission.seated(admission.requests):
+        with pytest.raises(OverLimit, match="--max-requests"), admission.seated(admission.requests):
+            pass
+        closing = await started(admission.close())
+        with pytest.raises(NotServing, match="shutting down"), admission.seated(admission.streams):
+            pass
+        assert not closing.done()
+    await closing

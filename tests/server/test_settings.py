@@ -1,0 +1,98 @@
+import os
+
+import pytest
+
+from boxsieve import Head, Options
+from boxsieve_server.errors import CannotStart
+from boxsieve_server.settings import load_settings
+from tests.servers import MODELS_FILE
+
+
+@pytest.fixture(autouse=True)
+def no_variables(monkeypatch):
+    for name in [name for name in os.environ if name.startswith("BOXSIEVE_")]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(contents, *flags):
+        path = tmp_path / "server.toml"
+        path.write_bytes(contents.encode() if isinstance(contents, str) else contents)
+        return load_settings(["--config", str(path), *flags])
+
+    return load
+
+
+def test_defaults():
+    settings, models = load_settings([])
+    assert (settings.host, settings.port, settings.device) == ("127.0.0.1", 50051, "auto")
+    assert (settings.max_message_bytes, settings.shared_memory, models) == (256 * 2**20, False, {})
+
+
+def test_a_flag_beats_a_variable_which_beats_the_file(load, monkeypatch):
+    monkeypatch.setenv("BOXSIEVE_PORT", "2")
+    monkeypatch.setenv("BOXSIEVE_MAX_STREAMS", "2")
+    file = "port = 1\nmax_streams = 1\nmax_requests = 1\nshared_memory = true"
+    settings, _ = load(file, "--port", "3", "--no-shared-memory")
+    assert (settings.port, settings.max_streams, settings.max_requests) == (3, 2, 1)
+    assert not settings.shared_memory
+
+
+def test_the_stored_format_still_loads(monkeypatch):
+    monkeypatch.setenv("BOXSIEVE_CONFIG", str(MODELS_FILE))
+    settings, models = load_settings([])
+    assert settings.max_result_bytes == 64 * 2**20
+    assert (models["yolo"].head, models["yolo"].options) == (Head("yolov8", class_count=80), Options())
+    assert (models["pose"].head.input_size, models["table"].head) == ((320, 320), Head("rows"))
+    assert models["face"].options == Options(score_threshold=(0.5, 0.7), max_detections=None)
+    assert (models["table"].options.method, models["table"].options.classes) == ("none", (0, 1))
+
+
+def test_a_file_saved_on_windows_reads_the_same(load):
+    text = MODELS_FILE.read_text()
+    assert load(text.replace("\n", "\r\n").encode("utf-8-sig")) == load(text)
+
+
+def test_the_link_variable_of_a_kubernetes_service_is_not_a_port(monkeypatch):
+    monkeypatch.setenv("BOXSIEVE_PORT", "tcp://127.0.0.1:443")
+    assert load_settings([])[0].port == 50051
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [
+        ("prot = 1", "got 'prot'; did you mean port"),
+        ("port = 70000", r"server.toml: port: .*65535, got 70000"),
+        ("port = true", "port: Input should be a number"),
+        ('device = "gpu"', "device: Input should be auto, cpu, cuda or cuda:N, got 'gpu'"),
+        ('max_message_bytes = "lots"', "max_message_bytes: .*got 'lots'"),
+        ('max_message_bytes = "2GiB"', "max_message_bytes: .*less than"),
+        ("max_message_bytes = inf", "max_message_bytes: "),
+        ("port = ", r"not valid TOML.*"),
+        ("port = 1".encode("utf-16"), "save it as UTF-8"),
+        ("[[models]]", r"written \[models.NAME\]"),
+        ("[models.a]", "models.a.head is missing"),
+        ('[models]\nhead = "rows"', "models.head must be a table with keys from head, options"),
+        ('[models.v1.5]\nhead = "rows"', "a key of models.v1 must be one of head, options, got '5'"),
+        ("[models.a]\nhead = {}", "models.a.head.layout is missing"),
+        ('[models.a]\nhead = "yolo8"', "models.a.head: layout .*did you mean yolov8"),
+        ('[models.a.head]\nlayout = "rows"\nclass_cont = 1', "models.a.head.*did you mean class_count"),
+        ('[models.a]\nhead = "rows"\noptions = { iou_threshold = 45 }', "models.a.options: iou_threshold"),
+        ('[models.a]\nhead = "rows"\noptions = { max_detections = -1 }', 'max_detections.*write "unlimited"'),
+    ],
+)
+def test_a_bad_file_is_refused_by_key(load, contents, message):
+    with pytest.raises(CannotStart, match=message):
+        load(contents)
+
+
+def test_an_error_says_where_the_value_came_from(monkeypatch):
+    monkeypatch.setenv("BOXSIEVE_STREAM_WINDOW", "0")
+    with pytest.raises(CannotStart, match=r"(?s)--max-streams: .*'many'.*BOXSIEVE_STREAM_WINDOW: .*'0'"):
+        load_settings(["--max-streams", "many"])
+
+
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(CannotStart, match=r"absent\.toml: No such file"):
+        load_settings(["--config", str(tmp_path / "absent.toml")])
