@@ -4,7 +4,6 @@ import ctypes
 import mmap
 import weakref
 
-from cuda_emulator import machine
 from cuda_emulator.build import runtime
 from cuda_emulator.errors import ILLEGAL_ADDRESS, DeviceFault
 
@@ -17,7 +16,7 @@ _live = weakref.WeakValueDictionary()
 
 
 class Buffer:
-    """`size` bytes at `begin`, which is `lead` bytes into the allocation at `base`. Freed with this object."""
+    """`size` bytes at `begin`, `lead` bytes into the allocation at `base`. Freed with this object."""
 
     def __init__(self, size, device, *, lead=0):
         self._mapping = mmap.mmap(-1, lead + size + GAP_BYTES, flags=mmap.MAP_PRIVATE)
@@ -25,7 +24,7 @@ class Buffer:
         self.base = ctypes.addressof(ctypes.c_char.from_buffer(self._mapping))
         self.begin, self.end = self.base + lead, self.base + lead + size
         self.size, self.device = size, device
-        self.pooled, self.imported, self.ipc_handle = lead > 0, False, None
+        self.imported, self.ipc_handle = False, None
         ctypes.memset(self.base, POISON, lead + size)
         self._set_buffer(self.begin, self.end, device, True)
         _live[self.begin] = self
@@ -55,16 +54,3 @@ def require_live(address, size):
     if buffer is None:
         raise DeviceFault(ILLEGAL_ADDRESS, f"the {size} bytes at {address:#x} are freed or out of bounds")
     return buffer
-
-
-def used_bytes(device, *, pooled_only=False):
-    buffers = (reference() for reference in _live.data.copy().values())
-    return sum(
-        buffer.size
-        for buffer in buffers
-        if buffer and buffer.device == device and not buffer.imported and (buffer.pooled or not pooled_only)
-    )
-
-
-def free_bytes(device):
-    return machine.memory_bytes() - used_bytes(device)

@@ -19,8 +19,8 @@ def _address(view):
 
 
 def _numpy_view(address, shape, dtype, strides):
-    data = (address or _NULL_STAND_IN, False)
-    interface = dict(version=3, data=data, shape=shape, typestr=f"V{dtype.itemsize}", strides=strides)
+    interface = {"version": 3, "shape": shape, "strides": strides, "typestr": f"V{dtype.itemsize}"}
+    interface["data"] = (address or _NULL_STAND_IN, False)
     return np.asarray(types.SimpleNamespace(__array_interface__=interface)).view(dtype)
 
 

@@ -1,4 +1,4 @@
-// Half precision as a storage type: loaded, then widened to float.
+// Half precision as a storage type: no arithmetic, only conversion to and from float.
 #pragma once
 
 struct __half {
@@ -21,6 +21,15 @@ using half = __half;
 using half2 = __half2;
 
 inline float __half2float(__half value) { return value; }
+// Rounds to the nearest half, ties to even.
+inline __half __float2half(float value) {
+  if (isnan(value)) return {0x7FFF};
+  const unsigned sign = __float_as_uint(value) >> 16 & 0x8000u;
+  const float magnitude = fminf(fabsf(value), 0x1p16f);
+  const int exponent = max(static_cast<int>(__float_as_uint(magnitude) >> 23) - 127, -14);
+  const int steps = rintf(ldexpf(magnitude, 10 - exponent));
+  return {static_cast<unsigned short>(sign | (((exponent + 14) << 10) + steps))};
+}
 inline float2 __half22float2(__half2 pair) { return {pair.x, pair.y}; }
 inline float __low2float(__half2 pair) { return pair.x; }
 inline float __high2float(__half2 pair) { return pair.y; }

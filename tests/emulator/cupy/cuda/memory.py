@@ -1,6 +1,7 @@
 import collections
 import operator
 import os
+import sys
 
 from cuda_emulator import buffers, machine, queues
 from cuda_emulator.errors import INVALID_VALUE, MEMORY_ALLOCATION, CUDARuntimeError, OutOfMemoryError
@@ -12,6 +13,19 @@ __all__ = ["Memory", "MemoryPointer", "MemoryPool", "OutOfMemoryError", "Unowned
 
 # A pool's blocks are parts of larger allocations, so an IPC handle does not point at their start.
 _POOL_LEAD = 512
+
+_owned = {}  # Address -> (kind of owner, device, size), for memory that has not been dropped.
+
+
+def _used_bytes(kind):
+    device = machine.current_device()
+    return sum(
+        size for owner, place, size in _owned.copy().values() if place == device and issubclass(owner, kind)
+    )
+
+
+def _free_bytes():
+    return machine.memory_bytes() - _used_bytes(_Owner)
 
 
 class _Owner:
@@ -26,12 +40,14 @@ class _Owner:
             machine.count("allocations")
             self._buffer = buffers.Buffer(self.size, device, lead=lead)
             self.ptr = self._buffer.begin
+            _owned[self.ptr] = (type(self), device, self.size)
 
     # cudaFree and cudaFreeHost wait for every stream.
     _users = staticmethod(queues.all_queues)
 
     def __del__(self):
-        if self._buffer:
+        if self._buffer and not sys.is_finalizing():
+            del _owned[self.ptr]
             for queue in self._users():
                 queue.keep_until_idle(self._buffer)
 
@@ -39,7 +55,7 @@ class _Owner:
 class Memory(_Owner):
     def __init__(self, size):
         self.device_id = machine.current_device()
-        if size > buffers.free_bytes(self.device_id):
+        if size > _free_bytes():
             raise CUDARuntimeError(MEMORY_ALLOCATION)
         self._allocate(size, self.device_id)
 
@@ -90,23 +106,15 @@ class MemoryPool:
         self._peaks = collections.Counter()
 
     def malloc(self, size):
-        if not self._has_room(size):
-            # A real pool would reuse blocks that only queued work still holds.
-            queues.queue_for(get_current_stream().ptr).finish()
-            if not self._has_room(size):
-                raise OutOfMemoryError(size, self.total_bytes(), self.get_limit())
+        limit = self.get_limit()
+        if size > _free_bytes() or 0 < limit < self.used_bytes() + size:
+            raise OutOfMemoryError(size, self.total_bytes(), limit)
         memory = _PooledMemory(size)
         self._peaks[memory.device_id] = self.total_bytes()
         return MemoryPointer(memory, 0)
 
-    def _has_room(self, size):
-        limit = self.get_limit()
-        return (
-            size <= buffers.free_bytes(machine.current_device()) and not 0 < limit < self.used_bytes() + size
-        )
-
     def used_bytes(self):
-        return buffers.used_bytes(machine.current_device(), pooled_only=True)
+        return _used_bytes(_PooledMemory)
 
     def total_bytes(self):
         return max(self._peaks[machine.current_device()], self.used_bytes())

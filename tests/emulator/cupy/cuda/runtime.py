@@ -1,5 +1,7 @@
-from cuda_emulator import buffers, ipc, machine, queues, transfers
+from cuda_emulator import ipc, machine, queues, transfers
 from cuda_emulator.errors import CUDARuntimeError as CUDARuntimeError
+
+from cupy.cuda.memory import _free_bytes
 
 memcpyHostToDevice = transfers.HOST_TO_DEVICE
 memcpyDeviceToHost = transfers.DEVICE_TO_HOST
@@ -36,7 +38,7 @@ def getDeviceProperties(device):
 
 
 def memGetInfo():
-    return buffers.free_bytes(machine.current_device()), machine.memory_bytes()
+    return _free_bytes(), machine.memory_bytes()
 
 
 def deviceSynchronize():

@@ -33,12 +33,27 @@ inline float rintf(float x) { return __builtin_rintf(x); }
 inline float roundf(float x) { return __builtin_roundf(x); }
 inline float truncf(float x) { return __builtin_truncf(x); }
 inline float sqrtf(float x) { return __builtin_sqrtf(x); }
+inline float fmodf(float x, float y) { return __builtin_fmodf(x, y); }
+inline float ldexpf(float x, int exponent) { return __builtin_ldexpf(x, exponent); }
 inline float fmaf(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 inline float __fadd_rn(float a, float b) { return a + b; }
 inline float __fsub_rn(float a, float b) { return a - b; }
 inline float __fmul_rn(float a, float b) { return a * b; }
 inline float __fdiv_rn(float a, float b) { return a / b; }
 inline float __double2float_rn(double x) { return static_cast<float>(x); }
+
+#define EMULATOR_FLOAT_AND_DOUBLE(name)             \
+  inline float name(float x) { return name##f(x); } \
+  inline double name(double x) { return __builtin_##name(x); }
+
+EMULATOR_FLOAT_AND_DOUBLE(fabs)
+EMULATOR_FLOAT_AND_DOUBLE(floor)
+EMULATOR_FLOAT_AND_DOUBLE(ceil)
+EMULATOR_FLOAT_AND_DOUBLE(rint)
+EMULATOR_FLOAT_AND_DOUBLE(trunc)
+EMULATOR_FLOAT_AND_DOUBLE(sqrt)
+inline double fmin(double a, double b) { return __builtin_fmin(a, b); }
+inline double fmax(double a, double b) { return __builtin_fmax(a, b); }
 
 // As on a GPU, a NaN loses to a number, and -0.0 is below 0.0.
 EMULATOR_INLINE float fminf(float a, float b) {

@@ -1,0 +1,15 @@
+"""Reaching the installed CuPy from a process in which the emulator may shadow it."""
+
+import importlib.metadata
+import os
+from pathlib import Path
+
+from tests.devices import EMULATOR
+
+INSTALLED = any(dist.name.startswith("cupy") for dist in importlib.metadata.distributions())
+
+
+def real_cupy_env():
+    entries = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+    kept = [entry for entry in entries if Path(entry).resolve() != EMULATOR]
+    return os.environ | {"PYTHONPATH": os.pathsep.join(kept)}
