@@ -70,6 +70,13 @@ KERNEL(missing_barrier_over_global_memory) {
   out[t] = value;
 }
 
+KERNEL(increment_without_an_atomic) {
+  if (t == 0) out[0] = -1;
+  __syncthreads();
+  planted ? out[0] += 1 : atomicAdd(out, 1);
+  if (t > 0) out[t] = mirror;
+}
+
 KERNEL(write_past_the_end) { out[t + planted] = mirror; }
 
 KERNEL(write_before_the_start) { out[t - planted] = mirror; }

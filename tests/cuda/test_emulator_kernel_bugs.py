@@ -40,6 +40,7 @@ FAULTS = {
     "float_too_large_for_its_integer": "does not fit the integer",
 }
 WRONG_ANSWERS = [
+    "increment_without_an_atomic",
     "missing_barrier_over_global_memory",
     "reduction_read_by_every_thread",
     "shared_memory_read_before_written",

@@ -55,6 +55,7 @@ __attribute__((always_inline)) inline void check(const void* pointer, Address si
     if (may_race || (use == Use::kRead && read_is_routine(address, size))) return;
     return (use == Use::kRead ? read_shared : write_shared)(address, size, use, CALLER);
   }
+  if (use != Use::kRead) maybe_preempt();
   const Buffer& buffer = buffer_at(address);
   const bool reachable = buffer.device == launch.device || buffer.device == kEveryDevice;
   if (address >= buffer.begin && address < buffer.end && size <= buffer.end - address && reachable) return;

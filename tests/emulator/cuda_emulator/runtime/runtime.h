@@ -40,6 +40,9 @@ inline CodeOffset code_offset(void* return_address) {
 // Ends the launch. Python turns each "@%x" of a CodeOffset into a source line.
 [[noreturn]] __attribute__((format(printf, 2, 3), cold)) void fault(int status, const char* format, ...);
 
+// Now and then lets another thread run first, so that `*count += 1` loses updates as on a GPU.
+void maybe_preempt();
+
 // fibers.cpp
 using Context = void*;
 extern "C" void switch_context(Context* save, Context resume);

@@ -1,5 +1,5 @@
 // Runs a grid: one block at a time, one thread at a time, both in an order drawn from the seed.
-// A thread runs until it waits at a barrier or a warp collective.
+// A thread runs until it waits at a barrier or a warp collective, or is preempted at a global store.
 #include <algorithm>
 #include <cstdarg>
 #include <cstdio>
@@ -18,6 +18,8 @@ Index threadIdx, blockIdx, blockDim{1, 1, 1}, gridDim{1, 1, 1};
 
 namespace emulator {
 namespace {
+
+constexpr unsigned kPreemptOneIn = 8;
 
 struct Thread {
   Context context;  // Null until the thread first waits.
@@ -193,6 +195,12 @@ void fault(int status, const char* format, ...) {
   Context abandoned;
   switch_context(&abandoned, host);
   __builtin_unreachable();
+}
+
+void maybe_preempt() {
+  if (random_below(kPreemptOneIn) != 0) return;
+  make_ready(launch.thread, 0);
+  wait();
 }
 
 void trap() { fault(kLaunchFailure, "__trap() at @%x", CALLER); }
