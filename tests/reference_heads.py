@@ -1,7 +1,7 @@
 """Reads every layout into dense float32 arrays, and maps input pixels to photo pixels."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -110,10 +110,18 @@ def _boxes_scores(head, boxes, scores, anchors=None):
     is_detr = head.layout == "detr"
     raw = boxes if boxes.ndim == 4 else boxes[:, :, None]
     if anchors is not None:
-        raw = _from_deltas(raw, anchors[:, None], head.variances or (1, 1))
-    boxes = _boxes(raw, head, "cxcywh" if is_detr or anchors is not None else "xyxy")
+        raw = _from_deltas(raw, _as_centres(anchors, head.box_format)[:, None], head.variances or (1, 1))
+        head = replace(head, box_format="cxcywh")
+    boxes = _boxes(raw, head, "cxcywh" if is_detr else "xyxy")
     scores = _activate(scores, head.activation or ("softmax" if is_detr else None))
     return Decoded(boxes, scores, scores[..., :0])
+
+
+def _as_centres(anchors, box_format):
+    if box_format in (None, "cxcywh"):
+        return anchors
+    sizes = anchors[:, 2:] - anchors[:, :2] if box_format == "xyxy" else anchors[:, 2:]
+    return np.hstack([anchors[:, :2] + sizes / 2, sizes])
 
 
 def _from_deltas(deltas, anchors, variances):

@@ -50,12 +50,14 @@ def rotated_overlap(box, others, measure="iou"):
     """The float64 overlap of one cx, cy, w, h, radians box with many, by shapely."""
     overlap = np.zeros(len(others))
     solid = (others[:, 2:4] > 0).all(axis=1) & (box[2:4] > 0).all()
-    first, rest = polygons(box[None])[0], polygons(others[solid])
+    reach = 0.51 * (np.hypot(*box[2:4]) + np.hypot(*others[:, 2:4].T))
+    near = solid & (np.hypot(*(others[:, :2] - box[:2]).T) < reach)
+    first, rest = polygons(box[None])[0], polygons(others[near])
     # Without snapping to a grid, GEOS can miss the intersection of boxes whose edges almost coincide.
     shared = shapely.area(shapely.intersection(first, rest, grid_size=1e-9))
     areas = shapely.area(rest)
     whole = np.minimum(first.area, areas) if measure == "ios" else first.area + areas - shared
-    overlap[solid] = shared / whole
+    overlap[near] = shared / whole
     return overlap
 
 
