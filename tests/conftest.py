@@ -39,4 +39,4 @@ def device(request):
 def small_tuning(monkeypatch):
     from boxsieve.cuda import tuning
 
-    monkeypatch.setattr(tuning, "ACTIVE", tuning.Tuning())
+    monkeypatch.setattr(tuning, "ACTIVE", tuning.SMALLEST)
