@@ -16,7 +16,7 @@ help:
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
 
 demo: .venv/.has-boxsieve$(CUDA) ## serve a real tensor, print its detections and draw them
-	@$(BIN)/python examples/demo.py
+	@$(BIN)/python scripts/demo.py
 
 test: .venv/.has-test ## run every test; ARGS goes to pytest
 	$(BIN)/python -m pytest --numprocesses $(WORKERS) --dist worksteal $(ARGS)
