@@ -26,6 +26,10 @@ def getDevice():
     return machine.current_device()
 
 
+def setDevice(device):
+    machine.set_device(device)
+
+
 def getDeviceProperties(device):
     machine.check_device(device)
     return {
