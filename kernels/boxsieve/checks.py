@@ -17,8 +17,13 @@ INT64_MAX = 2**63 - 1
 T = TypeVar("T")
 
 
+def shown(value: object) -> str:
+    """A caller's value for a message: escaped, and cut short if it is long."""
+    return reprlib.repr(value)
+
+
 def refuse(name: str, rule: str, value: object, cure: str = "") -> InvalidInput:
-    return InvalidInput(f"{name} must be {rule}, got {reprlib.repr(value)}" + (f"; {cure}" if cure else ""))
+    return InvalidInput(f"{name} must be {rule}, got {shown(value)}" + (f"; {cure}" if cure else ""))
 
 
 def _unwrap(value: Any) -> Any:

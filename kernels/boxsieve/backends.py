@@ -1,0 +1,122 @@
+"""What a back end offers, and which one a call runs on. Neither is imported until it is chosen."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from enum import IntEnum
+from functools import lru_cache
+from typing import Any, Protocol
+
+from boxsieve import checks
+from boxsieve.arrays import on_host
+from boxsieve.detections import Array
+from boxsieve.errors import InvalidInput
+from boxsieve.plan import Plan
+
+
+class Conversion(IntEnum):
+    """What `take_rows` does to a row's box."""
+
+    NONE = 0
+    TO_CORNER = 1
+    TO_CENTER = 2
+
+
+class Stages(Protocol):
+    """One call's access to a back end. The stages take and return placed arrays."""
+
+    def place(self, array: Array) -> Array:
+        """`array` where the stages can read it. Its strides may change."""
+
+    def place_joined(self, arrays: Sequence[Array]) -> Array:
+        """Host arrays of one shape and dtype, placed as one along their first axis."""
+
+    def deliver(self, array: Array) -> Array:
+        """A stage's result, where the call's inputs live."""
+
+    def sieve(self, plan: Plan, inputs: Mapping[str, Array], *, deliver: bool = True) -> dict[str, Array]:
+        """Select, rank, suppress and gather. Returns the plan's outputs by name."""
+
+    def list_valid_rows(
+        self, rows: Array, threshold: float, score_index: int, id_index: int
+    ) -> tuple[Array, Array]:
+        """Per image, the count of valid rows, and their positions followed by -1."""
+
+    def take_rows(
+        self, rows: Array, picks: Array, conversion: Conversion = Conversion.NONE, coord_start: int = 0
+    ) -> Array:
+        """rows[b, picks[b, i]] for picks of shape [B, N], and all -1 where a pick is -1."""
+
+    def spread_picks(self, picks: Array) -> Array:
+        """Each pick at its own position, and -1 elsewhere."""
+
+    def list_triples(self, picks: Array, counts: Array, class_count: int) -> Array:
+        """Rows of image, class and pick, from picks of shape [B * C, M]."""
+
+    def argwhere(self, condition: Array) -> Array:
+        """The int32 coordinates of the non-zero elements."""
+
+    def reshape_indices(
+        self, indices: Array, old: Sequence[int], new: Sequence[int]
+    ) -> tuple[Array, int | None]:
+        """The indices in the new shape, and the first row that lies outside the old one."""
+
+
+class Backend(Protocol):
+    name: str
+    description: str
+
+    def stages(self, *, resident: bool = False, borrowed: bool = False) -> AbstractContextManager[Stages]:
+        """`resident`: the inputs are on the device. `borrowed`: and belong to another library's stream."""
+
+    def warm_up(self) -> None:
+        """Compile everything, so that no later call does."""
+
+    def memory_bytes(self) -> int:
+        """The device memory held."""
+
+
+def cuda_device_count() -> int:
+    from boxsieve.cuda.device import device_count
+
+    return device_count()
+
+
+def backend_for(device: str) -> Backend:
+    if not isinstance(device, str):
+        raise checks.refuse("device", '"cpu", "cuda" or "cuda:N"', device)
+    return _backend_for(device)
+
+
+@lru_cache(maxsize=64)
+def _backend_for(device: str) -> Backend:
+    if device == "cpu":
+        from boxsieve.cpu.backend import CpuBackend
+
+        return CpuBackend()
+    match = re.fullmatch(r"cuda(?::([0-9]{1,4}))?", device)
+    if match is None:
+        raise checks.refuse("device", '"cpu", "cuda" or "cuda:N"', device)
+    from boxsieve.cuda.backend import CudaBackend
+
+    return CudaBackend(int(match[1] or 0))
+
+
+def stages_for(
+    arrays: Iterable[Array], device: str | None, *, originals: Iterable[Any]
+) -> AbstractContextManager[Stages]:
+    """The stages of `device`, or of wherever `arrays` live. `originals` are what the caller passed."""
+    homes = {array.device.id for array in arrays if not on_host(array)}
+    if not homes:
+        return backend_for("cpu" if device is None else device).stages()
+    home = f"cuda:{min(homes)}"
+    if len(homes) > 1:
+        raise InvalidInput(f"the inputs are on several GPUs ({sorted(homes)}); move them to one")
+    if device not in (None, "cuda") and backend_for(device).name != home:
+        raise InvalidInput(
+            f"device is {device!r}, but the input is on {home} and is never moved; leave device unset, or "
+            "move the input first"
+        )
+    from boxsieve.cuda.device import is_foreign
+
+    return backend_for(home).stages(resident=True, borrowed=any(map(is_foreign, originals)))
