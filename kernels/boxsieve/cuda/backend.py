@@ -1,0 +1,158 @@
+"""The CUDA back end and its stages."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from types import TracebackType
+from typing import Self
+
+import numpy as np
+
+from boxsieve.arrays import on_host
+from boxsieve.backends import Conversion
+from boxsieve.cuda import compact, device, tuning
+from boxsieve.cuda.sieve import sieve
+from boxsieve.cuda.sources import MODULES
+from boxsieve.cuda.worker import Worker, address_of
+from boxsieve.detections import Array
+from boxsieve.limits import check_result_size
+from boxsieve.plan import Plan, Tensor, signature
+
+_NO_ROW = 2**32 - 1
+
+
+class CudaBackend:
+    def __init__(self, index: int) -> None:
+        self.name = f"cuda:{index}"
+        self.description = device.device_name(index)
+        self._index = index
+        self._local = threading.local()
+
+    def stages(self, *, resident: bool = False, borrowed: bool = False) -> "CudaStages":
+        return CudaStages(self._index, self._local, resident, borrowed)
+
+    def warm_up(self) -> None:
+        for module in MODULES:
+            for kernel in module.kernels:
+                device.load_kernel(kernel, module.rotated, tuning.ACTIVE, self._index)
+
+    def memory_bytes(self) -> int:
+        return device.pool_bytes(self._index)
+
+
+class CudaStages:
+    """Resident input runs on the caller's current stream, and host input on this thread's own."""
+
+    _worker: Worker
+
+    def __init__(self, index: int, local: threading.local, resident: bool, borrowed: bool) -> None:
+        self._index, self._local = index, local
+        self._resident, self._borrowed = resident, borrowed
+
+    def __enter__(self) -> Self:
+        self._previous_device = device.use_device(self._index)
+        worker: Worker | None = getattr(self._local, "worker", None)
+        if worker is None or worker.tuning is not tuning.ACTIVE:
+            worker = self._local.worker = Worker(self._index, tuning.ACTIVE)
+        self._worker = worker
+        if self._resident:
+            worker.follow(device.current_stream())
+        else:
+            worker.follow(worker.own_stream.__enter__())
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        worker = self._worker
+        try:
+            if error is not None:
+                worker.drop_workspace()  # Its tallies may not be zero.
+                with suppress(RuntimeError):  # A second report of a CUDA fault would hide the first.
+                    worker.wait()
+            elif self._borrowed:
+                worker.wait()  # The tensor's owner may reuse it on another stream once we return.
+            else:
+                worker.wait_for_staging()
+        finally:
+            if not self._resident:
+                worker.own_stream.__exit__(None, None, None)
+            if self._previous_device != self._index:
+                device.use_device(self._previous_device)
+
+    def place(self, array: Array) -> Array:
+        return self.place_joined([array]) if on_host(array) else array
+
+    def place_joined(self, arrays: Sequence[Array]) -> Array:
+        return self._worker.upload(arrays, pinned=not self._resident)
+
+    def deliver(self, array: Array) -> Array:
+        return array if self._resident else self._worker.download(address_of(array), array.shape, array.dtype)
+
+    def sieve(self, plan: Plan, inputs: Mapping[str, Array], *, deliver: bool = True) -> dict[str, Array]:
+        if plan.tables:
+            inputs = {**inputs, **{name: self.place(table) for name, table in plan.tables.items()}}
+        memory, layout = sieve(self._worker, plan, inputs)
+        if deliver and not self._resident:
+            return layout.host_views(self._worker.download(memory.ptr, (layout.byte_count,), np.uint8))
+        return {
+            name: device.array_at(memory + offset, shape, dtype)
+            for name, shape, dtype, offset in layout.placements
+        }
+
+    def list_valid_rows(
+        self, rows: Array, threshold: float, score_index: int, id_index: int
+    ) -> tuple[Array, Array]:
+        return compact.list_valid_rows(self._worker, rows, threshold, score_index, id_index)
+
+    def argwhere(self, condition: Array) -> Array:
+        return compact.argwhere(self._worker, condition)
+
+    def take_rows(
+        self, rows: Array, picks: Array, conversion: Conversion = Conversion.NONE, coord_start: int = 0
+    ) -> Array:
+        image_count, row_count, column_count = rows.shape
+        view = Tensor("rows", *signature(rows)).view(0, 1, 2)
+        view.address = address_of(rows)
+        taken = self._worker.empty(rows.shape, rows.dtype)
+        self._worker.launch_per_item(
+            "take_rows",
+            image_count,
+            row_count * column_count,
+            *(view, np.int32(image_count), np.int32(row_count), address_of(picks)),
+            *(np.int32(conversion), np.int32(coord_start), address_of(taken)),
+        )
+        return taken
+
+    def spread_picks(self, picks: Array) -> Array:
+        spread = self._worker.empty(picks.shape, np.int32)
+        self._worker.fill(address_of(spread), 0xFF, spread.nbytes)
+        arguments = (address_of(picks), np.int32(picks.shape[1]), picks.size, address_of(spread))
+        self._worker.launch_per_item("spread_picks", 1, picks.size, *arguments)
+        return spread
+
+    def list_triples(self, picks: Array, counts: Array, class_count: int) -> Array:
+        worker, (segment_count, width) = self._worker, picks.shape
+        starts = worker.scratch("starts", (segment_count + 1) * 4)
+        compact.scan_counts(worker, address_of(counts), segment_count, starts)
+        total = compact.read_total(worker, starts, segment_count)
+        check_result_size(total * 3 * 8, picks.nbytes)
+        triples = worker.empty((total, 3), np.int64)
+        arguments = (address_of(picks), np.int32(width), picks.size, np.int32(class_count), starts)
+        worker.launch_per_item("list_triples", 1, picks.size, *arguments, address_of(triples))
+        return triples
+
+    def reshape_indices(
+        self, indices: Array, old: Sequence[int], new: Sequence[int]
+    ) -> tuple[Array, int | None]:
+        worker, row_count = self._worker, len(indices)
+        view = Tensor("indices", *signature(indices)).view(None, 0, 1)
+        view.address = address_of(indices)
+        shapes = self.place(np.array([*old, *new], np.int64))
+        reshaped = worker.empty((row_count, len(new)), indices.dtype)
+        first_bad_row = worker.scratch("first_bad_row", 4)
+        worker.fill(first_bad_row, 0xFF, 4)
+        arguments = (view, np.int32(row_count), address_of(shapes), np.int32(len(new)), address_of(reshaped))
+        worker.launch_per_item("reshape_indices", 1, row_count, *arguments, first_bad_row)
+        row = int(worker.download(first_bad_row, (), np.uint32))
+        return reshaped, None if row == _NO_ROW else row

@@ -1,0 +1,218 @@
+"""Everything that boxsieve asks of CuPy. No other module imports it."""
+
+import ctypes
+import math
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from boxsieve.cuda.sources import Module, compile_options, module_of, module_source
+from boxsieve.cuda.tuning import Tuning
+from boxsieve.detections import Array
+from boxsieve.errors import DeviceUnavailable, InvalidInput
+
+try:
+    import cupy
+except ImportError as error:
+    raise DeviceUnavailable(
+        f"CUDA needs CuPy, which cannot be imported ({error}); install boxsieve with its cuda12 or cuda13 extra"
+    ) from error
+
+_runtime = cupy.cuda.runtime
+_CUDA_ERRORS = (_runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError)
+# CUDA cannot be used again in a process after one of these.
+_STICKY_STATUSES = frozenset((214, 226, 700, 702, 710, *range(714, 720), 721))
+_IPC_HANDLE_BYTES = 64
+
+Stream = Any
+Memory = Any
+"""A CuPy memory pointer. Its allocation lives as long as it does."""
+
+
+@cache
+def device_count() -> int:
+    if _runtime.driverGetVersion() == 0:
+        raise DeviceUnavailable(
+            "no NVIDIA driver is installed or visible; in a container, start it with --gpus all"
+        )
+    try:
+        return int(_runtime.getDeviceCount())
+    except _CUDA_ERRORS as error:
+        raise DeviceUnavailable(f"CUDA has no usable device: {error}") from error
+
+
+def device_name(index: int) -> str:
+    if index >= device_count():
+        raise DeviceUnavailable(f"there is no cuda:{index}; the GPUs here are 0 to {device_count() - 1}")
+    return str(_runtime.getDeviceProperties(index)["name"].decode())
+
+
+def is_fatal(error: BaseException) -> bool:
+    return isinstance(error, _CUDA_ERRORS) and getattr(error, "status", None) in _STICKY_STATUSES
+
+
+def use_device(index: int) -> int:
+    """Make `index` this thread's device, and return the one that was."""
+    previous = int(_runtime.getDevice())
+    if previous != index:
+        _runtime.setDevice(index)
+    return previous
+
+
+def new_stream() -> Stream:
+    return cupy.cuda.Stream(non_blocking=True)
+
+
+def current_stream() -> Stream:
+    return cupy.cuda.get_current_stream()
+
+
+def pool_bytes(index: int) -> int:
+    with cupy.cuda.Device(index):
+        return int(cupy.get_default_memory_pool().total_bytes())
+
+
+def allocate(byte_count: int) -> Memory:
+    """From CuPy's pool, which reuses memory only on the current stream, and so only after its work."""
+    return cupy.cuda.alloc(max(byte_count, 1))
+
+
+def allocate_pinned(byte_count: int) -> np.ndarray[Any, Any]:
+    """Outside CuPy's pinned pool, which would never give the memory back."""
+    memory = cupy.cuda.PinnedMemoryPointer(cupy.cuda.PinnedMemory(byte_count), 0)
+    return np.frombuffer(memory, np.uint8, byte_count)
+
+
+def array_at(memory: Memory, shape: Sequence[int], dtype: Any, strides: Sequence[int] | None = None) -> Array:
+    return cupy.ndarray(shape, dtype, memory, strides)
+
+
+def copy_to_device(target: int, source: int, byte_count: int, stream: Stream) -> None:
+    """Pageable memory is read before this returns; pinned memory only when the stream gets there."""
+    if byte_count:
+        _runtime.memcpyAsync(target, source, byte_count, _runtime.memcpyHostToDevice, stream.ptr)
+
+
+def copy_to_host(target: int, source: int, byte_count: int, stream: Stream) -> None:
+    if byte_count:
+        _runtime.memcpyAsync(target, source, byte_count, _runtime.memcpyDeviceToHost, stream.ptr)
+
+
+def fill_bytes(target: int, value: int, byte_count: int, stream: Stream) -> None:
+    if byte_count:
+        _runtime.memsetAsync(target, value, byte_count, stream.ptr)
+
+
+@cache
+def _compiled(module: Module, tuning: Tuning) -> Any:
+    return cupy.RawModule(code=module_source(module), options=compile_options(module, tuning))
+
+
+@cache
+def load_kernel(name: str, rotated: bool, tuning: Tuning, index: int) -> Any:
+    """Compiles on first use. Call the result as kernel((blocks,), (threads,), arguments)."""
+    with cupy.cuda.Device(index):
+        return _compiled(module_of(name, rotated), tuning).get_function(name)
+
+
+@cache
+def _opaque_dtype(struct: type[ctypes.Structure]) -> np.dtype[Any]:
+    return np.dtype([("words", np.int64, (ctypes.sizeof(struct) // 8,))])
+
+
+def by_value(struct: ctypes.Structure) -> np.ndarray[Any, Any]:
+    """`struct` as a kernel argument. It is copied at each launch."""
+    return np.frombuffer(memoryview(struct), _opaque_dtype(type(struct)))
+
+
+def is_foreign(value: object) -> bool:
+    """Whether a caller's argument may be a device tensor that another library's stream owns."""
+    return hasattr(value, "__dlpack__") and not isinstance(value, cupy.ndarray | np.ndarray)
+
+
+def import_tensor(value: Any, index: int) -> Array:
+    """Without a copy. The device's current stream waits for whatever is writing the tensor."""
+    if isinstance(value, cupy.ndarray):
+        return value
+    with cupy.cuda.Device(index):
+        return cupy.from_dlpack(value)
+
+
+def _allocation_around(address: int) -> tuple[int, int]:
+    """The start and size of the allocation that holds `address`. CuPy has no call for it."""
+    from cuda.bindings import driver
+
+    status, start, size = driver.cuMemGetAddressRange(address)
+    if int(status):
+        raise InvalidInput(f"CUDA does not know this device memory (status {int(status)})")
+    return int(start), int(size)
+
+
+def export_memory(array: Array) -> tuple[bytes, int, int]:
+    """An IPC handle to `array`'s allocation, its offset there, and its device. Waits for the current stream."""
+    with array.device:
+        current_stream().synchronize()
+        start, _ = _allocation_around(array.data.ptr)
+        try:
+            return bytes(_runtime.ipcGetMemHandle(start)), array.data.ptr - start, array.device.id
+        except _CUDA_ERRORS as error:
+            if is_fatal(error):
+                raise
+            raise InvalidInput(
+                f"this device memory cannot be shared ({error}); it must come from cudaMalloc, not from "
+                "managed, asynchronous or expandable segments"
+            ) from error
+
+
+class ImportedMemory:
+    """Another process's device allocation, mapped until `close`."""
+
+    def __init__(self, handle: bytes, device_index: int) -> None:
+        if len(handle) != _IPC_HANDLE_BYTES:
+            raise InvalidInput(f"a CUDA IPC handle must be {_IPC_HANDLE_BYTES} bytes, got {len(handle)}")
+        if not 0 <= device_index < device_count():
+            raise InvalidInput(
+                f"there is no cuda:{device_index}; the GPUs here are 0 to {device_count() - 1}"
+            )
+        self._device = cupy.cuda.Device(device_index)
+        with self._device:
+            try:
+                self._address = _runtime.ipcOpenMemHandle(bytes(handle))
+            except _CUDA_ERRORS as error:
+                if is_fatal(error):
+                    raise
+                raise InvalidInput(
+                    f"the CUDA IPC handle cannot be opened ({error}); it must come from another process on "
+                    "this machine and GPU"
+                ) from error
+            _, self.size = _allocation_around(self._address)
+
+    def _check_range(self, offset: int, byte_count: int) -> None:
+        if offset < 0 or offset + byte_count > self.size:
+            raise InvalidInput(
+                f"{byte_count} bytes at offset {offset} lie outside the region's {self.size} bytes"
+            )
+
+    def array(self, offset: int, shape: Sequence[int], dtype: Any) -> Array:
+        dtype = np.dtype(dtype)
+        self._check_range(offset, math.prod(shape) * dtype.itemsize)
+        if offset % dtype.itemsize:
+            raise InvalidInput(f"offset must be a multiple of {dtype.itemsize} for {dtype}, got {offset}")
+        memory = cupy.cuda.UnownedMemory(self._address, self.size, self, self._device.id)
+        return array_at(cupy.cuda.MemoryPointer(memory, offset), tuple(shape), dtype)
+
+    def write(self, offset: int, host_array: Array) -> None:
+        self._check_range(offset, host_array.nbytes)
+        source = np.ascontiguousarray(host_array)
+        with cupy.cuda.Device(self._device.id):
+            stream = current_stream()
+            copy_to_device(self._address + offset, source.ctypes.data, source.nbytes, stream)
+            stream.synchronize()
+
+    def close(self) -> None:
+        address, self._address, self.size = self._address, 0, 0
+        if address:
+            with cupy.cuda.Device(self._device.id):
+                _runtime.ipcCloseMemHandle(address)

@@ -1,0 +1,112 @@
+"""Launches select, rank, suppress and gather, choosing between one block an image and many."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from boxsieve.cuda import device, scenes
+from boxsieve.cuda.scenes import Survivors
+from boxsieve.cuda.structs import TALLY_BYTES, shape_bytes
+from boxsieve.cuda.worker import Worker, address_of, ceil_div
+from boxsieve.detections import Array
+from boxsieve.job import Activation, BoxFormat, Job, Method
+from boxsieve.plan import Plan
+from boxsieve.results import ResultLayout
+
+_COLUMNS_PER_SLICE = 10  # One batch of select's loads.
+_MOST_SLICES = 8
+_MOST_GATHER_THREADS = 2**20
+
+
+def sieve(worker: Worker, plan: Plan, inputs: Mapping[str, Array]) -> tuple[device.Memory, ResultLayout]:
+    """Enqueue a whole call. Waits only to learn counts: without a limit, under a large one, or when soft."""
+    job = plan.bind(inputs, address_of)
+    results = None if plan.width is None else _allocate_results(job, plan.layout(plan.width))
+    if not plan.image_count:
+        return results or _allocate_results(job, plan.layout(0))
+
+    keys = worker.scratch("keys", plan.image_count * plan.capacity * 8)
+    tallies = worker.scratch("tallies", plan.image_count * TALLY_BYTES, starts_zeroed=True)
+    _select(worker, job, keys, tallies)
+
+    candidate_count = _candidate_bound(worker, plan, tallies)
+    span = min(plan.most_kept, candidate_count)
+    if _suits_one_block(worker, plan, candidate_count):
+        survivors = _sieve_frames(worker, job, keys, tallies, span)
+        if results is not None:
+            return results
+    else:
+        survivors = scenes.suppress(worker, job, keys, tallies, max(candidate_count, 1))
+
+    if results is None:
+        kept_counts = worker.download(survivors.counts, (plan.image_count,), np.int32)
+        results = _allocate_results(job, plan.layout(min(int(kept_counts.max()), span)))
+    thread_count = min(max(job.results.width, 1) * max(job.extras.column_count, 1), _MOST_GATHER_THREADS)
+    worker.launch_per_item(
+        "gather_results",
+        plan.image_count,
+        thread_count,
+        *(job, tallies, np.int32(survivors.span), survivors.keys, survivors.picks, survivors.counts),
+    )
+    return results
+
+
+def _allocate_results(job: Job, layout: ResultLayout) -> tuple[device.Memory, ResultLayout]:
+    memory = device.allocate(layout.byte_count)
+    job.results = layout.offsets
+    job.results.address = memory.ptr
+    return memory, layout
+
+
+def _select(worker: Worker, job: Job, keys: int, tallies: int) -> None:
+    scores = job.scores
+    columns_adjacent = abs(scores.column_stride) < abs(scores.row_stride)
+    # Threads share a row to coalesce its columns, or to put enough loads in flight for a lone frame.
+    slice_count = 1
+    while (
+        slice_count < _MOST_SLICES
+        and slice_count * _COLUMNS_PER_SLICE < scores.column_count
+        and job.activation != Activation.SOFTMAX
+        and (columns_adjacent or job.image_count * job.row_count * slice_count < worker.tuning.busy_threads)
+    ):
+        slice_count *= 2
+    threads = worker.tuning.threads
+    blocks = job.image_count * ceil_div(job.row_count * slice_count, threads)
+    worker.launch(
+        "select_candidates",
+        blocks,
+        threads,
+        job,
+        np.int32(slice_count),
+        np.int32(columns_adjacent),
+        keys,
+        tallies,
+    )
+
+
+def _suits_one_block(worker: Worker, plan: Plan, candidate_count: int) -> bool:
+    job, tuning = plan.template, worker.tuning
+    if job.method not in (Method.GREEDY, Method.NONE):
+        return False
+    if plan.limit is not None and min(plan.most_kept, candidate_count) <= tuning.frame_kept:
+        return True
+    return min(candidate_count, job.max_candidates) <= tuning.frame_candidates
+
+
+def _candidate_bound(worker: Worker, plan: Plan, tallies: int) -> int:
+    """No image has more candidates than this. Asks the device only if the answer may change the launches."""
+    unfiltered = np.isnan(plan.template.score_threshold)
+    if unfiltered or _suits_one_block(worker, plan, plan.capacity):
+        return plan.capacity
+    valid_counts = worker.download(tallies, (plan.image_count, TALLY_BYTES // 4), np.int32)[:, 2]
+    return int(valid_counts.max())
+
+
+def _sieve_frames(worker: Worker, job: Job, keys: int, tallies: int, span: int) -> Survivors:
+    rotated = job.box_format == BoxFormat.CXCYWHR
+    kept = worker.scratch("kept", job.image_count * span * shape_bytes(rotated))
+    kept_keys = worker.scratch("kept_keys", job.image_count * span * 8)
+    kept_counts = worker.scratch("kept_counts", job.image_count * 4)
+    arguments = (job, keys, tallies, np.int32(span), kept, kept_keys, kept_counts)
+    worker.launch("sieve_frame", job.image_count, worker.tuning.wide_threads, *arguments, rotated=rotated)
+    return Survivors(span, kept_keys, 0, kept_counts)

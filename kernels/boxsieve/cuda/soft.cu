@@ -1,0 +1,66 @@
+// Soft-NMS: picks the best candidate, decays its rivals' scores, and repeats. CPU twin: cpu/soft.py.
+#include <cub/block/block_reduce.cuh>
+
+#include "scene.cuh"
+
+constexpr int kThreads = BOXSIEVE_WIDE_THREADS;
+
+__device__ inline float decayed(const Job& job, float score, float overlap, float iou_threshold) {
+  if (job.method == Method::SOFT_GAUSSIAN) return score * exact_exp(job.decay_rate * overlap * overlap);
+  return overlap > iou_threshold ? score * (1.0f - overlap) : score;
+}
+
+// The candidate's key once `picked` is kept, or kNoKey if that ends it.
+__device__ inline u64 key_after(const Job& job, const Shape& picked, const Shape& candidate, u64 key,
+                                int& class_count) {
+  if (job.max_per_class != kNoLimit && picked.label == candidate.label && ++class_count >= job.max_per_class)
+    return kNoKey;
+  const float overlap = are_rivals(job, picked, candidate) ? overlap_of(job, picked, candidate) : 0.0f;
+  if (!(overlap > 0.0f)) return key;
+  const float score = decayed(job, score_of(key), overlap, candidate.iou_threshold);
+  const bool stays = score > for_class(job.score_thresholds, job.score_threshold, candidate.label);
+  return stays ? make_key(score, u32(key)) : kNoKey;
+}
+
+// Launch: one block per image. Thread t owns ranks t, t + kThreads, ... and rewrites their keys.
+extern "C" __global__ void __launch_bounds__(kThreads)
+    suppress_softly(const __grid_constant__ Job job, Scene scene, Tally* tallies, u64* kept_keys,
+                    int* kept_counts) {
+  using Reduce = cub::BlockReduce<u64, kThreads>;
+  __shared__ typename Reduce::TempStorage storage;
+  __shared__ u64 best_key;
+  __shared__ Shape picked;
+  const int image = blockIdx.x;
+  const i64 first = image * scene.span, end = first + (job.max_per_class ? scene.ranked_counts[image] : 0);
+
+  int kept_count = 0;
+  for (;; ++kept_count) {
+    u64 own_key = kNoKey;
+    i64 own_best = 0;
+    for (i64 i = first + threadIdx.x; i < end; i += kThreads) {
+      u64 key = scene.keys[i];
+      if (key != kNoKey && kept_count)
+        scene.keys[i] = key = key_after(job, picked, scene.shapes[i], key, scene.class_counts[i]);
+      if (key < own_key) {
+        own_key = key;
+        own_best = i;
+      }
+    }
+    const u64 block_key = Reduce(storage).Reduce(own_key, BetterKey());
+    if (threadIdx.x == 0) best_key = block_key;
+    __syncthreads();  // best_key is set, and nobody still reads `picked`.
+    if (best_key == kNoKey || kept_count == job.max_detections) break;
+    if (own_key == best_key) {
+      picked = scene.shapes[own_best];
+      kept_keys[first + kept_count] = own_key;
+      scene.keys[own_best] = kNoKey;
+    }
+    __syncthreads();  // `picked` is set, and nobody still reads best_key.
+  }
+
+  if (threadIdx.x != 0) return;
+  kept_counts[image] = kept_count;
+  // Gather reports truncation unless the last kept key is the worst, and ranks have changed since select.
+  const u64 last_key = kept_count ? kept_keys[first + kept_count - 1] : kNoKey;
+  tallies[image].worst_key = best_key == kNoKey ? last_key : best_key;
+}

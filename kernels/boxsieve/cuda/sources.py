@@ -1,0 +1,69 @@
+"""The CUDA modules: their kernels, source text and compile options."""
+
+import re
+from importlib.resources import files
+from typing import NamedTuple
+
+from boxsieve.cuda.structs import shape_bytes
+from boxsieve.cuda.tuning import Tuning
+
+
+class Module(NamedTuple):
+    file: str
+    rotated: bool
+    kernels: tuple[str, ...]
+
+
+# Kernels that compare boxes are compiled for upright and for rotated ones. Nothing else is specialised.
+_COMPARE_BOXES = {
+    "frames.cu": ("sieve_frame",),
+    "strips.cu": ("decode_ranked", "screen_strip", "settle_strip"),
+    "grid.cu": ("count_buckets", "allot_buckets", "fill_buckets", "settle_by_neighbours"),
+    "soft.cu": ("suppress_softly",),
+}
+_OTHERS = {
+    "select.cu": ("select_candidates",),
+    "rank.cu": ("sort_chunks", "merge_runs"),
+    "gather.cu": ("gather_results",),
+    "compact.cu": ("mark_nonzero", "mark_valid_rows", "scan_counts", "list_positions", "list_coordinates"),
+    "rows.cu": ("take_rows", "spread_picks", "list_triples", "reshape_indices"),
+}
+
+MODULES = (
+    *(Module(file, False, kernels) for file, kernels in (_OTHERS | _COMPARE_BOXES).items()),
+    *(Module(file, True, kernels) for file, kernels in _COMPARE_BOXES.items()),
+)
+
+
+def module_of(kernel: str, rotated: bool) -> Module:
+    holders = [module for module in MODULES if kernel in module.kernels]
+    return holders[-1] if rotated else holders[0]
+
+
+def module_source(module: Module) -> str:
+    """The source with our headers inlined, since CuPy's cache would not notice a change in one."""
+    included: set[str] = set()
+
+    def inlined(file: str) -> str:
+        if file in included:
+            return ""
+        included.add(file)
+        text = files(__package__).joinpath(file).read_text("utf-8").replace("#pragma once\n", "")
+        return re.sub(r'^#include "(.+)"$', lambda match: inlined(match[1]), text, flags=re.MULTILINE)
+
+    return inlined(module.file)
+
+
+def compile_options(module: Module, tuning: Tuning) -> tuple[str, ...]:
+    defines = {
+        "THREADS": tuning.threads,
+        "WIDE_THREADS": tuning.wide_threads,
+        "CHUNK_BITS": tuning.chunk_bits,
+        "STRIP": tuning.strip,
+        "TILE_ROUNDS": tuning.tile_rounds,
+        "GRID_LANES": tuning.grid_lanes,
+        "ROTATED": int(module.rotated),
+        "SHAPE_BYTES": shape_bytes(module.rotated),
+    }
+    # A fused multiply-add rounds once where the CPU back end rounds twice.
+    return ("--std=c++17", "--fmad=false", *(f"-DBOXSIEVE_{name}={value}" for name, value in defines.items()))

@@ -1,0 +1,50 @@
+"""The host's twins of the structs that only CUDA kernels take."""
+
+import ctypes
+from typing import Annotated, Any
+
+from boxsieve.job import Int32, Int64, c_struct
+
+MAX_RANK = 8
+TALLY_BYTES = 16
+GRID_SUMMARY_BYTES = 24
+FATE_KEPT = 2
+
+
+def shape_bytes(rotated: bool) -> int:
+    return 64 if rotated else 32
+
+
+@c_struct
+class Scene(ctypes.Structure):
+    keys: Int64
+    shapes: Int64
+    fates: Int64
+    class_counts: Int64
+    ranked_counts: Int64
+    span: Int64
+
+
+@c_struct
+class Grid(ctypes.Structure):
+    summary: Int64
+    bucket_sizes: Int64
+    bucket_starts: Int64
+    places_in_bucket: Int64
+    members: Int64
+    bucket_count: Int64
+
+
+@c_struct
+class Marks(ctypes.Structure):
+    words: Int64
+    starts: Int64
+    segment_count: Int32
+    length: Int32
+
+
+@c_struct
+class Axes(ctypes.Structure):
+    strides: Annotated[Any, ctypes.c_int64 * MAX_RANK]
+    sizes: Annotated[Any, ctypes.c_int32 * MAX_RANK]
+    rank: Int64
