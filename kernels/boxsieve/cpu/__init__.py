@@ -1,0 +1,1 @@
+"""The CPU back end: the CUDA stages' twins in Numba, which return the same bits."""

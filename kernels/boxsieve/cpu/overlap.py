@@ -1,0 +1,87 @@
+"""A candidate as suppression sees it, and how much two of them overlap. CUDA twin: overlap.cuh."""
+
+from typing import Any
+
+import numpy as np
+
+from boxsieve.cpu.decode import decode_box, for_class, label_of
+from boxsieve.cpu.jit import HALF, ZERO, Float, Record, inlined, step
+from boxsieve.cpu.keys import position_of
+from boxsieve.cpu.rotated import Pose, hull_and_pose, rotated_intersection
+from boxsieve.job import BoxFormat, CornerRule, Overlap
+
+# The hull is x1, y1, x2, y2. The fields of a Pose are set only when boxes are rotated.
+SHAPE = np.dtype(
+    [
+        *((name, np.float32) for name in ("x1", "y1", "x2", "y2", "area", "iou_threshold")),
+        ("label", np.int64),
+        *((name, np.float32) for name in Pose._fields),
+        ("next_in_bucket", np.int64),
+    ],
+    align=True,
+)
+
+
+@inlined
+def set_shape(job: Record, image: int, key: int, shape: Record) -> None:
+    row, column = position_of(job, key)
+    shape.label = label_of(job, image, row, column)
+    shape.iou_threshold = for_class(job.iou_thresholds, job.iou_threshold, shape.label)
+    box = decode_box(job, image, row, column)
+    x1, y1, x2, y2 = box.sides
+    if job.box_format == BoxFormat.CXCYWHR:
+        (x1, y1, x2, y2), pose = hull_and_pose(box)
+        shape.x, shape.y, shape.half_width, shape.half_height, shape.sine, shape.cosine = pose
+        shape.area = box.width * box.height
+    elif job.corner_rule == CornerRule.ZERO_AREA:
+        shape.area = max(box.width, ZERO) * max(box.height, ZERO)
+    else:
+        if job.corner_rule == CornerRule.REORDERED:
+            x1, y1, x2, y2 = min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2)
+        shape.area = (x2 - x1) * (y2 - y1)
+    shape.x1, shape.y1, shape.x2, shape.y2 = x1, y1, x2, y2
+
+
+@step
+def _centre_penalty(a: Record, b: Record) -> Float:
+    dx, dy = ((a.x1 + a.x2) - (b.x1 + b.x2)) * HALF, ((a.y1 + a.y2) - (b.y1 + b.y2)) * HALF
+    width, height = max(a.x2, b.x2) - min(a.x1, b.x1), max(a.y2, b.y2) - min(a.y1, b.y1)
+    return (dx * dx + dy * dy) / (width * width + height * height)
+
+
+@step
+def _shared_when_rotated(kept: Record, candidate: Record) -> Float:
+    a, b = (kept, candidate) if kept.area <= candidate.area else (candidate, kept)
+    return rotated_intersection(
+        Pose(a.x, a.y, a.half_width, a.half_height, a.sine, a.cosine),
+        a.area,
+        Pose(b.x, b.y, b.half_width, b.half_height, b.sine, b.cosine),
+    )
+
+
+@inlined
+def overlap_of(job: Record, kept: Record, candidate: Record) -> Float:
+    """NaN where it is undefined, which exceeds no threshold."""
+    width = min(kept.x2, candidate.x2) - max(kept.x1, candidate.x1)
+    height = min(kept.y2, candidate.y2) - max(kept.y1, candidate.y1)
+    shared = ZERO
+    if min(width, height) > ZERO:
+        shared = (
+            _shared_when_rotated(kept, candidate) if job.box_format == BoxFormat.CXCYWHR else width * height
+        )
+    elif job.least_iou >= ZERO:
+        return ZERO
+    if job.overlap == Overlap.IOS:
+        return shared / min(kept.area, candidate.area)
+    iou = shared / ((kept.area + candidate.area) - shared)
+    return iou - _centre_penalty(kept, candidate) if job.overlap == Overlap.DIOU else iou
+
+
+@inlined
+def are_rivals(job: Record, a: Record, b: Record) -> Any:
+    return job.class_agnostic != 0 or a.label == b.label
+
+
+@inlined
+def suppresses(job: Record, kept: Record, candidate: Record) -> Any:
+    return are_rivals(job, kept, candidate) and overlap_of(job, kept, candidate) > candidate.iou_threshold
