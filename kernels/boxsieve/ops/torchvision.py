@@ -1,0 +1,69 @@
+"""torchvision's `ops.nms` and `ops.batched_nms`."""
+
+import sys
+from functools import lru_cache
+from typing import Any
+
+from boxsieve import checks
+from boxsieve.arrays import as_array, is_torch_tensor, on_host
+from boxsieve.backends import stages_for
+from boxsieve.detections import Array
+from boxsieve.job import LabelRule, NanRule
+from boxsieve.ops import arguments
+from boxsieve.plan import FLOAT_STORAGE, Draft, Plan, Signature, Tensor, signature
+
+
+def nms(boxes: Any, scores: Any, iou_threshold: float, *, device: str | None = None) -> Any:
+    """Return the int64 indices of the boxes that survive greedy suppression, best first.
+
+    A box of `boxes` [N, 4] (x1, y1, x2, y2) goes when its IoU with a better, kept box is above
+    `iou_threshold`. Equal `scores` [N] favour the lower index. Torch tensors give a torch tensor.
+    """
+    inputs = {"boxes": arguments.floats("boxes", boxes), "scores": arguments.floats("scores", scores)}
+    return _suppress(inputs, iou_threshold, device, (boxes, scores))
+
+
+def batched_nms(
+    boxes: Any, scores: Any, idxs: Any, iou_threshold: float, *, device: str | None = None
+) -> Any:
+    """As `nms`, but only boxes with equal `idxs` [N] suppress each other."""
+    groups = as_array("idxs", idxs)
+    if groups.dtype.kind not in "biu" and groups.dtype not in FLOAT_STORAGE:
+        raise arguments.wrong_dtype("idxs", groups, "integers or floats", "int64")
+    inputs = {
+        "boxes": arguments.floats("boxes", boxes),
+        "scores": arguments.floats("scores", scores),
+        "idxs": groups,
+    }
+    return _suppress(inputs, iou_threshold, device, (boxes, scores, idxs))
+
+
+def _suppress(
+    inputs: dict[str, Array], iou_threshold: float, device: str | None, originals: tuple[Any, ...]
+) -> Any:
+    iou_threshold = checks.number("iou_threshold", iou_threshold)
+    with stages_for(inputs.values(), device, originals=originals) as stages:
+        inputs = {name: stages.place(array) for name, array in inputs.items()}
+        kept = stages.sieve(_plan(iou_threshold, *map(signature, inputs.values())), inputs)["wide_indices"][0]
+    if not is_torch_tensor(originals[0]):
+        return kept
+    torch = sys.modules["torch"]
+    return torch.from_numpy(kept) if on_host(kept) else torch.from_dlpack(kept)
+
+
+@lru_cache(maxsize=1024)
+def _plan(iou_threshold: float, boxes: Signature, scores: Signature, idxs: Signature | None = None) -> Plan:
+    arguments.check_shape("boxes", boxes[0], ("N", 4))
+    box_count = boxes[0][0]
+    arguments.check_shape("scores", scores[0], (box_count,), "pass one score per box")
+    draft = Draft()
+    draft.set_extent(1, box_count, 1)
+    draft.attach("boxes", Tensor("boxes", *boxes), (None, 0, 1))
+    draft.attach("scores", Tensor("scores", *scores), (None, 0))
+    if idxs is not None:
+        arguments.check_shape("idxs", idxs[0], (box_count,), "pass one group per box")
+        draft.attach("ids", Tensor("idxs", *idxs), (None, 0))
+        draft.job.label_rule = LabelRule.EXACT
+    draft.set_threshold("iou_threshold", iou_threshold)
+    draft.job.nan_rule = NanRule.RANK_FIRST
+    return draft.finish((("wide_indices", ()),), None, None)

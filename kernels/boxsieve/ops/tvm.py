@@ -1,0 +1,135 @@
+"""TVM's `topi.vision.get_valid_counts` and `non_max_suppression`."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from boxsieve import checks
+from boxsieve.backends import Stages, stages_for
+from boxsieve.detections import Array
+from boxsieve.job import CornerRule, LabelRule, Method
+from boxsieve.ops import arguments
+from boxsieve.ops.rows import PICKS, Columns, draft_rows
+from boxsieve.plan import Plan, Signature, Tensor, as_float32, signature
+
+
+def get_valid_counts(
+    data: Any,
+    score_threshold: float = 0,
+    id_index: int = 0,
+    score_index: int = 1,
+    *,
+    device: str | None = None,
+) -> tuple[Array, Array, Array]:
+    """Move each image's valid rows to the front, in their original order.
+
+    A row of `data` [B, N, K] is valid if its score is above `score_threshold` and its id is at least 0.
+    A negative `id_index` means that rows have no id.
+
+    Returns:
+        The counts, int32 [B]; the rows, [B, N, K]; and their original positions, int32 [B, N].
+        Both are padded with -1.
+    """
+    rows = arguments.detection_rows("data", data)
+    arguments.check_shape("data", rows.shape, ("B", "N", "K"))
+    threshold = as_float32(checks.number("score_threshold", score_threshold))
+    id_index = arguments.column("id_index", id_index, rows, optional=True)
+    score_index = arguments.column("score_index", score_index, rows)
+    with stages_for((rows,), device, originals=(data,)) as stages:
+        rows = stages.place(rows)
+        counts, positions = stages.list_valid_rows(rows, threshold, score_index, id_index)
+        taken = stages.take_rows(rows, positions)
+        return stages.deliver(counts), stages.deliver(taken), stages.deliver(positions)
+
+
+class _Rules(NamedTuple):
+    columns: Columns
+    iou_threshold: float
+    top_k: int | None
+    limit: int | None
+    method: Method = Method.GREEDY
+
+
+def non_max_suppression(
+    data: Any,
+    valid_count: Any,
+    indices: Any,
+    max_output_size: int = -1,
+    iou_threshold: float = 0.5,
+    force_suppress: bool = False,
+    top_k: int = -1,
+    coord_start: int = 2,
+    score_index: int = 1,
+    id_index: int = 0,
+    return_indices: bool = True,
+    invalid_to_bottom: bool = False,
+    *,
+    device: str | None = None,
+) -> Any:
+    """Greedy suppression of the first `valid_count[b]` rows of each image of `data` [B, N, K].
+
+    A row goes when its IoU with a better, kept row of the same id is at least `iou_threshold`;
+    `force_suppress` ignores ids. If positive, `top_k` limits the rows that enter and `max_output_size`
+    those that are kept.
+
+    Returns:
+        With `return_indices`: `indices[b, row]` of the kept rows, best first, as int32 [B, N] padded with
+        -1, and their counts, int32 [B, 1]. Otherwise [B, N, K], with each kept row at its rank and all others
+        -1; `invalid_to_bottom` closes the gaps.
+    """
+    rows = arguments.detection_rows("data", data)
+    arguments.check_shape("data", rows.shape, ("B", "N", "K"))
+    counts, numbers = arguments.indices("valid_count", valid_count), arguments.indices("indices", indices)
+    arguments.check_shape("valid_count", counts.shape, rows.shape[:1])
+    arguments.check_shape("indices", numbers.shape, rows.shape[:2])
+    arguments.check_counts_on_host("valid_count", counts, rows.shape[1])
+    id_index = arguments.column("id_index", id_index, rows, optional=True)
+    rules = _Rules(
+        Columns(
+            arguments.column("coord_start", coord_start, rows, width=4),
+            arguments.column("score_index", score_index, rows),
+            -1 if checks.flag("force_suppress", force_suppress) else id_index,
+        ),
+        checks.number("iou_threshold", iou_threshold),
+        arguments.positive_or_none("top_k", top_k),
+        arguments.positive_or_none("max_output_size", max_output_size),
+    )
+    return_indices = checks.flag("return_indices", return_indices)
+    invalid_to_bottom = checks.flag("invalid_to_bottom", invalid_to_bottom)
+
+    with stages_for((rows, counts, numbers), device, originals=(data, valid_count, indices)) as stages:
+        inputs = {"rows": stages.place(rows), "row_counts": stages.place(counts)}
+        if return_indices:
+            kept = _sieve(stages, inputs | {"row_numbers": stages.place(numbers)}, rules, deliver=True)
+            return kept["indices"], kept["counts"].reshape(len(rows), 1)
+        if invalid_to_bottom:
+            return stages.deliver(stages.take_rows(inputs["rows"], _sieve(stages, inputs, rules)["indices"]))
+        # Once the rows are in rank order, a kept row's position is its rank.
+        ranked = _sieve(stages, inputs, rules._replace(method=Method.NONE, limit=None))
+        inputs = {"rows": stages.take_rows(inputs["rows"], ranked["indices"]), "row_counts": ranked["counts"]}
+        picks = stages.spread_picks(_sieve(stages, inputs, rules)["indices"])
+        return stages.deliver(stages.take_rows(inputs["rows"], picks))
+
+
+def _sieve(
+    stages: Stages, inputs: Mapping[str, Array], rules: _Rules, deliver: bool = False
+) -> dict[str, Array]:
+    plan = _plan(rules, **{name: signature(array) for name, array in inputs.items()})
+    return stages.sieve(plan, inputs, deliver=deliver)
+
+
+@lru_cache(maxsize=128)
+def _plan(
+    rules: _Rules, rows: Signature, row_counts: Signature, row_numbers: Signature | None = None
+) -> Plan:
+    draft = draft_rows(rows, rules.columns, LabelRule.EXACT, rules.top_k)
+    draft.attach("row_counts", Tensor("row_counts", *row_counts), (0, None))
+    if row_numbers is not None:
+        draft.attach("row_numbers", Tensor("row_numbers", *row_numbers), (0, 1))
+    draft.job.method, draft.job.corner_rule = rules.method, CornerRule.REORDERED
+    threshold = np.float32(as_float32(rules.iou_threshold))
+    # "At least t" is "above the float before t".
+    draft.job.iou_threshold = float(np.nextafter(threshold, np.float32(0)) if threshold > 0 else threshold)
+    return draft.finish(PICKS, rules.limit, rows[0][1])
