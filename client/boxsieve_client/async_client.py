@@ -121,7 +121,8 @@ class AsyncClient:
         return _Stream(self, query).results(frames, lambda answer: answer)
 
     async def _run_operator(self, call: OperatorCall) -> Any:
-        return (await self._send(await _pack(self._packer.pack_operator, call))).unwrap()
+        answer = await self._send(await _pack(self._packer.pack_operator, call))
+        return call.finish(answer.unwrap())
 
     async def _send(self, packet: Packet) -> Answer:
         method = self._methods.unary[packet.rpc.name]

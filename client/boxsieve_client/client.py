@@ -16,7 +16,7 @@ from boxsieve_client.frame import Frame, as_frame, frame_id
 from boxsieve_client.packer import Packer
 from boxsieve_client.packets import Packet
 from boxsieve_client.query import Query, make_query
-from boxsieve_client.remote_ops import RemoteOps
+from boxsieve_client.remote_ops import OperatorCall, RemoteOps
 from boxsieve_client.server_info import ServerInfo
 from boxsieve_client.transports import NeedsSetup
 
@@ -46,7 +46,7 @@ class Client:
         frames_in_flight: int = 8,
     ) -> None:
         self._packer = Packer(address, transport, timeout, frames_in_flight)
-        self.ops = RemoteOps(lambda call: self._send(_pack(self._packer.pack_operator, call)).unwrap())
+        self.ops = RemoteOps(self._run_operator)
 
     def __enter__(self) -> Self:
         return self
@@ -102,6 +102,9 @@ class Client:
         checks.choice("on_error", on_error, ON_ERROR)
         query = make_query(head, model, options, option_fields)
         return _Stream(self, query).results(iter(frames), on_error)
+
+    def _run_operator(self, call: OperatorCall) -> Any:
+        return call.finish(self._send(_pack(self._packer.pack_operator, call)).unwrap())
 
     def _send(self, packet: Packet) -> Answer:
         method = self._packer.methods.unary[packet.rpc.name]

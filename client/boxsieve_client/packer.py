@@ -1,15 +1,16 @@
 """From a caller's arguments to a `Packet`: all that the blocking and the asyncio client have in common."""
 
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import grpc
-from boxsieve.arrays import as_array, named_arrays, on_host
-from boxsieve.prefilter import prefilter, prefilter_pays
 
 from boxsieve import Head, InvalidInput, checks
+from boxsieve.arrays import as_array, named_arrays, on_host
 from boxsieve.detections import Array
+from boxsieve.prefilter import prefilter, prefilter_pays
 from boxsieve_client.channel import CHANNEL_OPTIONS, Methods, check_address
 from boxsieve_client.errors import service_error
 from boxsieve_client.frame import Frame, frame_id
@@ -61,13 +62,13 @@ class Packer:
             request.row_subset.rows = subset.rows.astype("<i4", copy=False).tobytes()
             request.row_subset.row_count = subset.row_count
         packet = self.transport.pack(POSTPROCESS, query.serialized + request.SerializeToString(), arrays)
-        packet.frame_id = request.id
+        packet.frame_id, packet.deliver = request.id, _delivery(given)
         return packet
 
     def pack_operator(self, call: OperatorCall) -> Packet:
         """Raises `InvalidInput` and `NeedsSetup`."""
         packet = self.transport.pack(RUN_OPERATOR, call.header, self.transport.staged(call.arrays))
-        packet.deliver = call.deliver
+        packet.deliver = _delivery(call.arrays)
         return packet
 
     def _prefilters(self, arrays: dict[str, Array], head: Head, query: Query) -> bool:
@@ -96,8 +97,20 @@ def _arrays(inputs: Any, source: Head | str) -> dict[str, Array]:
 
 
 def _image_sizes(sizes: Any, arrays: Mapping[str, Array]) -> tuple[tuple[int, int], ...]:
-    checked = checks.each("image_sizes", sizes, checks.size)
-    # On the wire, no sizes would mean input pixels.
-    if not checked and all(array.ndim and len(array) for array in arrays.values()):
-        raise checks.refuse("image_sizes", "one (height, width) per image", sizes)
-    return checked
+    is_list = checks.is_sequence(sizes) and all(map(checks.is_sequence, sizes))
+    # On the wire, no sizes at all would mean input pixels.
+    if not is_list or (len(sizes) == 0 and all(array.ndim and len(array) for array in arrays.values())):
+        raise checks.refuse(
+            "image_sizes", "one (height, width) for each image, such as [(1080, 1920)]", sizes
+        )
+    return checks.each("image_sizes", sizes, checks.size)
+
+
+def _delivery(inputs: Mapping[str, Array]) -> Callable[[Any], Any] | None:
+    """What moves a result to the GPU that an input is on, if any."""
+    for array in inputs.values():
+        if not on_host(array):
+            from boxsieve_client.device_memory import to_device
+
+            return partial(to_device, array.device)
+    return None

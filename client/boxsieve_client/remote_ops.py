@@ -1,15 +1,17 @@
 """`client.ops`: the functions of `boxsieve.ops`, run by the server."""
 
 import functools
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from boxsieve.arrays import as_array
 
 from boxsieve import InvalidInput, checks, ops
+from boxsieve.arrays import as_array, is_torch_tensor, on_host
 from boxsieve.detections import Array
+from boxsieve.ops.arguments import floats
 from boxsieve_protos.operators import (
     OPERATORS,
     Scalar,
@@ -19,12 +21,22 @@ from boxsieve_protos.operators import (
 )
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 
+# As in the library: a list of whole numbers is float32 here, and torch in gives torch out there.
+_FLOAT_ARGUMENTS = ("boxes", "scores", "data")
+_TORCH_OPERATORS = ("nms", "batched_nms")
+
 
 @dataclass(frozen=True)
 class OperatorCall:
     header: bytes
     arrays: dict[str, Array]
-    deliver: Callable[[Any], Any] | None
+    wants_torch: bool
+
+    def finish(self, result: Any) -> Any:
+        if not self.wants_torch:
+            return result
+        torch = sys.modules["torch"]
+        return torch.from_numpy(result) if on_host(result) else torch.from_dlpack(result)
 
 
 class UnknownOperator(InvalidInput, AttributeError):
@@ -63,5 +75,6 @@ def _operator_call(name: str, arguments: dict[str, Any]) -> OperatorCall:
         if isinstance(value, Scalar):
             request.parameters.append(encode_parameter(argument, value))
         else:
-            arrays[argument] = as_array(argument, value)
-    return OperatorCall(request.SerializeToString(), arrays, None)
+            arrays[argument] = (floats if argument in _FLOAT_ARGUMENTS else as_array)(argument, value)
+    wants_torch = name in _TORCH_OPERATORS and is_torch_tensor(arguments["boxes"])
+    return OperatorCall(request.SerializeToString(), arrays, wants_torch)

@@ -14,8 +14,9 @@ from typing import Any, NamedTuple
 
 import grpc
 import numpy as np
-from boxsieve.arrays import on_host
 
+from boxsieve import InvalidInput
+from boxsieve.arrays import on_host
 from boxsieve.detections import Array
 from boxsieve_client.channel import size_metadata
 from boxsieve_client.errors import ServiceError, service_error
@@ -91,7 +92,8 @@ class SlotPool:
 
     def add(self, kind: SlotKind) -> None:
         """Make an idle slot and register it. Raises `ServiceError`."""
-        self.put_back([self._host_slot(kind) if kind.device_index is None else self._device_slot(kind)])
+        index = kind.device_index
+        self.put_back([self._host_slot(kind) if index is None else self._device_slot(kind, index)])
 
     def _host_slot(self, kind: SlotKind) -> Slot:
         try:
@@ -108,11 +110,14 @@ class SlotPool:
                 f"{error.strerror}; enlarge it (--shm-size in Docker), or use another transport",
             ) from None
 
-    def _device_slot(self, kind: SlotKind) -> Slot:
+    def _device_slot(self, kind: SlotKind, index: int) -> Slot:
         from boxsieve_client.device_memory import allocate_shared
 
-        memory, handle, offset = allocate_shared(kind.size, kind.device_index)
-        request = pb.RegisterRegionRequest(cuda={"ipc_handle": handle, "device_index": kind.device_index})
+        try:
+            memory, handle, offset = allocate_shared(kind.size, index)
+        except InvalidInput as error:
+            raise ServiceError(grpc.StatusCode.FAILED_PRECONDITION, str(error)) from None
+        request = pb.RegisterRegionRequest(cuda={"ipc_handle": handle, "device_index": index})
         return self._register(kind, memory, offset, request)
 
     def _register(self, kind: SlotKind, memory: Any, offset: int, request: pb.RegisterRegionRequest) -> Slot:

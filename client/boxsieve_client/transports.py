@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 import grpc
-from boxsieve.arrays import on_host, to_host
 
 from boxsieve import InvalidInput
+from boxsieve.arrays import on_host, to_host
 from boxsieve.detections import Array
 from boxsieve_client.answers import Answer
 from boxsieve_client.errors import ServiceError

@@ -14,7 +14,6 @@ from typing import Any
 
 from boxsieve.backends import Backend
 from boxsieve.limits import result_limit
-
 from boxsieve_server.errors import Expired
 from boxsieve_server.jobs import Job, PostprocessJob, Timing, run_jobs
 

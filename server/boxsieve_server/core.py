@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Mapping, Sequence
 
 from boxsieve.backends import Backend
-
 from boxsieve_server.admission import Admission
 from boxsieve_server.batcher import Batcher
 from boxsieve_server.calls import Calls

@@ -1,8 +1,7 @@
 """Which back ends the server computes on."""
 
-from boxsieve.backends import Backend, backend_for, cuda_device_count
-
 from boxsieve import DeviceUnavailable
+from boxsieve.backends import Backend, backend_for, cuda_device_count
 
 
 def choose_backends(device: str) -> tuple[list[Backend], str]:

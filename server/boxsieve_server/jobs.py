@@ -5,13 +5,13 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from boxsieve.backends import Backend
-from boxsieve.pipeline import Request, prepare, run_together
-from boxsieve.prefilter import RowSubset
 from numpy.typing import NDArray
 
 from boxsieve import Head, InvalidInput, Options
+from boxsieve.backends import Backend
 from boxsieve.detections import Array
+from boxsieve.pipeline import Request, prepare, run_together
+from boxsieve.prefilter import RowSubset
 from boxsieve_server.regions import SharedTensor
 
 Inputs = Mapping[str, NDArray[Any] | SharedTensor]
@@ -64,7 +64,7 @@ class CallJob(Job):
 
 @dataclass(slots=True)
 class PostprocessJob(Job):
-    """Can share a launch with others. Its result is host `Detections`, perhaps not fully padded.
+    """Can share a launch with others. Its result is host `Detections`.
 
     A layout's only input may be named "".
     """

@@ -140,11 +140,8 @@ class CudaRegion(Region):
 
         try:
             self._memory = ImportedMemory(handle, device_index)
-        except RuntimeError as error:
-            raise RegionUnavailable(
-                f"the server cannot open the CUDA IPC handle: {error}; "
-                "client and server must be separate processes that share a GPU"
-            ) from None
+        except InvalidInput as error:
+            raise RegionUnavailable(str(error)) from None
         super().__init__(self._memory.size, f"cuda:{device_index}")
 
     def read(self, tensor: SharedTensor) -> Array:

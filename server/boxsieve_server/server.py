@@ -32,6 +32,7 @@ def _transport_options(settings: Settings) -> list[tuple[str, int]]:
         # A fixed window that holds one frame. Left to grow, it buffers whole bodies of waiting calls.
         ("grpc.http2.bdp_probe", 0),
         ("grpc.http2.lookahead_bytes", 4 * 2**20),
+        ("grpc.http2.max_frame_size", 4 * 2**20),
     ]
 
 

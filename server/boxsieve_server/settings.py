@@ -3,6 +3,7 @@
 import re
 import reprlib
 import tomllib
+from argparse import HelpFormatter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -86,7 +87,7 @@ _FILE_KEYS = [*(name for name in Settings.model_fields if name != "config"), "mo
 
 
 def load_settings(arguments: Sequence[str]) -> tuple[Settings, dict[str, Model]]:
-    flags = CliSettingsSource[Any](Settings, cli_parse_args=list(arguments))()
+    flags = CliSettingsSource[Any](Settings, cli_parse_args=list(arguments), formatter_class=HelpFormatter)()
     variables = _read_variables()
     path = (variables | flags).get("config")
     file, models = _read_file(Path(path)) if path else ({}, {})

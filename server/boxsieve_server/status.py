@@ -2,10 +2,10 @@
 
 import logging
 
-from boxsieve.limits import ResultTooLarge
 from grpc import StatusCode
 
 from boxsieve import InvalidInput
+from boxsieve.limits import ResultTooLarge
 from boxsieve_server import errors
 
 log = logging.getLogger(__name__)

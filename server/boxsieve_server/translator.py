@@ -6,11 +6,11 @@ from typing import Any
 
 import grpc
 import numpy as np
-from boxsieve.arrays import to_host
-from boxsieve.prefilter import RowSubset
 
 from boxsieve import Detections, Head, InvalidInput, Options, checks, ops
+from boxsieve.arrays import to_host
 from boxsieve.detections import Array
+from boxsieve.prefilter import RowSubset
 from boxsieve_protos.detections import encode_detections
 from boxsieve_protos.heads import decode_head
 from boxsieve_protos.operators import Scalar, check_argument_names, decode_parameter
