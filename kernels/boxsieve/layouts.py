@@ -46,8 +46,8 @@ def read_head(
     _read_background(draft, head)
     if job.extras.column_count < 3 * head.keypoint_count:
         raise InvalidInput(
-            f"keypoint_count={head.keypoint_count} needs {3 * head.keypoint_count} channels after the classes, "
-            f"got {job.extras.column_count}; check class_count and keypoint_count"
+            f"keypoint_count={head.keypoint_count} needs {3 * head.keypoint_count} channels after the "
+            f"classes, got {job.extras.column_count}; check class_count and keypoint_count"
         )
 
 
@@ -94,8 +94,8 @@ def _label(name: str) -> str:
 
 def _refuse_shape(tensor: Tensor, head: Head, wanted: str, cure: str = "") -> InvalidInput:
     return InvalidInput(
-        f"{_label(tensor.name)} for the layout {head.layout} must have shape {wanted}, got {list(tensor.shape)}"
-        + (f"; {cure}" if cure else "")
+        f"{_label(tensor.name)} for the layout {head.layout} must have shape {wanted}, "
+        f"got {list(tensor.shape)}" + (f"; {cure}" if cure else "")
     )
 
 
@@ -147,8 +147,8 @@ def _read_grids(draft: Draft, head: Head, row_count: int) -> None:
     cells = [(height // stride) * (width // stride) for stride in strides]
     if sum(cells) != row_count or 0 in cells:
         raise InvalidInput(
-            f"input_size={head.input_size} with strides {strides} makes {sum(cells)} grid cells, but inputs has "
-            f"{row_count} rows; set input_size and strides as the model was exported"
+            f"input_size={head.input_size} with strides {strides} makes {sum(cells)} grid cells, but "
+            f"inputs has {row_count} rows; set input_size and strides as the model was exported"
         )
     job = draft.job
     job.grid_count = len(strides)

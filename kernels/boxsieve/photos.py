@@ -31,8 +31,8 @@ def _axes(head: Head, photo: Size) -> tuple[Axis, Axis]:
     resize = head.resize or ("stretch" if head.layout == "detr" and head.input_size is None else "letterbox")
     if head.input_size is None and not (resize == "stretch" and is_normalized(head)):
         raise InvalidInput(
-            "image_sizes needs the head's input_size=(height, width), unless the head is normalized and its "
-            'resize is "stretch"'
+            "image_sizes needs the head's input_size=(height, width), unless the head is normalized and "
+            'its resize is "stretch"'
         )
     network = head.input_size or (1, 1)
     fit = min(network[0] / photo[0], network[1] / photo[1])

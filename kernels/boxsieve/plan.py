@@ -142,7 +142,7 @@ class Draft:
         start: int = 0,
         count: int | None = None,
     ) -> None:
-        """Let the job's view `role` be `count` columns of `tensor` from `start`, along (image, row, column)."""
+        """Make the view `role` `count` columns of `tensor` from `start`. `axes` are as for `Tensor.view`."""
         view = tensor.view(*axes)
         if count is not None:
             view.column_count = count

@@ -111,7 +111,8 @@ def _read_filter(draft: Draft, head: Head, options: Options) -> None:
                 value += value[-1:]  # The background's is never used.
             if class_count not in (None, len(value)):
                 raise InvalidInput(
-                    f"{name} must be one number, or one for each of the {class_count} classes, got {len(value)}"
+                    f"{name} must be one number, or one for each of the {class_count} classes, "
+                    f"got {len(value)}"
                 )
             job.id_limit = min(job.id_limit, len(value))
         draft.set_threshold(name, value)

@@ -116,7 +116,7 @@ def _pad(job: Record, first: int, end: int) -> None:
         (results.float_classes, 1, 0),
         (results.indices, 1, -1),
         (results.wide_indices, 2, -1),
-        (results.extras, np.int64(job.extras.column_count), 0),
+        (results.extras, int(np.int64(job.extras.column_count)), 0),
         (results.keypoints, 3 * job.keypoint_count, 0),
     ):
         _fill(job, output, first * words, end * words, value)

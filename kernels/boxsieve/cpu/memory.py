@@ -151,12 +151,14 @@ shift_unsigned = instructions(types.int64(types.int64, types.int64))(
 )
 
 
-@intrinsic
-def job_at(typing_context: Any, address: Any) -> Any:
+def _job_at(typing_context: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
         return builder.inttoptr(operands[0], context.get_value_type(_JOB))
 
     return _JOB(types.int64), generate
+
+
+job_at = intrinsic(_job_at)
 
 
 @inlined

@@ -62,7 +62,7 @@ def _softmax_terms(job: Record, image: int, row: int) -> tuple[Float, Float]:
 
 @step
 def _is_wanted(wanted: Record, label: int) -> Any:
-    low, high = 0, np.int64(wanted.column_count)
+    low, high = 0, int(wanted.column_count)
     while low < high:
         middle = (low + high) >> 1
         if read_int32(wanted.address + 4 * middle) < label:
@@ -83,7 +83,7 @@ def _passes(job: Record, label: int, score: Float) -> Any:
 def _examine_row(
     job: Record, image: int, row: int, objectness: Float, columns: Vector, keys: Vector, start: int
 ) -> int:
-    """Write the keys of the row's candidates among `columns` from keys[start]. Returns how many, or _INVALID."""
+    """Write the row's candidates among `columns` from keys[start]. Returns how many, or _INVALID."""
     peak, total = _softmax_terms(job, image, row) if job.activation == Activation.SOFTMAX else (ZERO, ONE)
     first_number = row * job.scores.column_count
     count, best_key, best_column = 0, NO_KEY, 0
@@ -205,7 +205,7 @@ def _select_rows(
 @allocating
 def select_candidates(job: Record, image: int, keys: Vector) -> tuple[int, int]:
     """Fill `keys` from the front. Returns the valid count and the invalid count."""
-    scores, row_count = job.scores, np.int64(job.row_count)
+    scores, row_count = job.scores, int(job.row_count)
     if job.row_counts.address:
         row_count = min(row_count, load_integer(job.row_counts, element_at(job.row_counts, image, 0, 0)))
     along_rows = (

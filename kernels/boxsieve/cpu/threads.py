@@ -27,7 +27,7 @@ def _pool(process: int) -> ThreadPoolExecutor:
 
 
 def run_shares(run: Callable[[int], None], count: int) -> None:
-    """Call run(0) to run(count - 1) at once. None is still running on return, since they hold raw addresses."""
+    """Call run(0) to run(count - 1) at once. All end before this does, since they hold raw addresses."""
     others = [_pool(os.getpid()).submit(run, share) for share in range(1, count)]
     try:
         run(0)

@@ -28,12 +28,14 @@ __device__ inline int level_of(double side) { return int(__double_as_longlong(si
 __device__ inline double cell_side(int level) { return __longlong_as_double(i64(level + 1023) << 52); }
 
 // Along one axis, the cells of a level that can hold the centre of a suppressor.
-__device__ inline CellRange cells_in_reach(double centre, double size, int level, double least_iou) {
+// `most_ratio` is 1 / least_iou.
+__device__ inline CellRange cells_in_reach(double centre, double size, int level, double least_iou,
+                                           double most_ratio) {
   double other = cell_side(level);
   if (least_iou >= 0.5)
     other = other < size ? other : size;
   else if (other * least_iou > size)
-    other = size / least_iou;
+    other = size * most_ratio;
   const double reach = (size + other) * 0.5 - least_iou * (size > other ? size : other);
   return {floor((centre - reach) * cell_side(-level)), floor((centre + reach) * cell_side(-level))};
 }

@@ -17,7 +17,7 @@ try:
     import cupy
 except ImportError as error:
     raise DeviceUnavailable(
-        f"CUDA needs CuPy, which cannot be imported ({error}); install boxsieve with its cuda12 or cuda13 extra"
+        f"CuPy cannot be imported ({error}); install boxsieve with its cuda12 or cuda13 extra"
     ) from error
 
 _runtime = cupy.cuda.runtime
@@ -151,7 +151,7 @@ def _allocation_around(address: int) -> tuple[int, int]:
 
 
 def export_memory(array: Array) -> tuple[bytes, int, int]:
-    """An IPC handle to `array`'s allocation, its offset there, and its device. Waits for the current stream."""
+    """An IPC handle to `array`'s allocation, its offset there, and its device. Waits for the stream."""
     with array.device:
         current_stream().synchronize()
         start, _ = _allocation_around(array.data.ptr)

@@ -82,7 +82,7 @@ __device__ inline int suppress_chunk(const Job& job, int image, int size, Shape*
 
 // Launch: one block per image. Consumes keys[image][0..capacity), and fills kept and kept_keys
 // [image][0..span). Gathers too if the results are allocated; otherwise leaves kept_counts for the host.
-extern "C" __global__ void __launch_bounds__(kThreads)
+extern "C" __global__ void __launch_bounds__(kThreads, 1)
     sieve_frame(const __grid_constant__ Job job, u64* keys, Tally* tallies, int span, Shape* kept,
                 u64* kept_keys, int* kept_counts) {
   __shared__ FrameStorage storage;

@@ -52,16 +52,16 @@ template <class Visit>
 __device__ inline bool for_each_bucket(const Job& job, const Grid& grid, int image, const Shape& shape,
                                        Visit visit) {
   const Footprint box = footprint_of(shape.hull);
-  const double least_iou = job.least_iou;
+  const double least_iou = job.least_iou, most_ratio = 1.0f / job.least_iou;
   int lowest = kLevelBias - grid.summary->negated_lowest_level;
   int highest = grid.summary->highest_level - kLevelBias;
   if (least_iou > 0.0) {
     lowest = max(lowest, level_of(box.side() * least_iou));
-    highest = min(highest, level_of(box.side() / least_iou));
+    highest = min(highest, level_of(box.side() * most_ratio));
   }
   for (int level = highest; level >= lowest; --level) {
-    const CellRange columns = cells_in_reach(box.x, box.width, level, least_iou);
-    const CellRange rows = cells_in_reach(box.y, box.height, level, least_iou);
+    const CellRange columns = cells_in_reach(box.x, box.width, level, least_iou, most_ratio);
+    const CellRange rows = cells_in_reach(box.y, box.height, level, least_iou, most_ratio);
     if (columns.size() <= 0.0 || rows.size() <= 0.0) continue;
     if (columns.size() * rows.size() > kMostVisitsPerBox) return false;
     for (i64 row = i64(rows.first); row <= i64(rows.last); ++row)
@@ -157,7 +157,7 @@ __device__ inline Threats find_threats(const Job& job, const Scene& scene, const
 
 // Launch: kLanesPerBox threads per rank. Given `open_per_strip`, this is a closing round: it keeps
 // nothing, so that afterwards no kept box suppresses an open one, and it counts what stays open.
-extern "C" __global__ void __launch_bounds__(kThreads)
+extern "C" __global__ void __launch_bounds__(kThreads, 2)
     settle_by_neighbours(const __grid_constant__ Job job, Scene scene, Grid grid, int* open_per_strip) {
   const Place place = place_in_batch(job.image_count);
   const int rank = place.block * (kThreads / kLanesPerBox) + threadIdx.x / kLanesPerBox;

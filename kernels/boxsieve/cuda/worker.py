@@ -65,7 +65,7 @@ class Worker:
         device.fill_bytes(address, value, byte_count, self.stream)
 
     def launch(self, name: str, blocks: int, threads: int, *arguments: Any, rotated: bool = False) -> None:
-        """A Python int is an address or an i64. Narrower scalars must be NumPy's, of the kernel's own type."""
+        """A Python int is an address or an i64. Other scalars must be NumPy's, of the kernel's type."""
         if not blocks:
             return
         kernel = self._kernels.get((name, rotated))
@@ -81,7 +81,7 @@ class Worker:
         self.launch(name, image_count * ceil_div(item_count, threads), threads, *arguments, rotated=rotated)
 
     def upload(self, parts: Sequence[Array], *, pinned: bool) -> Array:
-        """Host arrays of one shape, joined along the first axis. A part's transfer overlaps the next's staging.
+        """Host arrays of one shape, joined along the first axis. Each travels while the next is staged.
 
         Pinned staging is only for calls that end by waiting, since it is reused after the next wait.
         """

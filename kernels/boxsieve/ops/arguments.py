@@ -70,8 +70,8 @@ def column(name: str, value: Any, rows: Array, *, width: int = 1, optional: bool
     start = checks.integer(name, value, -checks.INT32_MAX if optional else 0)
     if start + width > rows.shape[-1]:
         raise InvalidInput(
-            f"{name}={start} needs data to have {start + width} columns or more, got shape {list(rows.shape)}; "
-            f"set {name} to match the rows"
+            f"{name}={start} needs data to have {start + width} columns or more, got shape "
+            f"{list(rows.shape)}; set {name} to match the rows"
         )
     return start
 

@@ -44,8 +44,8 @@ def box_nms(
 
     Candidates score above `valid_thresh` and, if `id_index` is not negative, have an id other than
     `background_id`. One goes when its IoU with a better, kept row of the same id is above `overlap_thresh`;
-    `force_suppress` ignores ids. A positive `topk` limits the rows that enter, and 0 returns a copy of `data`.
-    The formats are "corner" and "center".
+    `force_suppress` ignores ids. A positive `topk` limits the rows that enter, and 0 returns a copy of
+    `data`. The formats are "corner" and "center".
 
     Returns:
         An array like `data`: the kept rows, best first, then rows of -1.
