@@ -1,0 +1,129 @@
+"""Generated detector output, for a load test without a model.
+
+As in a trained detector's output, each object lights about ten rows near its centre, whose boxes nearly
+agree, and the other scores are small and spread over decades.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from boxsieve import Head, InvalidInput
+
+Floats = NDArray[np.float64]
+
+_ROWS_PER_OBJECT = 10
+_QUERY_COUNT = 300
+_MOST_VALUES = 2**28
+
+
+def generate_frame(head: Head, image_count: int, object_count: int, seed: int) -> dict[str, NDArray[Any]]:
+    """The float32 inputs of `head` for a batch. The same seed gives the same frame."""
+    if head.scale is not None or head.variances is not None:
+        raise InvalidInput("quantised values and anchor deltas are not generated; pass a file of real output")
+    height, width = head.input_size or (640, 640)
+    columns = (head.class_count or 80) + 3 * head.keypoint_count
+    columns += max(head.coord_start, head.score_index, head.id_index)
+    rows = sum(height * width / stride**2 for stride in _strides(head)) * (
+        3 if head.layout == "yolov5" else 1
+    )
+    if image_count * max(rows, _QUERY_COUNT) * columns > _MOST_VALUES:
+        raise InvalidInput(
+            "a generated frame would be over 1 GiB; lower --batch, --input-size or the classes"
+        )
+    rng = np.random.default_rng(seed)
+    images = [_image(head, object_count, rng) for _ in range(image_count)]
+    return {name: np.array([image[name] for image in images], np.float32, order="C") for name in images[0]}
+
+
+def _strides(head: Head) -> tuple[int, ...]:
+    return tuple(head.strides or (8, 16, 32))
+
+
+def _cells(head: Head, rng: np.random.Generator) -> Floats:
+    """The x, y and stride of the place that each row looks at."""
+    height, width = head.input_size or (640, 640)
+    if head.layout in ("detr", "rows"):
+        return np.column_stack([rng.random((_QUERY_COUNT, 2)) * (width, height), np.full(_QUERY_COUNT, 32)])
+    grids = []
+    for stride in _strides(head):
+        y, x = np.mgrid[: height // stride, : width // stride]
+        grid = np.c_[x.ravel(), y.ravel(), np.ones(x.size)] * stride
+        grids += [grid] * (3 if head.layout == "yolov5" else 1)
+    return np.concatenate(grids)
+
+
+def _scene(head: Head, cells: Floats, object_count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """Each row's box, as centre and size in input pixels, and its class probabilities."""
+    height, width = head.input_size or (640, 640)
+    class_count = head.class_count or 80
+    boxes = np.c_[cells[:, :2] + cells[:, 2:] / 2, cells[:, 2:] * rng.uniform(1, 6, (len(cells), 2))]
+    # The median and spread of a real YOLOv8n frame's scores.
+    scores = np.minimum(rng.lognormal(np.log(2e-7), 2.6, (len(cells), class_count)), 0.1)
+    free = np.ones(len(cells), bool)
+    for _ in range(min(object_count, len(cells))):
+        centre, size = rng.random(2) * (width, height), rng.uniform(20, 120, 2)
+        distances = np.where(free, np.abs(cells[:, :2] - centre).sum(1), np.inf)
+        rows = np.argsort(distances)[: 1 if head.layout in ("detr", "rows") else _ROWS_PER_OBJECT]
+        free[rows] = False
+        boxes[rows] = np.r_[centre, size] + rng.normal(0, 0.02, (len(rows), 4)) * np.r_[size, size]
+        scores[rows, rng.integers(class_count)] = rng.uniform(0.45, 0.95) * rng.uniform(0.6, 1, len(rows))
+    return boxes, scores
+
+
+def _image(head: Head, object_count: int, rng: np.random.Generator) -> dict[str, Floats]:
+    cells = _cells(head, rng)
+    pixels, scores = _scene(head, cells, object_count, rng)
+    normalized = head.layout == "detr" if head.normalized is None else head.normalized
+    scaled = pixels / np.tile((head.input_size or (640, 640))[::-1], 2) if normalized else pixels
+    keypoints = np.tile(np.c_[scaled[:, :2], np.ones(len(cells))], head.keypoint_count)
+    boxes = _in_format(head, scaled, rng)
+    if head.layout == "yolox":
+        boxes = np.c_[(pixels[:, :2] - cells[:, :2]) / cells[:, 2:], np.log(pixels[:, 2:] / cells[:, 2:])]
+    return _lay_out(head, boxes, scores, keypoints)
+
+
+def _in_format(head: Head, boxes: Floats, rng: np.random.Generator) -> Floats:
+    centre, size = boxes[:, :2], boxes[:, 2:]
+    match head.box_format or ("xyxy" if head.layout in ("boxes_scores", "rows") else "cxcywh"):
+        case "xyxy":
+            return np.hstack([centre - size / 2, centre + size / 2])
+        case "xywh":
+            return np.hstack([centre - size / 2, size])
+        case "cxcywhr":
+            return np.column_stack([boxes, rng.normal(0.5, 0.02, len(boxes))])
+    return boxes
+
+
+def _before_activation(head: Head, scores: Floats) -> Floats:
+    scores = np.clip(scores, 1e-12, 1 - 1e-6)
+    match head.activation or ("softmax" if head.layout == "detr" else "none"):
+        case "sigmoid":
+            return np.log(scores / (1 - scores))
+        case "softmax":
+            return np.log(scores)
+    return scores
+
+
+def _lay_out(head: Head, boxes: Floats, scores: Floats, keypoints: Floats) -> dict[str, Floats]:
+    best = scores.max(1, keepdims=True)
+    if head.layout == "rows":
+        first_extra = max(head.coord_start + boxes.shape[1], head.score_index + 1, head.id_index + 1)
+        rows = np.hstack([np.zeros((len(boxes), first_extra)), keypoints])
+        rows[:, head.coord_start : head.coord_start + boxes.shape[1]] = boxes
+        rows[:, head.score_index] = _before_activation(head, best)[:, 0]
+        if head.id_index >= 0:
+            rows[:, head.id_index] = scores.argmax(1)
+        return {"output": rows}
+    if head.layout in ("yolov5", "yolox"):
+        scores = np.hstack([best, 0.98 * scores / best])
+    elif head.layout == "detr" and head.activation in (None, "softmax"):
+        scores = np.hstack([scores, 1 - best])
+    elif head.background_class is not None and head.background_class < scores.shape[1]:
+        scores[:, head.background_class] = 1 - best[:, 0]
+    scores = _before_activation(head, scores)
+    if head.layout in ("boxes_scores", "detr"):
+        return {"boxes": boxes, "scores": scores}
+    output = np.hstack([boxes[:, :4], scores, keypoints, boxes[:, 4:]])
+    return {"output": output.T if head.layout == "yolov8" else output}

@@ -1,0 +1,146 @@
+"""The processes that send the load, and the parent's side of the pipes to them.
+
+The parent writes a `Workload`, then each `Stage` with its start time. A worker answers the first with None or
+an error, and each stage with `Progress` messages and a `Tally`. It stops when the pipe closes.
+"""
+
+import asyncio
+import multiprocessing
+import signal
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
+from typing import NamedTuple, Self
+
+from boxsieve import DeviceUnavailable, InvalidInput
+from boxsieve_client.load.calls import Caller, Workload
+from boxsieve_client.load.pacing import StageRun
+from boxsieve_client.load.stages import Stage
+from boxsieve_client.load.tally import Tally
+
+_PROGRESS_PERIOD_S = 0.5
+_START_DELAY_S = 0.05
+# A request that fails like this would fail every time.
+_LASTING_FAULTS = ("INVALID_ARGUMENT", "NOT_FOUND", "FAILED_PRECONDITION")
+
+
+class Progress(NamedTuple):
+    """Totals since the warm-up ended."""
+
+    answered: int = 0
+    failed: int = 0
+    latency_s: float = 0
+
+
+class WorkerDied(RuntimeError):
+    pass
+
+
+class Workers:
+    """Entering it waits until every worker has connected and tried one request."""
+
+    def __init__(self, workload: Workload, count: int) -> None:
+        self._workload, self._count = workload, count
+        self._pipes: list[Connection] = []
+        self._processes: list[multiprocessing.process.BaseProcess] = []
+
+    def __enter__(self) -> Self:
+        try:
+            for _ in range(self._count):
+                self._start_one()
+            for pipe in self._pipes:
+                _send(pipe, self._workload)
+            for pipe in self._pipes:
+                if isinstance(error := _receive(pipe), Exception):
+                    raise error
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for pipe in self._pipes:
+            pipe.close()
+        for process in self._processes:
+            process.join(5)
+            process.kill()
+
+    def run(self, stage: Stage, on_progress: Callable[[Progress], None]) -> Tally:
+        start = time.monotonic() + _START_DELAY_S
+        latest: dict[object, Progress] = {}
+        for seed, (pipe, share) in enumerate(zip(self._pipes, stage.split(self._count), strict=False)):
+            _send(pipe, (share, start, seed))
+            latest[pipe] = Progress()
+        total, running = Tally(), self._pipes[: len(latest)]
+        while running:
+            ready = wait(running)
+            for pipe in [pipe for pipe in running if pipe in ready]:
+                match _receive(pipe):
+                    case Progress() as progress:
+                        latest[pipe] = progress
+                        on_progress(Progress(*map(sum, zip(*latest.values(), strict=True))))
+                    case Tally() as tally:
+                        total.add(tally)
+                        running.remove(pipe)
+        return total
+
+    def _start_one(self) -> None:
+        context = multiprocessing.get_context("spawn")  # neither gRPC nor CUDA survives a fork
+        ours, theirs = context.Pipe()
+        process = context.Process(target=_work, args=[theirs], daemon=True)
+        # The child inherits this, which leaves Ctrl-C to the parent even while the child is importing.
+        handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+        try:
+            process.start()
+        finally:
+            signal.signal(signal.SIGINT, handler)
+        theirs.close()
+        self._pipes.append(ours)
+        self._processes.append(process)
+
+
+def _send(pipe: Connection, message: object) -> None:
+    with suppress(ConnectionError):  # the next read reports a worker that is gone
+        pipe.send(message)
+
+
+def _receive(pipe: Connection) -> object:
+    try:
+        return pipe.recv()
+    except (EOFError, ConnectionError):
+        raise WorkerDied("a worker process of the load tester ended unexpectedly") from None
+
+
+def _work(pipe: Connection) -> None:
+    if sys.platform == "win32":
+        from asyncio import run
+    else:
+        from uvloop import run
+    with suppress(EOFError, ConnectionError):
+        try:
+            run(_serve(pipe, pipe.recv()))
+        except (InvalidInput, DeviceUnavailable) as error:
+            pipe.send(error)
+
+
+async def _serve(pipe: Connection, workload: Workload) -> None:
+    async with Caller(workload) as caller:
+        if (first := await caller.send()).status in _LASTING_FAULTS:
+            raise InvalidInput(first.message)
+        pipe.send(None)
+        while True:
+            stage, start, seed = await asyncio.to_thread(pipe.recv)
+            pipe.send(await _run_reporting(StageRun(stage, caller.send, start, seed), pipe))
+
+
+async def _run_reporting(run: StageRun, pipe: Connection) -> Tally:
+    task, tally = asyncio.create_task(run.run()), run.tally
+    try:
+        while not (await asyncio.wait([task], timeout=_PROGRESS_PERIOD_S))[0]:
+            pipe.send(Progress(len(tally.latency), tally.errors.total(), tally.latency.total_s))
+        return task.result()
+    finally:
+        task.cancel()
+        await asyncio.wait([task])
