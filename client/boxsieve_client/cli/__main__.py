@@ -1,0 +1,3 @@
+from boxsieve_client.cli import main
+
+main()

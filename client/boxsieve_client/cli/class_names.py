@@ -1,0 +1,74 @@
+"""Class names, from the built-in COCO list or from a text, JSON or YAML file."""
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from boxsieve import InvalidInput
+
+_COCO = """person, bicycle, car, motorcycle, airplane, bus, train, truck, boat, traffic light, fire hydrant,
+stop sign, parking meter, bench, bird, cat, dog, horse, sheep, cow, elephant, bear, zebra, giraffe, backpack,
+umbrella, handbag, tie, suitcase, frisbee, skis, snowboard, sports ball, kite, baseball bat, baseball glove,
+skateboard, surfboard, tennis racket, bottle, wine glass, cup, fork, knife, spoon, bowl, banana, apple,
+sandwich, orange, broccoli, carrot, hot dog, pizza, donut, cake, chair, couch, potted plant, bed,
+dining table, toilet, tv, laptop, mouse, remote, keyboard, cell phone, microwave, oven, toaster, sink,
+refrigerator, book, clock, vase, scissors, teddy bear, hair drier, toothbrush"""
+_UNUSED_COCO_IDS = {12, 26, 29, 30, 45, 66, 68, 69, 71, 83}
+
+_NUMBERED_LINE = re.compile(r"(\d{1,9})\s*([:,\s])\s*(.+)")
+
+
+def read_class_names(source: str) -> dict[int, str]:
+    """Names by class number. `source` is "coco" (0 to 79), "coco91" (the data set's own ids) or a path."""
+    if source in ("coco", "coco91"):
+        ids = range(80) if source == "coco" else sorted(set(range(1, 91)) - _UNUSED_COCO_IDS)
+        return dict(zip(ids, (name.strip() for name in _COCO.split(",")), strict=True))
+    path = Path(source)
+    if not path.exists():
+        raise InvalidInput(f"--names takes coco, coco91 or a file, and there is no file {source}")
+    try:
+        names = _parse(path.read_text(encoding="utf-8-sig").rstrip(), path.suffix.lower())
+    except UnicodeDecodeError:
+        raise InvalidInput(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except (ValueError, yaml.YAMLError, RecursionError) as error:
+        raise InvalidInput(f"cannot read class names from {path}: {' '.join(str(error).split())}") from None
+    if not any(names.values()):
+        raise InvalidInput(f"{path} holds no class names; write one on each line")
+    return names
+
+
+def _parse(text: str, suffix: str) -> dict[int, str]:
+    if suffix == ".json":
+        return _from_document(json.loads(text))
+    if suffix in (".yaml", ".yml") or text.startswith(("[", "{")):  # also a printed Python list or dict
+        return _from_document(yaml.load(text, yaml.BaseLoader))  # every value stays text, even "no"
+    lines = [line.strip() for line in text.splitlines()]
+    matches = [match for line in lines if (match := _NUMBERED_LINE.fullmatch(line))]
+    if matches and len(matches) == sum(map(bool, lines)):
+        numbers = [int(match[1]) for match in matches]
+        # "30 km/h" is a name, so a number before a mere space is a class only in a list that starts at 0.
+        if matches[0][2] != " " or numbers[0] == 0:
+            return {number: match[3].strip("'\"") for number, match in zip(numbers, matches, strict=True)}
+        if numbers == list(range(1, len(numbers) + 1)):
+            raise ValueError(
+                f"{matches[0][0]!r} could be class 0 or 1; number the lines as '1: {matches[0][3]}'"
+            )
+    if len(lines) == 1:
+        lines = [name.strip() for name in lines[0].split(",")]
+    return dict(enumerate(lines))
+
+
+def _from_document(document: Any) -> dict[int, str]:
+    if isinstance(document, Mapping):
+        document = document.get("names", document.get("id2label", document))
+    if isinstance(document, list):
+        document = dict(enumerate(document))
+    if not isinstance(document, Mapping) or not all(
+        str(number).isdecimal() and isinstance(name, str | int) for number, name in document.items()
+    ):
+        raise ValueError("expected a list of names or a map from number to name, alone or under names")
+    return {int(number): str(name) for number, name in document.items()}

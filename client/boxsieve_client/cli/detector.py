@@ -1,0 +1,158 @@
+"""The flags that spell a `Head` and its `Options`, each named after its field."""
+
+import re
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from functools import partial
+from typing import Annotated, Any, NamedTuple
+
+import typer
+
+from boxsieve import Head, InvalidInput, Options
+from boxsieve.head import ACTIVATIONS, BOX_FORMATS, LAYOUTS, RESIZES
+from boxsieve.options import METHODS, OVERLAPS, as_options
+from boxsieve_client.cli.flags import flag_name, parse_list, parse_one, parse_size
+from boxsieve_client.server_info import Model, ServerInfo
+
+_DEFAULT = Options()
+
+
+def _head(metavar: str | None, text: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text, rich_help_panel="Head: what is true of the model")
+
+
+def _option(metavar: str | None, text: str, default: object = None) -> Any:
+    shown = default is not None and str(default)
+    panel = "Options: how to filter and suppress"
+    return typer.Option(metavar=metavar, help=text, show_default=shown, rich_help_panel=panel)
+
+
+@dataclass
+class HeadFlags:
+    layout: Annotated[str | None, _head("LAYOUT", f"{', '.join(LAYOUTS)}.", "--head")] = None
+    model: Annotated[str | None, _head("NAME", "A model of the server's, in place of --head.")] = None
+    class_count: Annotated[int | None, _head("N", "Classes; unset, a YOLO head must hold 80.")] = None
+    keypoint_count: Annotated[int | None, _head("N", "Keypoints of a pose head.")] = None
+    box_format: Annotated[str | None, _head("NAME", f"{', '.join(BOX_FORMATS)}.")] = None
+    activation: Annotated[str | None, _head("NAME", f"{', '.join(ACTIVATIONS)}.")] = None
+    background_class: Annotated[int | None, _head("N", "A class that is never a detection.")] = None
+    variances: Annotated[str | None, _head("LIST", "Of anchor deltas, such as 0.1,0.2.")] = None
+    strides: Annotated[str | None, _head("LIST", "Of a yolox head, such as 8,16,32.")] = None
+    scale: Annotated[str | None, _head("X", "Of int8 or uint8 values; or boxes=X,scores=Y.")] = None
+    zero_point: Annotated[str | None, _head("N", "Of int8 or uint8 values; or boxes=M,scores=N.")] = None
+    input_size: Annotated[str | None, _head("H,W", "The network's input; one number if square.")] = None
+    normalized: Annotated[bool | None, _head(None, "Coordinates are fractions of the input.")] = None
+    resize: Annotated[str | None, _head("NAME", f"{', '.join(RESIZES)}.")] = None
+    coord_start: Annotated[int | None, _head("N", "The first box column of a rows head.")] = None
+    score_index: Annotated[int | None, _head("N", "The score column of a rows head.")] = None
+    id_index: Annotated[int | None, _head("N", "The class column of a rows head; -1 for none.")] = None
+
+
+@dataclass
+class OptionFlags:
+    score_threshold: Annotated[
+        str | None, _option("X", "Keep scores above this; or one per class.", _DEFAULT.score_threshold)
+    ] = None
+    iou_threshold: Annotated[
+        str | None, _option("X", "Suppress overlaps above this; or one per class.", _DEFAULT.iou_threshold)
+    ] = None
+    max_detections: Annotated[str | None, _option("N|none", "Per image.", _DEFAULT.max_detections)] = None
+    max_per_class: Annotated[str | None, _option("N|none", "Per image and class.")] = None
+    max_candidates: Annotated[str | None, _option("N|none", "The most that enter suppression.")] = None
+    multi_label: Annotated[bool | None, _option(None, "A row may be several classes at once.")] = None
+    class_agnostic: Annotated[bool | None, _option(None, "Classes suppress each other.")] = None
+    classes: Annotated[str | None, _option("LIST", "Only these class numbers.")] = None
+    method: Annotated[str | None, _option("NAME", f"{', '.join(METHODS)}.")] = None
+    sigma: Annotated[float | None, _option("X", "The width of soft_gaussian.", _DEFAULT.sigma)] = None
+    overlap: Annotated[str | None, _option("NAME", f"{', '.join(OVERLAPS)}.", _DEFAULT.overlap)] = None
+
+
+class Detector(NamedTuple):
+    """With `model`, the head is that model's, as are the options that no flag set."""
+
+    head: Head
+    options: Options
+    model: str | None
+
+
+def choose_detector(
+    head_flags: HeadFlags,
+    option_flags: OptionFlags,
+    server: ServerInfo | None,
+    default_layout: str | None = None,
+) -> Detector:
+    given, overrides = _given(head_flags), _given(option_flags)
+    if (name := given.pop("model", None)) is not None:
+        model = _find_model(name, given, server)
+        with naming_flags():
+            return Detector(model.head, as_options(model.options, overrides), name)
+    if given.setdefault("layout", default_layout) is None:
+        raise InvalidInput(f"say how to read the tensor with --head: one of {', '.join(LAYOUTS)}")
+    with naming_flags():
+        return Detector(Head(**given), Options(**overrides), None)
+
+
+def _find_model(name: str, head_fields: Collection[str], server: ServerInfo | None) -> Model:
+    if server is None:
+        raise InvalidInput("--model names one of a server's models; pass --server too, or use --head")
+    if head_fields:
+        flags = ", ".join(map(flag_name, head_fields)).replace("--layout", "--head")
+        raise InvalidInput(f"--model takes its head from the server, so leave out {flags}")
+    if name not in server.models:
+        raise InvalidInput(f"the server has no model {name!r}; it has {', '.join(server.models) or 'none'}")
+    return server.models[name]
+
+
+@contextmanager
+def naming_flags() -> Iterator[None]:
+    """Reword the library's refusals, which name Python arguments, to name flags."""
+    try:
+        yield
+    except InvalidInput as error:
+        message = _FIELD_NAME.sub(lambda name: flag_name(name[0]), str(error))
+        raise InvalidInput(message.replace("image_sizes", "--image or --image-size")) from None
+
+
+def _given(flags: HeadFlags | OptionFlags) -> dict[str, Any]:
+    return {
+        name: _PARSERS[name](flag_name(name), value) if name in _PARSERS else value
+        for name, value in vars(flags).items()
+        if value is not None
+    }
+
+
+def _per_class(flag: str, text: str) -> float | list[float]:
+    values = parse_list(flag, text, float)
+    return values[0] if len(values) == 1 else values
+
+
+def _per_input(flag: str, text: str, kind: type) -> Any:
+    if "=" not in text:
+        return parse_one(flag, text, kind)
+    pairs = (item.partition("=") for item in text.split(","))
+    return {name.strip(): parse_one(flag, value, kind) for name, _, value in pairs}
+
+
+def _limit(flag: str, text: str) -> int | None:
+    return None if text.lower() == "none" else parse_one(flag, text, int)
+
+
+_PARSERS: dict[str, Callable[[str, str], Any]] = {
+    "variances": partial(parse_list, kind=float),
+    "strides": partial(parse_list, kind=int),
+    "scale": partial(_per_input, kind=float),
+    "zero_point": partial(_per_input, kind=int),
+    "input_size": parse_size,
+    "score_threshold": _per_class,
+    "iou_threshold": _per_class,
+    "max_detections": _limit,
+    "max_per_class": _limit,
+    "max_candidates": _limit,
+    "classes": partial(parse_list, kind=int),
+}
+
+# Names without an underscore are also plain words ("classes", "scale"), and stay as they are.
+_FIELD_NAME = re.compile(
+    "|".join(rf"\b{field.name}\b" for field in (*fields(Head), *fields(Options)) if "_" in field.name)
+)

@@ -1,0 +1,104 @@
+"""Drawing boxes, rotated boxes and keypoints on a photo."""
+
+import colorsys
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+
+from PIL import Image, ImageDraw, ImageFont, ImageOps, UnidentifiedImageError
+
+from boxsieve import InvalidInput
+from boxsieve.detections import ImageDetections
+from boxsieve_client.cli.terminal import printable
+
+Point = tuple[float, float]
+Colour = tuple[int, ...]
+
+_VISIBLE = 0.5
+# Which of COCO's 17 body keypoints are joined: the face, the arms, the trunk and the legs.
+_BODY_LINES = ((3, 1, 0, 2, 4), (9, 7, 5, 6, 8, 10), (5, 11, 12, 6), (15, 13, 11), (16, 14, 12))
+
+
+def open_photo(path: Path) -> Image.Image:
+    """The photo turned as its EXIF orientation says, which is how OpenCV gives it to a model."""
+    with path.open("rb") as file:
+        try:
+            photo = ImageOps.exif_transpose(Image.open(file))
+        except UnidentifiedImageError:
+            raise InvalidInput(f"{path} is not a picture that Pillow reads, such as JPEG or PNG") from None
+        except (OSError, Image.DecompressionBombError) as error:
+            raise InvalidInput(f"cannot read the picture {path}: {error}") from None
+    if photo.mode.startswith("I;16"):  # converting alone would clip all but the darkest pixels to white
+        photo = photo.convert("I").point(lambda value: value / 256)
+    return photo.convert("RGB")
+
+
+def check_picture_name(path: Path) -> None:
+    if Image.registered_extensions().get(path.suffix.lower()) not in Image.SAVE:
+        raise InvalidInput(f"--draw needs a picture's file name, such as out.jpg or out.png, got {path}")
+
+
+def save(photo: Image.Image, path: Path) -> None:
+    try:
+        photo.save(path, quality=90)
+    except ValueError as error:
+        raise InvalidInput(f"cannot save {path} in that format; try .jpg or .png: {error}") from None
+
+
+def draw(
+    photo: Image.Image, found: ImageDetections, labels: Sequence[str], font_file: Path | None = None
+) -> None:
+    """Draw on `photo`, in whose pixels `found` is. Better detections go on top."""
+    canvas = ImageDraw.Draw(photo)
+    stroke = max(2, round(max(photo.size) / 450))
+    font = _font(font_file, 8 * stroke)
+    worst_first = range(len(found) - 1, -1, -1)
+    outlines = [_corners(box, reach=4 * max(photo.size)) for box in found.boxes.tolist()]
+    colours = [_colour(class_id) for class_id in found.classes.tolist()]
+    for at in worst_first:
+        canvas.line(outlines[at] + outlines[at][:2], colours[at], stroke, joint="curve")
+        _draw_keypoints(canvas, found.keypoints[at].tolist(), colours[at], stroke)
+    for at in worst_first:
+        text = f"{printable(labels[at])} {found.scores[at]:.2f}"
+        width, height = canvas.textlength(text, font) + 4 * stroke, 11 * stroke
+        x, y = min(outlines[at], key=lambda corner: corner[::-1])
+        x, y = max(0, min(x - stroke / 2, photo.width - width)), max(0, min(y, photo.height) - height)
+        canvas.rectangle((x, y, x + width, y + height), colours[at])
+        canvas.text((x + 2 * stroke, y + height / 2), text, "black", font, anchor="lm")
+
+
+def _font(file: Path | None, size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    try:
+        return ImageFont.truetype(file, size) if file else ImageFont.load_default(size)
+    except OSError as error:
+        raise InvalidInput(f"--font needs a TrueType or OpenType file, got {file}: {error}") from None
+
+
+def _corners(box: Sequence[float], reach: float) -> list[Point]:
+    if len(box) == 4:
+        left, top, right, bottom = box
+        return [(left, top), (right, top), (right, bottom), (left, bottom)]
+    # Rotated boxes come unclipped, and Pillow's time grows with a line's length, seen or not.
+    x, y, width, height = (max(-reach, min(value, reach)) for value in box[:4])
+    cos, sin = math.cos(box[4]), math.sin(box[4])
+    offsets = [(dx * width / 2, dy * height / 2) for dx, dy in ((-1, -1), (1, -1), (1, 1), (-1, 1))]
+    return [(x + dx * cos - dy * sin, y + dx * sin + dy * cos) for dx, dy in offsets]
+
+
+def _draw_keypoints(
+    canvas: ImageDraw.ImageDraw, keypoints: Sequence[Sequence[float]], colour: Colour, stroke: int
+) -> None:
+    seen = {at: (x, y) for at, (x, y, v) in enumerate(keypoints) if v >= _VISIBLE and math.isfinite(x + y)}
+    for line in _BODY_LINES if len(keypoints) == 17 else ():
+        for start, end in pairwise(line):
+            if start in seen and end in seen:
+                canvas.line((seen[start], seen[end]), colour, stroke)
+    radius = 1.5 * stroke
+    for x, y in seen.values():
+        canvas.ellipse((x - radius, y - radius, x + radius, y + radius), "white", colour)
+
+
+def _colour(class_id: int) -> Colour:
+    hue = (0.33 + class_id * 0.618034) % 1  # steps of the golden ratio keep any few classes apart
+    return tuple(round(255 * channel) for channel in colorsys.hsv_to_rgb(hue, 0.65, 1))

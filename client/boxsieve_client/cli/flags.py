@@ -1,0 +1,78 @@
+"""Groups of flags that several commands share, and the parsers of their values."""
+
+import functools
+import inspect
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import is_dataclass
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+from boxsieve import InvalidInput
+
+T = TypeVar("T")
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+
+
+def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer the fields of each dataclass parameter as flags, and pass the command the dataclass."""
+    parameters = inspect.signature(command).parameters
+    groups = {name: each.annotation for name, each in parameters.items() if is_dataclass(each.annotation)}
+    members = {name: inspect.signature(group).parameters for name, group in groups.items()}  # type: ignore[arg-type]
+
+    @functools.wraps(command)
+    def gathering(**flags: Any) -> None:
+        gathered = {name: group(**{f: flags.pop(f) for f in members[name]}) for name, group in groups.items()}  # type: ignore[operator]
+        command(**gathered, **flags)
+
+    spread = [
+        member.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+        for name, parameter in parameters.items()
+        for member in (members[name].values() if name in groups else [parameter])
+    ]
+    gathering.__signature__ = inspect.Signature(spread)  # type: ignore[attr-defined]
+    gathering.__annotations__ = {member.name: member.annotation for member in spread}
+    return gathering
+
+
+def flag_name(field: str) -> str:
+    return "--" + field.replace("_", "-")
+
+
+def parse_list(flag: str, text: str, kind: Callable[[str], T]) -> list[T]:
+    """The numbers of `1,2,3`, with or without spaces and brackets."""
+    try:
+        if values := [kind(item) for item in text.strip(" []()").replace(",", " ").split()]:
+            return values
+    except ValueError:
+        pass
+    what = "whole numbers" if kind is int else "numbers"
+    raise InvalidInput(f"{flag} takes {what} separated by commas, got {text!r}")
+
+
+def parse_one(flag: str, text: str, kind: Callable[[str], T]) -> T:
+    try:
+        return kind(text)
+    except ValueError:
+        raise InvalidInput(f"{flag} takes a {'whole ' if kind is int else ''}number, got {text!r}") from None
+
+
+def parse_size(flag: str, text: str) -> tuple[int, int]:
+    """A height and a width. `640x480` is refused, since people write it both ways round."""
+    crossed = "x" in text.lower()
+    sides = parse_list(flag, text.lower().replace("x", ","), int)
+    if len(sides) > 2 or (crossed and sides[0] != sides[-1]):
+        raise InvalidInput(f"{flag} takes HEIGHT,WIDTH in that order, or one side of a square, got {text!r}")
+    return sides[0], sides[-1]
+
+
+def check_output_path(flag: str, path: Path, keep: Iterable[Path] = ()) -> None:
+    """Refuse, before the work is done, a file that cannot be written or that is one of `keep`."""
+    if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+        raise InvalidInput(f"{flag} needs a file in a folder that exists and can be written, got {path}")
+    for other in keep:
+        if path.resolve() == other.resolve() or (path.exists() and other.exists() and path.samefile(other)):
+            raise InvalidInput(f"{flag} {path} would overwrite {other}; choose another name")
