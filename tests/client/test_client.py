@@ -1,0 +1,192 @@
+import asyncio
+import inspect
+import pickle
+import socket
+import subprocess
+import sys
+
+import grpc
+import ml_dtypes
+import numpy as np
+import pytest
+
+import boxsieve
+from boxsieve import Head, InvalidInput, Options
+from boxsieve_client import AsyncClient, Client, ServiceError
+from tests.compare import FIELDS, assert_identical, assert_same_outputs
+from tests.frames import random_rows, random_yolov8
+
+ROWS = random_rows(2)
+TABLE = Options(score_threshold=0.6, iou_threshold=0.3, max_detections=5, classes=[0, 1], method="none")
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        *(ROWS.astype(dtype) for dtype in ("<f2", "<f8", ">f4", ml_dtypes.bfloat16)),
+        np.asfortranarray(ROWS),
+        ROWS[::-1, ::2],
+    ],
+)
+def test_any_storage_gives_the_librarys_answer(client, rows):
+    found = client.postprocess(rows, "rows")
+    assert_identical(found, boxsieve.postprocess(rows, "rows"))
+    assert all(getattr(found, name).flags.writeable for name in FIELDS)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "head", "keywords"),
+    [
+        (ROWS, "yolo8", {}),
+        (ROWS, "rows", {"iou_treshold": 0.5}),
+        (ROWS, "rows", {"iou_threshold": 45}),
+        (ROWS[0], "yolov8", {}),
+        (ROWS.astype("i4"), "rows", {}),
+        ("frame.npy", "rows", {}),
+        ({"boxes": ROWS}, "boxes_scores", {}),
+        (ROWS, "rows", {"image_sizes": [(4, 4)] * 2}),
+        (ROWS, Head("rows", input_size=(8, 8)), {"image_sizes": [(4, 4)] * 3}),
+        (ROWS, Head("rows", input_size=(8, 8)), {"image_sizes": [(4, 0)] * 2}),
+    ],
+)
+def test_bad_input_is_refused_in_the_librarys_words(client, inputs, head, keywords):
+    with pytest.raises(InvalidInput) as local:
+        boxsieve.postprocess(inputs, head, **keywords)
+    with pytest.raises(InvalidInput) as remote:
+        client.postprocess(inputs, head, **keywords)
+    assert str(remote.value) == str(local.value)
+
+
+def test_an_empty_list_of_sizes_is_not_taken_for_none(client):
+    with pytest.raises(InvalidInput, match="image_sizes"):
+        client.postprocess(ROWS, Head("rows", input_size=(8, 8)), image_sizes=[])
+
+
+@pytest.mark.parametrize("transport", ["auto", "prefilter"])
+@pytest.mark.parametrize(
+    "overrides", [{}, {"score_threshold": 0.25}, {"max_detections": None, "classes": None, "method": None}]
+)
+def test_keywords_override_a_models_options_one_by_one(address, transport, overrides):
+    with Client(address, transport=transport) as client:
+        found = client.postprocess(ROWS, model="table", **overrides)
+    assert_identical(found, boxsieve.postprocess(ROWS, "rows", TABLE, **overrides))
+
+
+def test_an_options_object_replaces_all_of_a_models(client):
+    assert_identical(
+        client.postprocess(ROWS, options=Options(), model="table"), boxsieve.postprocess(ROWS, "rows")
+    )
+
+
+@pytest.mark.parametrize("transport", ["auto", "prefilter"])
+def test_a_request_needs_a_head_or_a_known_model(address, transport):
+    with Client(address, transport=transport) as client:
+        for keywords, message in [
+            ({}, "pass a head"),
+            ({"head": "rows", "model": "table"}, "not both"),
+            ({"model": "tabel"}, "no model 'tabel'; its models are .*table"),
+        ]:
+            with pytest.raises(InvalidInput, match=message):
+                client.postprocess(ROWS, **keywords)
+
+
+@pytest.mark.parametrize(
+    "keywords",
+    [{"address": "http://localhost:1"}, {"transport": "udp"}, {"timeout": 0}, {"frames_in_flight": 0}],
+)
+def test_bad_settings_are_refused(keywords):
+    with pytest.raises(InvalidInput, match=next(iter(keywords))):
+        Client(**keywords)
+
+
+@pytest.mark.parametrize("transport", ["auto", "shared_memory"])
+def test_an_absent_server_is_a_service_error(transport):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        with Client(f"127.0.0.1:{unused.getsockname()[1]}", transport=transport) as client:
+            for call in (client.postprocess, lambda frame, head: list(client.stream([frame], head))):
+                with pytest.raises(ServiceError) as caught:
+                    call(random_yolov8().astype("f2"), "yolov8")
+                assert pickle.loads(pickle.dumps(caught.value)).code() == grpc.StatusCode.UNAVAILABLE
+
+
+@pytest.mark.parametrize("name", boxsieve.ops.__all__)
+def test_an_operator_has_the_librarys_signature(client, name):
+    local = dict(inspect.signature(getattr(boxsieve.ops, name)).parameters)
+    del local["device"]
+    assert inspect.signature(getattr(client.ops, name)).parameters == local
+
+
+def test_operators_take_what_the_library_takes(client):
+    boxes, scores = ROWS[0, :, :4], ROWS[0, :, 4]
+    for name, arguments in [
+        ("nms", (boxes, scores, np.float32(0.3))),
+        ("nms", (boxes, scores, np.array(0.3))),
+        ("nms", ([[0, 0, 9, 9], [1, 1, 9, 9]], [1, 2], 0.5)),
+        ("onnx_nms", (boxes[None], scores[None, None], np.array([5]), np.array([0.5], "f4"))),
+        ("sparse_reshape", (np.array([[1, 2]], "i4"), [2, 3], (-1,))),
+    ]:
+        assert_same_outputs(getattr(client.ops, name)(*arguments), getattr(boxsieve.ops, name)(*arguments))
+
+
+def test_an_unknown_operator_or_argument_lists_the_valid_ones(client):
+    with pytest.raises(InvalidInput, match=r"one of .*batched_nms.*got 'nsm'"):
+        client.ops.nsm(ROWS)
+    with pytest.raises(InvalidInput, match="one of boxes, scores, iou_threshold, got 'iou'"):
+        client.ops.nms(ROWS, ROWS, iou=0.5)
+    assert not hasattr(client.ops, "nsm")
+
+
+def test_an_enormous_result_is_refused(client):
+    with pytest.raises(InvalidInput, match="--max-result-bytes"):
+        client.ops.combined_nms(ROWS[:, :, None, :4], ROWS[..., 4:5], 1, 2**31 - 1)
+    with pytest.raises(InvalidInput, match="--max-result-bytes"):
+        client.postprocess(ROWS, "rows", max_detections=2**31 - 1)
+
+
+def test_the_async_client_has_the_same_methods():
+    for name in ("__init__", "postprocess", "stream", "server_info", "close"):
+        blocking, asynchronous = (inspect.signature(getattr(kind, name)) for kind in (Client, AsyncClient))
+        assert [(p.name, p.default) for p in blocking.parameters.values()] == [
+            (p.name, p.default) for p in asynchronous.parameters.values()
+        ]
+
+
+@pytest.mark.parametrize("transport", ["inline", "prefilter", "shared_memory"])
+def test_concurrent_async_calls_get_their_own_answers(address, transport):
+    frames = [random_rows(seed=seed) for seed in range(12)]
+
+    async def scenario():
+        async with AsyncClient(address, transport=transport) as client:
+            assert "table" in (await client.server_info()).models
+            assert_same_outputs(await client.ops.argwhere(ROWS), boxsieve.ops.argwhere(ROWS))
+            with pytest.raises(InvalidInput, match="shape"):
+                await client.postprocess(ROWS, "yolov8")
+            return await asyncio.gather(*(client.postprocess(rows, model="table") for rows in frames))
+
+    for found, rows in zip(asyncio.run(scenario()), frames, strict=True):
+        assert_identical(found, boxsieve.postprocess(rows, "rows", TABLE))
+
+
+def test_an_answer_carries_its_status_and_the_servers_times(address):
+    async def scenario():
+        async with AsyncClient(address) as client:
+            streamed = [answer async for answer in client._answers([ROWS, ROWS[0, 0]], "rows")]
+            return [*streamed, await client._answer(ROWS, "rows"), await client._answer(ROWS, model="absent")]
+
+    answers = asyncio.run(scenario())
+    assert [answer.status.name for answer in answers] == ["OK", "INVALID_ARGUMENT", "OK", "NOT_FOUND"]
+    assert all(min(answer.queue_seconds, answer.compute_seconds) > 0 for answer in answers[::2])
+
+
+def test_a_remote_call_loads_neither_numba_nor_cupy(address):
+    program = f"""
+import sys, numpy, boxsieve_client
+for transport in ("auto", "prefilter", "shared_memory"):
+    with boxsieve_client.Client({address!r}, transport=transport) as client:
+        client.postprocess(numpy.zeros((1, 84, 8400), "f4"), "yolov8")
+        client.ops.argwhere(numpy.ones(3, "f4"))
+print(*{{"numba", "cupy", "boxsieve_server"}} & set(sys.modules), "done")
+"""
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=100)
+    assert (result.stdout, result.stderr) == ("done\n", "")

@@ -1,0 +1,166 @@
+"""Each test runs on `Client` and, through a blocking wrapper, on `AsyncClient`."""
+
+import asyncio
+import itertools
+import threading
+from contextlib import closing, contextmanager
+from queue import SimpleQueue
+
+import grpc
+import numpy as np
+import pytest
+
+import boxsieve
+from boxsieve import Head, InvalidInput
+from boxsieve_client import AsyncClient, Client, Frame, ServiceError
+from tests.compare import assert_identical
+from tests.frames import random_rows
+from tests.servers import running_server
+
+FRAMES = [random_rows(seed=seed, row_count=20 + seed) for seed in range(30)]
+END = object()
+
+
+@contextmanager
+def blocking(address, **settings):
+    with Client(address, **settings) as client:
+        yield client.stream
+
+
+@contextmanager
+def asynchronous(address, **settings):
+    async def each(frames):
+        iterator = iter(frames)
+        while (frame := await asyncio.to_thread(next, iterator, END)) is not END:
+            yield frame
+
+    async def wait(awaitable):
+        return await awaitable
+
+    def stream(frames, *arguments, **keywords):
+        answers = client.stream(frames if isinstance(frames, list) else each(frames), *arguments, **keywords)
+        try:
+            while (answer := runner.run(wait(anext(answers, END)))) is not END:
+                yield answer
+        finally:
+            runner.run(wait(answers.aclose()))
+
+    with asyncio.Runner() as runner:
+        client = AsyncClient(address, **settings)
+        try:
+            yield stream
+        finally:
+            runner.run(client.close())
+
+
+@pytest.fixture(params=[blocking, asynchronous])
+def connect(request):
+    return request.param
+
+
+@pytest.fixture
+def stream(connect, address):
+    with connect(address) as stream:
+        yield stream
+
+
+def assert_answers(answers, frames):
+    for found, rows in zip(answers, frames, strict=True):
+        assert_identical(found, boxsieve.postprocess(rows, "rows"))
+
+
+@pytest.mark.parametrize("transport", ["inline", "prefilter", "shared_memory"])
+def test_answers_come_in_order_though_the_buffer_is_reused(connect, address, transport):
+    frames = [random_rows(seed=seed) for seed in range(30)]
+
+    def reusing():
+        buffer = np.empty_like(frames[0])
+        for rows in frames:
+            buffer[...] = rows
+            yield buffer
+
+    with connect(address, transport=transport) as stream:
+        assert_answers(stream(reusing(), "rows"), frames)
+
+
+def test_an_empty_stream(stream):
+    assert list(stream([], "rows")) == []
+
+
+def test_a_frame_has_its_own_photo_sizes(stream):
+    head, sizes = Head("rows", input_size=(128, 128)), [[(480, 640)], None, [(50, 20)]]
+    answers = stream([Frame(FRAMES[0], size) for size in sizes], head)
+    for found, size in zip(answers, sizes, strict=True):
+        assert_identical(found, boxsieve.postprocess(FRAMES[0], head, image_sizes=size))
+
+
+def test_bad_frames_yield_their_errors_in_place(stream):
+    refused_here, refused_there = Frame(None, id=7), Frame(FRAMES[1][..., :2], id="cam\n2")
+    first, good, second, last = stream(
+        [refused_here, FRAMES[0], refused_there, FRAMES[2]], "rows", on_error="yield"
+    )
+    assert_answers([good, last], [FRAMES[0], FRAMES[2]])
+    assert (type(first), type(second)) == (InvalidInput, InvalidInput)
+    assert str(first).startswith("frame '7': ")
+    assert str(second).startswith(r"frame 'cam\n2': ")
+
+
+def test_a_bad_frame_raises_after_the_answers_before_it(stream):
+    answers = stream([*FRAMES[:3], None, FRAMES[3]], "rows")
+    assert_answers(itertools.islice(answers, 3), FRAMES[:3])
+    with pytest.raises(InvalidInput):
+        next(answers)
+
+
+def test_the_sources_own_error_is_raised_after_its_answers(stream):
+    def camera():
+        yield from FRAMES[:3]
+        raise OSError("unplugged")
+
+    answers = stream(camera(), "rows", on_error="yield")
+    assert_answers(itertools.islice(answers, 3), FRAMES[:3])
+    with pytest.raises(OSError, match="unplugged"):
+        next(answers)
+
+
+def test_an_answer_does_not_wait_for_the_next_frame(stream):
+    source = SimpleQueue()
+    answers = stream((rows for [rows] in iter(source.get, None)), "rows")
+    for rows in FRAMES[:3]:
+        source.put([rows])
+        assert_answers([next(answers)], [rows])
+    source.put(None)
+    assert list(answers) == []
+
+
+def test_an_endless_source_is_read_a_window_ahead_and_let_go(connect, address):
+    taken, released = [], threading.Event()
+
+    def endless():
+        try:
+            while True:
+                taken.append(1)
+                yield FRAMES[0]
+        finally:
+            released.set()
+
+    with connect(address, frames_in_flight=3) as stream, closing(stream(endless(), "rows")) as answers:
+        assert_answers(itertools.islice(answers, 20), [FRAMES[0]] * 20)
+    del answers
+    assert released.wait(20)
+    assert 20 <= len(taken) <= 23
+
+
+def test_a_stream_cut_by_its_server_raises(connect):
+    with running_server() as server, connect(server.address) as stream:
+        answers = stream(itertools.repeat(FRAMES[0]), "rows", on_error="yield")
+        next(answers)
+        server.kill()
+        with pytest.raises(ServiceError) as caught:
+            list(answers)
+    assert caught.value.code() == grpc.StatusCode.UNAVAILABLE
+
+
+def test_bad_arguments_are_refused_before_any_frame(client):
+    with pytest.raises(InvalidInput, match="on_error"):
+        client.stream(FRAMES, "rows", on_error="ignore")

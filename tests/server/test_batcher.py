@@ -1,0 +1,123 @@
+"""The batcher, on stand-in back ends whose jobs the tests hold up."""
+
+import asyncio
+import threading
+from contextlib import asynccontextmanager
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import boxsieve
+from boxsieve import Head, InvalidInput, Options
+from boxsieve.backends import backend_for
+from boxsieve_server import batcher as batcher_module
+from boxsieve_server import jobs
+from boxsieve_server.batcher import Batcher
+from boxsieve_server.errors import Expired
+from boxsieve_server.jobs import CallJob, PostprocessJob, run_jobs
+from tests.compare import assert_same_image
+from tests.frames import random_rows
+
+
+def as_is(result, timing):
+    return result, timing
+
+
+def call(function):
+    return CallJob({}, as_is, lambda arrays, device: function(device))
+
+
+def postprocess(rows):
+    return PostprocessJob({"": rows}, as_is, Head("rows"), Options())
+
+
+@asynccontextmanager
+async def held_up(*devices):
+    """A batcher whose every worker is busy until `release(count)`."""
+    backends = [SimpleNamespace(name=name) for name in devices]
+    worker_count = sum(map(batcher_module._worker_count, backends))
+    batcher, gate, arrived = (
+        Batcher(backends, 2**20),
+        threading.Semaphore(0),
+        threading.Barrier(worker_count + 1),
+    )
+    holding = [
+        batcher.submit(call(lambda _: (arrived.wait(), gate.acquire())), None) for _ in range(worker_count)
+    ]
+    arrived.wait(20)
+    try:
+        yield batcher, gate.release
+    finally:
+        gate.release(worker_count)
+        await asyncio.gather(*holding)
+        batcher.stop()
+
+
+@pytest.fixture
+def batches(monkeypatch):
+    """The row counts of each batch that reaches the library."""
+    seen = []
+
+    def record(requests, backend):
+        seen.append([request.plan.row_count for request in requests])
+        return [backend.name] * len(requests)
+
+    monkeypatch.setattr(jobs, "run_together", record)
+    return seen
+
+
+def test_what_is_waiting_is_joined_up_to_a_budget(batches):
+    async def scenario():
+        async with held_up("cuda:0") as (batcher, release):
+            large = np.broadcast_to(np.float32(0), (1, 2**21, 6))  # 48 MiB, to the batcher.
+            frames = [random_rows(1, 1), random_rows(1, 2), large, large, *[random_rows(1, 3)] * 40]
+            answers = [batcher.submit(postprocess(rows), None) for rows in frames]
+            release(1)
+            await asyncio.gather(*answers)
+
+    asyncio.run(scenario())
+    assert batches == [[1, 2, 2**21], [2**21] + [3] * 31, [3] * 9]
+
+
+def test_withdrawn_and_expired_jobs_never_run(batches):
+    async def scenario():
+        async with held_up("cpu") as (batcher, release):
+            batcher.withdraw(batcher.submit(postprocess(random_rows(1, 1)), None))
+            expired = batcher.submit(postprocess(random_rows(1, 2)), 0)
+            wanted = batcher.submit(postprocess(random_rows(1, 3)), 100)
+            release(1)
+            await wanted
+            with pytest.raises(Expired):
+                await expired
+
+    asyncio.run(scenario())
+    assert batches == [[3]]
+
+
+def test_each_gpu_has_two_workers_and_keeps_its_own_jobs():
+    async def scenario():
+        async with held_up("cuda:0", "cuda:1") as (batcher, release):
+            bound = [call(lambda device: device) for _ in range(8)]
+            for number, job in enumerate(bound):
+                job.device = f"cuda:{number % 2}"
+            answers = [batcher.submit(job, None) for job in bound]
+            release(4)
+            return [device for device, _ in await asyncio.gather(*answers)]
+
+    assert asyncio.run(scenario()) == ["cuda:0", "cuda:1"] * 4
+
+
+def test_a_failure_in_a_batch_fails_one_job(monkeypatch):
+    run_together = jobs.run_together
+
+    def out_of_memory_on_seven_rows(requests, backend):
+        if any(request.plan.row_count == 7 for request in requests):
+            raise MemoryError
+        return run_together(requests, backend)
+
+    monkeypatch.setattr(jobs, "run_together", out_of_memory_on_seven_rows)
+    frames = [random_rows(1, 7), random_rows()[..., :2], random_rows()]
+    failed, refused, found = run_jobs([postprocess(rows) for rows in frames], backend_for("cpu"))
+    assert (type(failed), type(refused)) == (MemoryError, InvalidInput)
+    assert_same_image(found[0], boxsieve.postprocess(frames[2], "rows")[0])

@@ -1,0 +1,147 @@
+"""Starting, overload and shutting down, on servers whose work the tests hold up."""
+
+import subprocess
+import sys
+from pathlib import Path
+from queue import SimpleQueue
+
+import grpc
+import pytest
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+
+from boxsieve_protos.rpc import REQUEST_BYTES_KEY
+from boxsieve_protos.v1 import postprocess_pb2 as pb
+from boxsieve_protos.v1.postprocess_pb2_grpc import PostprocessServiceStub
+from tests.devices import subprocess_env
+from tests.frames import random_rows
+from tests.server.messages import refusal, request, tensor
+from tests.servers import running_server, shared_server, wait_until
+
+GATED = [str(Path(__file__).with_name("gated_server.py"))]
+
+
+@pytest.fixture
+def connect():
+    channels = []
+
+    def connect(server):
+        channels.append(grpc.insecure_channel(server.address))
+        return PostprocessServiceStub(channels[-1]), health_pb2_grpc.HealthStub(channels[-1])
+
+    yield connect
+    for channel in channels:
+        channel.close()
+
+
+def with_rows(count, **fields):
+    return request(inputs=[tensor(random_rows(1, count))], **fields)
+
+
+def open_stream(stub):
+    """A stream that stays open, and the function that sends on it."""
+    outbox = SimpleQueue()
+    call = stub.PostprocessStream(iter(outbox.get, None))
+    call.add_done_callback(lambda _: outbox.put(None))
+    return call, outbox.put
+
+
+def failed_start(*flags):
+    command = [sys.executable, "-m", "boxsieve_server", *flags]
+    result = subprocess.run(command, env=subprocess_env(), capture_output=True, text=True, timeout=100)
+    assert result.returncode == 1
+    assert "Traceback" not in result.stderr
+    return result.stderr
+
+
+def test_a_port_in_use_is_refused():
+    assert "the port is in use" in failed_start("--port", str(shared_server().port))
+
+
+def test_a_missing_gpu_is_refused():
+    assert "cuda:99" in failed_start("--port", "0", "--device", "cuda:99")
+
+
+def test_auto_says_what_it_chose_and_why():
+    with running_server(device="auto", env={"CUDA_VISIBLE_DEVICES": "", "PYTHONPATH": ""}) as server:
+        assert server.wait_for_log(r"listening on 127\.0\.0\.1:\d+ with \S+ \(.+\), chosen because \w+")
+
+
+def test_sigterm_answers_what_was_admitted(connect):
+    with running_server(program=GATED) as server:
+        stub, health = connect(server)
+        idle, _ = open_stream(stub)
+        stream, send = open_stream(stub)
+        send(request(id="admitted"))
+        server.wait_for_log("holding")
+        unary = stub.Postprocess.future(request())
+        server.wait_for_log("(?s)holding.*holding")
+
+        server.process.terminate()
+        server.wait_for_log("shutting down")
+        assert (
+            health.Check(health_pb2.HealthCheckRequest()).status == health_pb2.HealthCheckResponse.NOT_SERVING
+        )
+        assert refusal(stub.Postprocess, request()) == "UNAVAILABLE: the server is shutting down"
+        assert refusal(next, idle) == "UNAVAILABLE: the server is shutting down"
+
+        server.process.stdin.close()
+        assert server.wait() == 0
+        assert unary.result().detections.counts
+        assert next(stream).id == "admitted"
+        assert refusal(next, stream) == "UNAVAILABLE: the server is shutting down"
+        assert "Traceback" not in server.log
+
+
+def test_calls_past_their_limits_are_refused_and_leave_no_trace(connect):
+    flags = "--max-requests", 1, "--max-streams", 1, "--max-message-bytes", "1MiB"
+    with running_server(*flags, program=GATED) as server:
+        stub, _ = connect(server)
+        held = stub.Postprocess.future(request())
+        server.wait_for_log("holding")
+        assert "(--max-requests)" in refusal(stub.Postprocess, request())
+        stream, send = open_stream(stub)
+        send(pb.PostprocessRequest())
+        assert next(stream).HasField("error")
+        assert "(--max-streams)" in refusal(next, open_stream(stub)[0])
+
+        held.cancel()
+        stream.cancel()
+        server.process.stdin.close()
+        wait_until(lambda: not stub.Postprocess.future(request()).exception())
+        assert len(list(stub.PostprocessStream(iter([request()])))) == 1
+        assert refusal(stub.Postprocess, with_rows(50_000)).startswith("RESOURCE_EXHAUSTED")
+
+
+def test_a_body_waits_for_room_in_the_budget(connect):
+    with running_server("--max-in-flight-bytes", "100kB", program=GATED) as server:
+        stub, _ = connect(server)
+
+        def send(message, timeout=None):
+            metadata = [(REQUEST_BYTES_KEY, str(message.ByteSize()))]
+            return stub.Postprocess.future(message, timeout=timeout, metadata=metadata)
+
+        first = send(with_rows(3000))
+        server.wait_for_log("holding")
+        # Once read, this would be refused as invalid. It expires instead, unread.
+        unread = send(with_rows(3000, head={}), timeout=0.3)
+        assert unread.code() == grpc.StatusCode.DEADLINE_EXCEEDED
+        assert send(with_rows(10, head={})).code() == grpc.StatusCode.INVALID_ARGUMENT
+        waiting = send(with_rows(3001))
+        server.process.stdin.close()
+        assert (first.code(), waiting.code()) == (grpc.StatusCode.OK,) * 2
+
+
+def test_a_stream_is_read_no_further_than_its_window(connect):
+    with running_server("--stream-window", 2, program=GATED) as server:
+        stub, _ = connect(server)
+        stream, send = open_stream(stub)
+        for count in range(1, 7):
+            send(with_rows(count))
+        server.wait_for_log("holding")
+        stub.GetServerInfo(pb.GetServerInfoRequest())  # Behind those frames on the connection.
+        server.process.terminate()
+        server.wait_for_log("shutting down")
+        server.process.stdin.close()
+        answered = []
+        assert refusal(lambda: answered.extend(stream)).startswith("UNAVAILABLE")
+        assert 1 <= len(answered) <= 2

@@ -1,0 +1,167 @@
+"""Shared regions, and what a careless client can do to them."""
+
+import os
+import re
+import secrets
+from contextlib import contextmanager
+from pathlib import Path
+
+import grpc
+import pytest
+
+from boxsieve_protos.detections import decode_detections
+from boxsieve_protos.rpc import SHARED_MEMORY_DIRECTORY
+from boxsieve_protos.v1 import postprocess_pb2 as pb
+from boxsieve_protos.v1.postprocess_pb2_grpc import PostprocessServiceStub
+from boxsieve_server.errors import OverLimit, RegionUnavailable
+from boxsieve_server.regions import Regions
+from boxsieve_server.settings import Settings
+from tests import reference
+from tests.compare import assert_identical
+from tests.frames import random_rows
+from tests.server.messages import refusal, request, tensor
+from tests.servers import shared_server, wait_until
+
+ROWS = random_rows()
+LEAD = 64
+
+
+@pytest.fixture
+def path():
+    path = SHARED_MEMORY_DIRECTORY / f"boxsieve-test-{secrets.token_hex(8)}"
+    yield path
+    path.unlink(missing_ok=True)
+
+
+@pytest.fixture
+def segment(path):
+    path.write_bytes(bytes(LEAD) + ROWS.tobytes())
+    return path
+
+
+@contextmanager
+def registered(stub, **memory):
+    call = stub.RegisterRegion(pb.RegisterRegionRequest(**memory))
+    try:
+        yield next(call)
+    finally:
+        call.cancel()
+
+
+def register(stub, **memory):
+    with registered(stub, **memory) as region:
+        return region
+
+
+def at(region, offset=LEAD, **fields):
+    place = {"region_id": region.region_id, "offset_bytes": offset}
+    return request(inputs=[tensor(ROWS, region=place, **fields)])
+
+
+def assert_served(stub, message):
+    found = decode_detections(stub.Postprocess(message).detections)
+    assert_identical(found, reference.postprocess(ROWS, "rows"))
+
+
+def server_has_open(path):
+    descriptors = Path(f"/proc/{shared_server().process.pid}/fd").iterdir()
+    return any(path.name in os.path.realpath(descriptor) for descriptor in descriptors)
+
+
+def test_a_region_outlives_its_name(stub, segment):
+    with registered(stub, shared_memory_name=f"/{segment.name}") as region:
+        assert region.size_bytes == LEAD + ROWS.nbytes
+        segment.unlink()
+        assert_served(stub, at(region))
+
+
+@pytest.mark.parametrize(
+    ("offset", "message"),
+    [(LEAD + 4, "within its region"), (2**64 - 4, "within its region"), (2, "multiple of 4")],
+)
+def test_a_tensor_must_lie_within_its_region(stub, segment, offset, message):
+    with registered(stub, shared_memory_name=segment.name) as region:
+        assert re.match(f"INVALID_ARGUMENT: .*{message}", refusal(stub.Postprocess, at(region, offset)))
+
+
+def test_a_sparse_region_does_not_lift_the_size_limit(stub, segment):
+    os.truncate(segment, 2**36)
+    with registered(stub, shared_memory_name=segment.name) as region:
+        status = refusal(stub.Postprocess, at(region, shape=[1, 2**30, 6]))
+    assert re.match("RESOURCE_EXHAUSTED: .*--max-message-bytes", status)
+
+
+def test_a_truncated_region_fails_its_request_alone(stub, segment):
+    with registered(stub, shared_memory_name=segment.name) as region:
+        os.truncate(segment, 100)
+        assert re.match("FAILED_PRECONDITION: .*shrunk", refusal(stub.Postprocess, at(region)))
+    assert_served(stub, request())
+
+
+def test_a_region_is_released_when_its_client_goes(stub, segment):
+    with grpc.insecure_channel(shared_server().address, [("grpc.use_local_subchannel_pool", 1)]) as channel:
+        call = PostprocessServiceStub(channel).RegisterRegion(
+            pb.RegisterRegionRequest(shared_memory_name=segment.name)
+        )
+        region = next(call)
+        assert server_has_open(segment)
+    wait_until(lambda: not server_has_open(segment))
+    assert re.match("FAILED_PRECONDITION: .*holds no region", refusal(stub.Postprocess, at(region)))
+
+
+def test_nothing_outside_shared_memory_can_be_named(stub, path, tmp_path):
+    outside = tmp_path / "outside"
+    outside.write_bytes(ROWS.tobytes())
+    for name in (str(outside), f"../..{outside}", "..", ".", "", "/", "a\0b", "x" * 5000):
+        assert refusal(register, stub, shared_memory_name=name).startswith("INVALID_ARGUMENT"), name
+    path.symlink_to(outside)
+    assert "cannot open" in refusal(register, stub, shared_memory_name=path.name)
+
+
+def test_a_pipe_is_refused_without_waiting(stub, path):
+    os.mkfifo(path)
+    assert refusal(register, stub, shared_memory_name=path.name).startswith("INVALID_ARGUMENT")
+
+
+def test_regions_are_off_by_default_and_limited_when_on(segment):
+    off = Regions(Settings(), ["cuda:0"])
+    for attempt in (off.register_host, off.find, lambda _: off.register_cuda(bytes(64), 0)):
+        with pytest.raises(RegionUnavailable, match="--shared-memory"):
+            attempt(segment.name)
+    regions = Regions(Settings(shared_memory=True, max_regions=1), ["cpu"])
+    first = regions.register_host(segment.name)
+    with pytest.raises(OverLimit, match="--max-regions"):
+        regions.register_host(segment.name)
+    regions.release(first)
+    regions.release(regions.register_host(segment.name))
+
+
+def test_a_region_in_use_is_freed_after_its_last_borrower(segment):
+    regions = Regions(Settings(shared_memory=True), ["cpu"])
+    region = regions.find(region_id := regions.register_host(segment.name))
+    freed, free = [], region._free
+    region._free = lambda: freed.append(free())
+    with region.borrowed():
+        regions.release(region_id)
+        assert not freed
+    assert len(freed) == 1
+    with pytest.raises(RegionUnavailable, match="released"), region.borrowed():
+        pass
+
+
+def test_cuda_regions_are_checked(stub):
+    import cupy
+
+    from boxsieve.cuda.device import export_memory
+
+    array = cupy.asarray(ROWS)
+    handle, offset, index = export_memory(array)
+    assert "computes on cpu" in refusal(register, stub, cuda={"ipc_handle": handle})
+    with grpc.insecure_channel(shared_server("cuda").address) as channel:
+        on_gpu = PostprocessServiceStub(channel)
+        assert "64 bytes, got 3" in refusal(register, on_gpu, cuda={"ipc_handle": b"abc"})
+        assert "cannot be opened" in refusal(register, on_gpu, cuda={"ipc_handle": bytes(64)})
+        assert "on cuda:99" in refusal(register, on_gpu, cuda={"ipc_handle": handle, "device_index": 99})
+        with registered(on_gpu, cuda={"ipc_handle": handle, "device_index": index}) as region:
+            assert "within its region" in refusal(on_gpu.Postprocess, at(region, region.size_bytes - 4))
+            assert_served(on_gpu, at(region, offset))
