@@ -3,11 +3,15 @@
 The work happens in a child process, because `import cupy` here may find the emulator.
 """
 
+import atexit
 import dataclasses
+import functools
+import io
 import pickle
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 from tests.cuda.real_cupy import real_cupy_env
 
@@ -31,33 +35,49 @@ class CompileError(Exception):
     pass
 
 
-# RawModule.compile() needs a device, so this takes the same steps through CuPy's private names.
-_CHILD = """
-import io, pickle, sys
-import cupy
+def _compile_here(source, options, architecture):
+    """RawModule.compile() needs a device, so this takes the same steps through CuPy's private names."""
+    import cupy
 
-source, options, architecture = pickle.load(sys.stdin.buffer)
-options = cupy._core.core.assemble_cupy_compiler_options(options)
-if hasattr(cupy._core.core, "add_cupy_include_dirs"):  # A separate step from CuPy 14.3 on.
-    options = cupy._core.core.add_cupy_include_dirs(cupy._core.core.add_runtime_include_dirs(options))
-options += ("-ftz=true", f"-arch={architecture}", "--device-as-default-execution-space", "--ptxas-options=-v")
-log = io.StringIO()
-program = cupy.cuda.compiler._NVRTCProgram(source, "module.cu", method="cubin")
-cubin, _ = program.compile(options, log)
-pickle.dump((cubin, log.getvalue()), sys.stdout.buffer)
-"""
+    core, compiler = cupy._core.core, cupy.cuda.compiler
+    options = core.assemble_cupy_compiler_options(options)
+    if hasattr(core, "add_cupy_include_dirs"):  # A separate step from CuPy 14.3 on.
+        options = core.add_cupy_include_dirs(core.add_runtime_include_dirs(options))
+    options += ("-ftz=true", f"-arch={architecture}", "--device-as-default-execution-space")
+    log = io.StringIO()
+    try:
+        program = compiler._NVRTCProgram(source, "module.cu", method="cubin")
+        cubin, _ = program.compile((*options, "--ptxas-options=-v"), log)
+    except compiler.CompileException as error:
+        return None, str(error)
+    return cubin, log.getvalue().replace("\0", "")
+
+
+def _serve():
+    while sys.stdin.buffer.peek(1):
+        pickle.dump(_compile_here(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
+        sys.stdout.flush()
+
+
+@functools.cache
+def _child():
+    """One for all calls, since importing CuPy takes longer than most modules do."""
+    command = [sys.executable, "-m", "tests.cuda.nvrtc"]
+    root = Path(__file__).resolve().parents[2]
+    child = subprocess.Popen(
+        command, cwd=root, env=real_cupy_env(), stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    )
+    atexit.register(child.communicate)
+    return child
 
 
 def compile_cubin(source, options=(), architecture="sm_90"):
-    child = subprocess.run(
-        [sys.executable, "-c", _CHILD],
-        input=pickle.dumps((source, tuple(options), architecture)),
-        env=real_cupy_env(),
-        capture_output=True,
-    )
-    if child.returncode:
-        raise CompileError(child.stderr.decode())
-    cubin, log = pickle.loads(child.stdout)
+    """Call from one thread at a time."""
+    pickle.dump((source, tuple(options), architecture), _child().stdin)
+    _child().stdin.flush()
+    cubin, log = pickle.load(_child().stdout)
+    if cubin is None:
+        raise CompileError(log)
     _, *reports = log.split("Compiling entry function '")
     return Compiled(cubin, {report.split("'")[0]: _usage(report) for report in reports}, log)
 
@@ -74,3 +94,7 @@ def _usage(report):
         stack_bytes=numbers("bytes stack frame")[0],
         spill_bytes=sum(numbers("bytes spill")),
     )
+
+
+if __name__ == "__main__":
+    _serve()

@@ -138,3 +138,13 @@ def test_ipc_refuses_its_own_process_and_unknown_handles():
         runtime.ipcOpenMemHandle(bytes(64))
     with pytest.raises(IndexError):
         runtime.ipcOpenMemHandle(bytes(10))
+
+
+def test_a_pool_array_starts_inside_its_allocation():
+    from cuda.bindings import driver
+
+    array = cupy.empty(100, np.uint8)
+    status, start, size = driver.cuMemGetAddressRange(array.data.ptr + 99)
+    assert (int(status), start + size) == (0, array.data.ptr + 100)
+    assert start < array.data.ptr
+    assert int(driver.cuMemGetAddressRange(np.empty(100).ctypes.data)[0]) != 0

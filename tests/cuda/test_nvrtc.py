@@ -1,0 +1,49 @@
+"""NVRTC builds every module with no driver, and what ptxas reports of each kernel is within bounds."""
+
+import pytest
+
+from boxsieve.cuda.sources import MODULES, compile_options, module_source
+from boxsieve.cuda.tuning import Tuning
+from tests.cuda.nvrtc import CompileError, compile_cubin
+from tests.cuda.real_cupy import INSTALLED
+
+pytestmark = pytest.mark.skipif(not INSTALLED, reason="CuPy, and so NVRTC, is not installed")
+
+# Each module uses only some of the constants in the headers that all of them share.
+ALLOW_UNUSED = "--diag-suppress=177"
+
+CROWDED = """
+extern "C" __global__ void __launch_bounds__(1024) crowded(float* data) {
+  __shared__ float shared[100];
+  float values[COUNT];
+#pragma unroll
+  for (int i = 0; i < COUNT; ++i) values[i] = data[i * blockDim.x + threadIdx.x];
+  shared[threadIdx.x % 100] = values[0];
+  __syncthreads();
+#pragma unroll
+  for (int i = 0; i < COUNT; ++i) data[i + threadIdx.x] = values[i] * shared[i % 100];
+}
+"""
+
+
+@pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
+@pytest.mark.parametrize("module", MODULES, ids=lambda module: module.file + "-rotated" * module.rotated)
+def test_a_module_compiles_cleanly_and_no_kernel_spills(module, architecture):
+    options = (*compile_options(module, Tuning()), ALLOW_UNUSED)
+    compiled = compile_cubin(module_source(module), options, architecture)
+    assert compiled.cubin.startswith(b"\x7fELF")
+    assert "warning" not in compiled.log, compiled.log
+    assert set(compiled.kernels) == set(module.kernels)
+    assert {name: usage for name, usage in compiled.kernels.items() if usage.spill_bytes} == {}
+
+
+@pytest.mark.parametrize(("count", "spills"), [(8, False), (128, True)])
+def test_spills_and_shared_memory_are_read_from_the_log(count, spills):
+    usage = compile_cubin(CROWDED, [f"-DCOUNT={count}"]).kernels["crowded"]
+    assert (usage.spill_bytes > 0, usage.shared_bytes) == (spills, 400)
+    assert 8 < usage.registers <= 64
+
+
+def test_a_compile_error_carries_the_compilers_message():
+    with pytest.raises(CompileError, match="uses too much shared data"):
+        compile_cubin(CROWDED.replace("100", "20000"), ["-DCOUNT=8"])
