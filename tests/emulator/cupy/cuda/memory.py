@@ -45,8 +45,8 @@ class _Owner:
     # cudaFree and cudaFreeHost wait for every stream.
     _users = staticmethod(queues.all_queues)
 
-    def __del__(self):
-        if self._buffer and not sys.is_finalizing():
+    def __del__(self, exiting=sys.is_finalizing):
+        if self._buffer and not exiting():
             del _owned[self.ptr]
             for queue in self._users():
                 queue.keep_until_idle(self._buffer)

@@ -1,4 +1,5 @@
 import collections
+import sys
 import threading
 
 from cuda_emulator import machine, queues
@@ -42,8 +43,8 @@ class Stream:
             self._own_queue = queues.Queue(machine.current_device(), blocking=not non_blocking)
             self.ptr, self.device_id = self._own_queue.handle, self._own_queue.device
 
-    def __del__(self):
-        if self._own_queue:
+    def __del__(self, exiting=sys.is_finalizing):
+        if self._own_queue and not exiting():
             self._own_queue.close()
 
     def __eq__(self, other):
