@@ -7,7 +7,7 @@ import numpy as np
 
 from boxsieve import Detections, Head, Options
 from tests.reference_heads import decode, input_scale, is_rotated, photo_mapping
-from tests.reference_overlap import F32, greedy, ranked, rotated_overlap, soft, upright_overlap
+from tests.reference_overlap import F32, clipped, exp, greedy, ranked, rotated_overlap, soft, upright_overlap
 
 
 @np.errstate(all="ignore")
@@ -92,7 +92,7 @@ def _suppress(boxes, scores, classes, order, head, options):
         overlap = overlaps(kept, others)
         if method == "soft_linear":
             return np.where(overlap > thresholds[others], 1 - overlap, F32(1))
-        return np.where(overlap > 0, np.exp(F32(-1 / options.sigma) * overlap * overlap), F32(1))
+        return np.where(overlap > 0, exp(F32(-1 / options.sigma) * overlap * overlap), F32(1))
 
     if method.startswith("soft"):
         kept, final, cut = soft(scores, _of_class(options.score_threshold, classes), decay, limit, admit)
@@ -129,7 +129,7 @@ def _move_to_photo(found, head, size):
         boxes[:, :2] = (boxes[:, :2] - padding) * factors
         boxes[:, 2:4] *= factors
     for points in [keypoints[..., :2]] + ([] if is_rotated(head) else [boxes[:, :2], boxes[:, 2:]]):
-        points[...] = np.clip((points - padding) * factors, 0, F32(size[::-1]))
+        points[...] = clipped((points - padding) * factors, F32(size[::-1]))
 
 
 def _padded(images, batch, head, limit):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tests.reference_overlap import F32, corners_of_centres
+from tests.reference_overlap import F32, corners_of_centres, exp
 
 
 @dataclass
@@ -61,9 +61,9 @@ def _real_values(name, array, head):
 
 def _activate(scores, activation):
     if activation == "sigmoid":
-        return 1 / (1 + np.exp(-scores))
+        return 1 / (1 + exp(-scores))
     if activation == "softmax":
-        powers = np.exp(scores - scores.max(axis=-1, keepdims=True))
+        powers = exp(scores - scores.max(axis=-1, keepdims=True))
         return powers / powers.sum(axis=-1, keepdims=True)
     return scores
 
@@ -103,7 +103,7 @@ def yolox_cells(head):
 
 def _off_the_grid(raw, head):
     cells = yolox_cells(head)
-    return np.concatenate([raw[..., :2] + cells[:, :2], np.exp(raw[..., 2:])], axis=-1) * cells[:, 2:]
+    return np.concatenate([raw[..., :2] + cells[:, :2], exp(raw[..., 2:])], axis=-1) * cells[:, 2:]
 
 
 def _boxes_scores(head, boxes, scores, anchors=None):
@@ -127,7 +127,7 @@ def _as_centres(anchors, box_format):
 def _from_deltas(deltas, anchors, variances):
     steps = deltas * np.repeat(F32(variances), 4 // len(variances))
     centres = steps[..., :2] * anchors[..., 2:] + anchors[..., :2]
-    return np.concatenate([centres, np.exp(steps[..., 2:]) * anchors[..., 2:]], axis=-1)
+    return np.concatenate([centres, exp(steps[..., 2:]) * anchors[..., 2:]], axis=-1)
 
 
 def _rows(head, output):

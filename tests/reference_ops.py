@@ -7,7 +7,9 @@ import numpy as np
 from tests.reference_overlap import (
     F32,
     area_of,
+    clipped,
     corners_of_centres,
+    exp,
     greedy,
     intersection,
     ranked,
@@ -186,7 +188,7 @@ def combined_nms(
         for place, (_, row, label) in enumerate(sorted(found)[:total]):
             out_boxes[image, place] = boxes[image, row, label]
             out_scores[image, place], out_classes[image, place] = scores[image, row, label], label
-    return out_boxes.clip(0, 1) if clip_boxes else out_boxes, out_scores, out_classes, counts
+    return clipped(out_boxes, 1) if clip_boxes else out_boxes, out_scores, out_classes, counts
 
 
 @quiet
@@ -199,7 +201,7 @@ def soft_nms(boxes, scores, max_output_size, iou_threshold=0.5, score_threshold=
 
     def decay(best, others):
         overlap = upright_overlap(corners[rows[best]], corners[rows[others]])
-        return np.exp(F32(-0.5 / soft_nms_sigma) * overlap * overlap)
+        return exp(F32(-0.5 / soft_nms_sigma) * overlap * overlap)
 
     kept, final, _ = soft(scores[rows], np.full(len(rows), F32(score_threshold)), decay, max_output_size)
     return rows[kept].astype(np.int32), final

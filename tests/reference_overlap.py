@@ -6,6 +6,16 @@ import shapely
 F32 = np.float32
 
 
+def exp(values):
+    """Rounded from float64, because NumPy's float32 exp differs from one processor to the next."""
+    return np.exp(values, dtype=np.float64).astype(F32)
+
+
+def clipped(values, high):
+    """A value in range stays as it is, where `np.clip` may or may not change -0.0."""
+    return np.where(values < 0, 0, np.where(values > high, high, values))
+
+
 def corners_of_centres(boxes):
     centre, half = boxes[..., :2], boxes[..., 2:4] / F32(2)
     return np.concatenate([centre - half, centre + half], axis=-1)

@@ -1,0 +1,104 @@
+"""What a CUDA call spends: launches, waits, transfers and compilations."""
+
+import numpy as np
+import pytest
+
+import boxsieve
+from boxsieve.backends import backend_for
+from tests import conformance, reference
+from tests.compare import assert_identical
+from tests.devices import EMULATED
+from tests.library.array_forms import Foreign
+from tests.library.problems import DTYPES, LAYOUTS, random_problem
+
+HEAD = boxsieve.Head("yolov8", class_count=3, input_size=(64, 64))
+
+
+@pytest.fixture
+def counting():
+    if not EMULATED:
+        pytest.skip("only the emulator counts launches and transfers")
+    import cuda_emulator
+
+    return cuda_emulator.counting
+
+
+def frames(image_count=2, row_count=500, seed=0):
+    random = np.random.default_rng(seed)
+    output = random.random((image_count, 7, row_count), "f4")
+    output[:, :4] *= 60
+    return output
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"multi_label": True, "max_per_class": 9, "classes": [0, 2]}], ids=str
+)
+def test_a_limited_greedy_call_is_two_launches_and_no_wait(counting, cupy, options):
+    boxsieve.postprocess(cupy.asarray(frames(seed=1)), HEAD, **options)
+    output = cupy.asarray(frames())
+    with counting() as spent:
+        found = boxsieve.postprocess(output, HEAD, **options)
+    assert (spent.launches, spent.synchronizations, spent.bytes_to_host) == (2, 0, 0)
+    assert_identical(found, reference.postprocess(frames(), HEAD, **options))
+
+
+def test_another_librarys_tensor_is_read_in_place_before_the_call_returns(counting, cupy):
+    """Its owner may overwrite it on a stream that knows nothing of ours, so this call waits once."""
+    output = Foreign(cupy.asarray(frames()))
+    with counting() as spent:
+        boxsieve.postprocess(output, HEAD)
+    assert (spent.launches, spent.synchronizations) == (2, 1)
+    assert (spent.bytes_to_host, spent.bytes_to_device) == (0, 0)
+
+
+def test_a_host_call_uploads_once_waits_once_and_reuses_its_memory(counting):
+    output = frames(8, 200)
+    boxsieve.postprocess(output, HEAD, device="cuda")
+    held = backend_for("cuda").memory_bytes()
+    with counting() as spent:
+        boxsieve.postprocess(output, HEAD, device="cuda")
+    assert (spent.launches, spent.synchronizations) == (2, 1)
+    assert backend_for("cuda").memory_bytes() == held
+    assert output.nbytes <= spent.bytes_to_device < 1.1 * output.nbytes
+
+
+@pytest.mark.parametrize(
+    "options", [{"max_detections": None}, {"method": "soft_linear", "max_detections": 5}], ids=str
+)
+def test_device_input_is_never_copied_to_the_host(counting, cupy, options):
+    output = cupy.asarray(frames(1, 3_000))
+    with counting() as spent:
+        boxsieve.postprocess(output, HEAD, image_sizes=[(90, 70)], **options)
+    assert spent.launches > 0
+    assert spent.bytes_to_host <= 256
+
+
+@pytest.mark.parametrize("operator", conformance.OPERATORS)
+def test_operators_bring_only_counts_to_the_host(counting, cupy, operator):
+    cases = [(case.arrays()[0], case.params) for case in conformance.CASES if case.operator == operator]
+    inputs, params = max(cases, key=lambda case: sum(array.nbytes for array in case[0].values()))
+    on_device = {name: cupy.asarray(array) for name, array in inputs.items()}
+    with counting() as spent:
+        getattr(boxsieve.ops, operator)(**on_device, **params)
+    assert spent.launches > 0
+    assert spent.bytes_to_host <= 256
+
+
+def test_new_shapes_and_thresholds_compile_nothing(counting):
+    boxsieve.postprocess(frames(), HEAD, device="cuda")
+    with counting() as spent:
+        for size in (1, 3, 7):
+            head = boxsieve.Head("yolov8", class_count=1 + size % 3)
+            options = {"score_threshold": 1 / size, "iou_threshold": 1 / size, "max_detections": size}
+            boxsieve.postprocess(frames(size, 33 * size), head, device="cuda", **options)
+    assert (spent.modules_compiled, spent.launches) == (0, 6)
+
+
+def test_nothing_compiles_after_warming_up(counting):
+    backend_for("cuda").warm_up()
+    with counting() as spent:
+        for seed, layout in enumerate(LAYOUTS * 3):
+            random_problem(layout, seed, DTYPES[seed % len(DTYPES)]).run(
+                lambda *arguments, **keywords: boxsieve.postprocess(*arguments, device="cuda", **keywords)
+            )
+    assert spent.modules_compiled == 0

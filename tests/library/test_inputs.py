@@ -1,0 +1,174 @@
+"""However an array is laid out in memory, and wherever it lives, the answer is that of a plain copy."""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import boxsieve
+from boxsieve.limits import result_limit
+from tests import conformance, reference
+from tests.compare import FIELDS, assert_identical, assert_same_bits, assert_same_outputs
+from tests.devices import subprocess_env
+from tests.library.array_forms import HOST_FORMS, STRIDINGS, Foreign
+from tests.library.problems import LAYOUTS, random_problem
+from tests.library.scenes import as_rows, large_scene, piles
+
+PROBLEMS = [random_problem(layout, 101, dtype) for layout in LAYOUTS for dtype in ("float32", "float16")]
+
+
+def converted(problem, convert):
+    inputs = problem.inputs
+    if isinstance(inputs, dict):
+        return replace(problem, inputs={name: convert(array) for name, array in inputs.items()})
+    return replace(problem, inputs=convert(inputs))
+
+
+@pytest.mark.parametrize("form", HOST_FORMS)
+def test_host_arrays_in_any_form(postprocess, form):
+    for problem in PROBLEMS:
+        found = converted(problem, form).run(postprocess)
+        assert all(type(getattr(found, name)) is np.ndarray for name in FIELDS)
+        assert_identical(found, problem.run(boxsieve.postprocess))
+
+
+@pytest.mark.parametrize("form", HOST_FORMS)
+def test_operators_take_host_arrays_in_any_form(ops, form):
+    for operator in conformance.OPERATORS:
+        case = [case for case in conformance.CASES if case.operator == operator][2]
+        inputs, _ = case.arrays()
+        result = getattr(ops, operator)(
+            **{name: form(array) for name, array in inputs.items()}, **case.params
+        )
+        assert_same_outputs(result, getattr(boxsieve.ops, operator)(**inputs, **case.params))
+
+
+def test_broadcast_arrays(postprocess):
+    boxes, scores = large_scene(piles, 50)
+    inputs = {
+        "boxes": np.broadcast_to(boxes, (3, 50, 4)),
+        "scores": np.broadcast_to(scores[:, None], (3, 50, 2)),
+    }
+    expected = reference.postprocess(inputs, "boxes_scores", multi_label=True)
+    assert_identical(postprocess(inputs, "boxes_scores", multi_label=True), expected)
+
+
+@pytest.mark.parametrize("foreign", [False, True], ids=["cupy", "dlpack"])
+@pytest.mark.parametrize("striding", STRIDINGS)
+def test_device_arrays_with_any_strides_answer_on_the_device(cupy, striding, foreign):
+    def convert(array):
+        view = striding(array, cupy.asarray)
+        return Foreign(view) if foreign else view
+
+    for problem in PROBLEMS:
+        found = converted(problem, convert).run(boxsieve.postprocess)
+        assert all(isinstance(getattr(found, name), cupy.ndarray) for name in FIELDS)
+        assert_identical(found, problem.run(boxsieve.postprocess))
+
+
+@pytest.mark.parametrize("striding", STRIDINGS)
+def test_operators_take_device_arrays_with_any_strides(cupy, striding):
+    for operator in conformance.OPERATORS:
+        case = [case for case in conformance.CASES if case.operator == operator][2]
+        (inputs, _), function = case.arrays(), getattr(boxsieve.ops, operator)
+        result = function(
+            **{name: striding(array, cupy.asarray) for name, array in inputs.items()}, **case.params
+        )
+        assert_same_outputs(result, function(**inputs, **case.params))
+
+
+@pytest.mark.parametrize("shape", [(0, 5, 6), (2, 0, 6)], ids=str)
+@pytest.mark.parametrize("limit", [3, None])
+def test_empty_device_input(cupy, shape, limit):
+    rows = np.zeros(shape, "f4")
+    found = boxsieve.postprocess(cupy.asarray(rows), "rows", max_detections=limit)
+    assert isinstance(found.boxes, cupy.ndarray)
+    assert_identical(found, reference.postprocess(rows, "rows", max_detections=limit))
+
+
+@pytest.mark.parametrize("method", ["greedy", "soft_linear"])
+@pytest.mark.parametrize("limit", [30, None])
+def test_input_is_unchanged_and_results_outlive_later_calls(postprocess, method, limit):
+    rows = as_rows(*large_scene(piles, 80))
+    original, options = rows.copy(), {"method": method, "max_detections": limit}
+    found = postprocess(rows, "rows", **options)
+    assert_same_bits(rows, original)
+    rows[..., :4] *= 2
+    postprocess(rows, "rows", **options)
+    assert_identical(found, reference.postprocess(original, "rows", **options))
+
+
+def test_device_results_outlive_later_calls(cupy):
+    batches = [as_rows(*large_scene(piles, count)) for count in (80, 81, 300, 20)]
+    results = [boxsieve.postprocess(cupy.asarray(rows), "rows") for rows in batches]
+    for rows, found in zip(batches, results, strict=True):
+        assert_identical(found, reference.postprocess(rows, "rows"))
+
+
+def test_calls_that_alternate_between_the_callers_streams(cupy):
+    streams = [cupy.cuda.Stream(non_blocking=True) for _ in range(2)]
+    batches, results = [as_rows(*large_scene(piles, count)) for count in (90, 80, 70, 60)], []
+    for rows, stream in zip(batches, streams * 2, strict=True):
+        with stream:
+            results.append(boxsieve.postprocess(cupy.asarray(rows), "rows"))
+    for stream in reversed(streams):
+        stream.synchronize()
+    for rows, found in zip(batches, results, strict=True):
+        assert_identical(found, reference.postprocess(rows, "rows"))
+
+
+def test_host_anchors_beside_device_tensors(cupy):
+    problem = random_problem("anchors", 101)
+    inputs = problem.inputs | {name: cupy.asarray(problem.inputs[name]) for name in ("boxes", "scores")}
+    found = replace(problem, inputs=inputs).run(boxsieve.postprocess)
+    assert isinstance(found.boxes, cupy.ndarray)
+    assert_identical(found, problem.run(boxsieve.postprocess))
+
+
+def test_device_input_is_not_moved_to_the_cpu(cupy):
+    with pytest.raises(boxsieve.InvalidInput, match=r"device is 'cpu'.*cuda:0"):
+        boxsieve.postprocess(cupy.zeros((1, 5, 6), "f4"), "rows", device="cpu")
+
+
+def test_a_call_refused_halfway_leaves_nothing_for_the_next(postprocess):
+    rows = as_rows(*large_scene(piles, 300))
+    with result_limit(100), pytest.raises(boxsieve.InvalidInput, match="limit of 100"):
+        postprocess(rows, "rows", max_detections=None)
+    assert_identical(postprocess(rows, "rows"), reference.postprocess(rows, "rows"))
+
+
+def test_threads_do_not_disturb_each_other(postprocess):
+    expected = [problem.run(boxsieve.postprocess) for problem in PROBLEMS]
+    with ThreadPoolExecutor(4) as threads:
+        results = threads.map(lambda problem: problem.run(postprocess), PROBLEMS * 4)
+        for pair in zip(results, expected * 4, strict=True):
+            assert_identical(*pair)
+
+
+def test_detections_iterate_as_images_without_padding():
+    rows = np.zeros((2, 3, 6), "f4")
+    rows[1, 2] = [0, 0, 1, 1, 0.5, 4]
+    found = boxsieve.postprocess(rows, "rows")
+    assert [len(image) for image in found] == [0, 1]
+    assert (len(found), found[-1].classes.tolist()) == (2, [4])
+    with pytest.raises(IndexError, match="batch of 2"):
+        found[2]
+
+
+def modules_after(code):
+    command = [sys.executable, "-c", f"import sys\n{code}\nprint(*sys.modules)"]
+    return set(subprocess.check_output(command, env=subprocess_env(), text=True).split())
+
+
+def test_importing_loads_no_back_end():
+    loaded = modules_after("import boxsieve, boxsieve.ops, boxsieve.pipeline, boxsieve.prefilter")
+    assert "boxsieve" in loaded
+    assert not loaded & {"numba", "cupy", "torch", "grpc"}
+
+
+def test_host_input_runs_without_cupy():
+    call = "import boxsieve, numpy\nboxsieve.postprocess(numpy.ones((1, 1, 6), 'f4'), 'rows')"
+    assert modules_after(call) & {"numba", "cupy", "torch"} == {"numba"}

@@ -1,0 +1,109 @@
+"""Scenes that go through several chunks, strips or grid cells."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+
+import boxsieve
+from tests import reference
+from tests.compare import assert_identical
+from tests.devices import is_emulated
+from tests.library import scenes
+from tests.library.scenes import as_rows, large_scene
+
+
+def box_count(device):
+    return 2_500 if is_emulated(device) else 6_000
+
+
+@cache
+def solved(scene, count, class_count, options):
+    rows = as_rows(*large_scene(scene, count), np.arange(count) % class_count)
+    return rows, reference.postprocess(rows, "rows", options)
+
+
+def check(postprocess, scene, count, class_count=1, **fields):
+    options = boxsieve.Options(**{"max_detections": None} | fields)
+    rows, expected = solved(scene, count, class_count, options)
+    assert_identical(postprocess(rows, "rows", options), expected)
+
+
+@pytest.mark.parametrize("scene", scenes.LARGE_SCENES)
+def test_without_a_limit(postprocess, device, scene):
+    check(postprocess, scene, box_count(device))
+
+
+@pytest.mark.parametrize("threshold", [0, 1])
+@pytest.mark.parametrize(
+    "scene", [scenes.spread, scenes.disjoint, scenes.one_covering_box, scenes.three_decades]
+)
+def test_at_the_ends_of_the_threshold(postprocess, device, scene, threshold):
+    check(postprocess, scene, box_count(device), iou_threshold=threshold)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {},
+        {"overlap": "ios"},
+        {"overlap": "diou", "iou_threshold": 0.2},
+        {"iou_threshold": (0.9, 0, 0.3), "class_agnostic": True},
+        {"max_per_class": 400},
+        {"max_per_class": 400, "class_agnostic": True, "iou_threshold": 0.1},
+        {"max_candidates": 2_100},
+        {"max_detections": 1_500},
+        {"method": "none"},
+    ],
+    ids=str,
+)
+def test_options_on_boxes_of_mixed_sizes(postprocess, device, fields):
+    check(postprocess, scenes.three_decades, box_count(device), class_count=3, **fields)
+
+
+@pytest.mark.parametrize("limit", [4_096, 4_097])
+def test_limits_around_the_most_that_one_block_keeps(postprocess, limit):
+    check(postprocess, scenes.three_decades, 4_700, class_count=3, max_detections=limit)
+
+
+def test_soft_suppression_of_more_candidates_than_a_block_holds(postprocess):
+    check(postprocess, scenes.piles, 4_500, method="soft_linear", max_detections=40)
+
+
+def test_images_of_very_different_sizes_in_one_batch(postprocess):
+    batch = np.concatenate([as_rows(*large_scene(scene, 2_500)) for scene in scenes.LARGE_SCENES[:4]])
+    batch[1, 3:, 4] = batch[2, :, 4] = 0
+    expected = reference.postprocess(batch, "rows", max_detections=None)
+    assert_identical(postprocess(batch, "rows", max_detections=None), expected)
+
+
+@pytest.mark.parametrize("scores", ["equal", "one ulp apart", "both signs"])
+def test_a_limited_call_that_needs_every_chunk(postprocess, scores):
+    count, random = 9_000, np.random.default_rng(3)
+    values = {
+        "equal": np.ones(count),
+        "one ulp apart": 1 + random.permutation(count) * 2.0**-23,
+        "both signs": random.normal(size=count) * 10 ** random.uniform(-20, 20, count),
+    }[scores].astype("f4")
+    boxes = np.tile([0.0, 0, 10, 10], (count, 1))
+    survivors = np.argsort(-values, kind="stable")[np.r_[0:count:431, count - 1]]
+    boxes[survivors] += 20 * np.arange(len(survivors))[:, None]
+    found = postprocess(as_rows(boxes, values), "rows", score_threshold=-np.inf)[0]
+    assert (found.indices.tolist(), found.truncated) == (survivors.tolist(), False)
+
+
+@pytest.mark.parametrize(
+    "scene", [scenes.spread, scenes.piles, scenes.three_decades, scenes.one_covering_box]
+)
+def test_a_hundred_thousand_boxes_obey_the_greedy_rule(scene):
+    """Too many for the reference, so check a sample: a box stays unless a better kept box overlaps it."""
+    boxes, scores = large_scene(scene, 100_000)
+    kept = boxsieve.ops.nms(boxes, scores, 0.45, device="cpu")
+    rank = np.argsort(np.argsort(-scores, kind="stable"))
+    kept_boxes, kept_ranks = boxes[kept], rank[kept]
+    assert (np.diff(kept_ranks) > 0).all()
+    for row in range(0, len(boxes), 997):
+        better = kept_boxes[: np.searchsorted(kept_ranks, rank[row])]
+        assert (row in kept) != (reference.upright_overlap(boxes[row], better) > np.float32(0.45)).any()
+    if not is_emulated("cuda"):
+        np.testing.assert_array_equal(boxsieve.ops.nms(boxes, scores, 0.45, device="cuda"), kept)

@@ -1,0 +1,97 @@
+"""The inner steps that a remote call takes: dropping rows before sending, and joining requests."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import boxsieve
+from boxsieve.arrays import named_arrays
+from boxsieve.backends import backend_for
+from boxsieve.pipeline import prepare, run_together
+from boxsieve.prefilter import prefilter
+from tests import real_tensors
+from tests.compare import assert_same_image
+from tests.library.problems import DTYPES, LAYOUTS, Problem, random_problem
+
+
+def whole(problem):
+    return prepare(problem.inputs, problem.head, problem.options, image_sizes=problem.image_sizes)
+
+
+def prefiltered(problem):
+    head, options = problem.head, problem.options
+    arrays, subset = prefilter(named_arrays(problem.inputs, head), head, options)
+    assert subset.rows.dtype == np.int32
+    assert (np.diff(subset.rows) > 0).all()
+    return prepare(arrays, head, options, image_sizes=problem.image_sizes, row_subset=subset), subset
+
+
+def assert_same_images(actual, expected):
+    for pair in zip(actual, expected, strict=True):
+        assert_same_image(*pair)
+
+
+def check_lossless(problem, device="cpu"):
+    request, subset = prefiltered(problem)
+    (found,) = run_together([request], backend_for(device))
+    assert_same_images(found, problem.run(boxsieve.postprocess))
+    return len(subset.rows) / subset.row_count
+
+
+def stricter(problem, threshold):
+    return replace(problem, options=replace(problem.options, score_threshold=threshold))
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_prefiltering_changes_no_answer(layout):
+    shares = []
+    for seed in range(60):
+        problem = random_problem(layout, seed, DTYPES[seed % len(DTYPES)])
+        shares += [check_lossless(problem), check_lossless(stricter(problem, 0.8))]
+    if layout != "detr":  # Under softmax any row may pass, so none is dropped.
+        assert min(shares) < 0.5, "the prefilter dropped too little for this test to mean anything"
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_row_subsets_on_each_device(device, layout):
+    for seed in range(5):
+        check_lossless(stricter(random_problem(layout, seed), 0.6), device)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_score_one_ulp_above_the_threshold_survives(layout):
+    """NumPy's exp and the kernels' differ in the last place, which the prefilter must allow for."""
+    for seed in range(12):
+        problem = random_problem(layout, seed, DTYPES[seed % 2])
+        problem = replace(problem, options=boxsieve.Options(score_threshold=0, method="none"))
+        for score in problem.run(boxsieve.postprocess)[0].scores[:8]:
+            check_lossless(stricter(problem, np.nextafter(score, np.float32(0))))
+
+
+@pytest.mark.parametrize("model", real_tensors.MODELS, ids=str)
+def test_prefiltering_real_tensors(model):
+    share = check_lossless(Problem(model.inputs(), model.head, model.options("deploy"), model.image_sizes()))
+    if model.head.layout.startswith("yolo"):
+        assert share < 0.1
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_requests_run_together_answer_as_they_do_alone(device, layout):
+    for seed in range(4):
+        first, other = random_problem(layout, seed), random_problem(layout, seed + 50)
+        problems = [first, _shuffled(first), other, stricter(first, 0.7), first, _shuffled(first)]
+        requests = [whole(problem) for problem in problems[:4]]
+        requests += [prefiltered(problem)[0] for problem in problems[4:]]
+        for found, problem in zip(run_together(requests, backend_for(device)), problems, strict=True):
+            assert_same_images(found, problem.run(boxsieve.postprocess))
+
+
+def _shuffled(problem):
+    """A request of the same plan, with its rows reversed and other photos."""
+    if isinstance(problem.inputs, dict):
+        inputs = {name: np.flip(array, int(name != "anchors")) for name, array in problem.inputs.items()}
+    else:
+        inputs = np.flip(problem.inputs, 2 if problem.head.layout == "yolov8" else 1)
+    sizes = problem.image_sizes and [(2 * height, 2 * width) for height, width in problem.image_sizes]
+    return replace(problem, inputs=inputs, image_sizes=sizes)
