@@ -44,7 +44,7 @@ def read_class_names(source: str) -> dict[int, str]:
 def _parse(text: str, suffix: str) -> dict[int, str]:
     if suffix == ".json":
         return _from_document(json.loads(text))
-    if suffix in (".yaml", ".yml") or text.startswith(("[", "{")):  # also a printed Python list or dict
+    if suffix in (".yaml", ".yml") or text[:1] + text[-1:] in ("[]", "{}"):  # or a printed list or dict
         return _from_document(yaml.load(text, yaml.BaseLoader))  # every value stays text, even "no"
     lines = [line.strip() for line in text.splitlines()]
     matches = [match for line in lines if (match := _NUMBERED_LINE.fullmatch(line))]

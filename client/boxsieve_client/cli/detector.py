@@ -110,7 +110,7 @@ def naming_flags() -> Iterator[None]:
     try:
         yield
     except InvalidInput as error:
-        message = _FIELD_NAME.sub(lambda name: flag_name(name[0]), str(error))
+        message = _FIELD_NAME.sub(lambda name: flag_name(name[0]), str(error)).replace(" in a Head", "")
         raise InvalidInput(message.replace("image_sizes", "--image or --image-size")) from None
 
 

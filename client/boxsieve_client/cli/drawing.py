@@ -100,5 +100,5 @@ def _draw_keypoints(
 
 
 def _colour(class_id: int) -> Colour:
-    hue = (0.33 + class_id * 0.618034) % 1  # steps of the golden ratio keep any few classes apart
-    return tuple(round(255 * channel) for channel in colorsys.hsv_to_rgb(hue, 0.65, 1))
+    hue = (0.5 + class_id * 0.618034) % 1  # steps of the golden ratio keep any few classes apart
+    return tuple(round(255 * channel) for channel in colorsys.hsv_to_rgb(hue, 0.55, 1))

@@ -87,7 +87,7 @@ class FrameFlags:
     files: Annotated[
         list[Path] | None,
         typer.Argument(
-            metavar="[FILE]...", help="Your detector's output, as .npy or .npz. Unset, it is generated."
+            metavar="FILE", help="Your detector's output, as .npy or .npz. Unset, it is generated."
         ),
     ] = None
     keys: KeyFlag = None

@@ -86,7 +86,7 @@ def run(
     _check_place(connection.server, device, transport)
     class_names = {} if names is None else read_class_names(names)
     with nullcontext() if connection.server is None else connection.connect(transport) as client:
-        server = client and client.server_info()
+        server = client.server_info() if client else None
         detector = choose_detector(head_flags, option_flags, server)
         inputs = _choose_image(read_inputs(file, detector.head, keys), batch_index)
         photo_flags.check(image_count(inputs))

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import grpc
-from boxsieve.arrays import to_host
 
 from boxsieve import Detections, Head, Options
+from boxsieve.arrays import to_host
 from boxsieve.detections import Array
 from boxsieve_client import AsyncClient, ServiceError
 from boxsieve_client.answers import Answer

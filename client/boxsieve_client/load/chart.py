@@ -97,4 +97,9 @@ def _stage_labels(axes: _Axes, stages: Sequence[StageReport]) -> Iterator[str]:
         failed = 1 - stage.answered / stage.requests
         label = stage.label + (f", {failed:.1%} failed" if failed else "")
         y = axes.y((stage.latency_ms or {})["p50"]) + 18
-        yield _text(axes.x(stage.throughput), y, label, style='font-size="11"')
+        yield _text(
+            axes.x(stage.throughput),
+            y,
+            label,
+            style='font-size="11" stroke="white" stroke-width="4" paint-order="stroke"',
+        )

@@ -6,6 +6,7 @@ import math
 import random
 import time
 from collections.abc import Awaitable, Callable, Iterator
+from pathlib import Path
 
 from boxsieve_client.load.stages import Stage
 from boxsieve_client.load.tally import NOT_SENT, OK, WRONG_ANSWER, Outcome, Tally
@@ -15,6 +16,7 @@ Send = Callable[[], Awaitable[Outcome]]
 # An open loop that is behind when time is up goes on for this long, so that jitter is not an error.
 _CATCH_UP_S = 1.0
 _LOOP_TIMER_SLACK_S = 0.005
+_SHORTEST_JUDGED_S = 0.05
 
 
 class StageRun:
@@ -34,7 +36,7 @@ class StageRun:
 
     async def run(self) -> Tally:
         await _sleep_until(self._start)
-        began, cpu_before = time.monotonic(), time.process_time()
+        began, cpu_before, waits_before = time.monotonic(), time.process_time(), _seconds_without_a_core()
         async with asyncio.TaskGroup() as tasks:
             if self._stage.rate is None:
                 for _ in range(self._stage.in_flight):
@@ -42,7 +44,9 @@ class StageRun:
             else:
                 await self._send_on_schedule(self._schedule(self._stage.rate), tasks)
         ended = time.monotonic()
-        self.tally.busy_share = (time.process_time() - cpu_before) / max(ended - began, 0.05)
+        seconds = max(ended - began, _SHORTEST_JUDGED_S)
+        self.tally.busy_share = (time.process_time() - cpu_before) / seconds
+        self.tally.starved_share = (_seconds_without_a_core() - waits_before) / seconds
         self.tally.elapsed_s = ended - self._opens if self._stage.request_count else self._stage.duration_s
         self.tally.throughput = self._answered_in_window / self.tally.elapsed_s
         return self.tally
@@ -79,6 +83,8 @@ class StageRun:
         places = asyncio.Semaphore(self._stage.in_flight)
         held_until = 0.0
         for due in schedule:
+            if due < self._opens <= time.monotonic():
+                continue  # a backlog from the warm-up must not use up the measured time
             await _sleep_until(due)
             full = places.locked()
             await places.acquire()
@@ -96,6 +102,14 @@ class StageRun:
     def _give_up(self, schedule: Iterator[float]) -> None:
         if missed := sum(due >= self._opens for due in schedule):
             self.tally.record_errors(NOT_SENT, "still waiting to be sent when the time was up", missed)
+
+
+def _seconds_without_a_core() -> float:
+    """How long this thread has been ready to run while others had the cores. Only Linux tells."""
+    try:
+        return int(Path("/proc/thread-self/schedstat").read_text().split()[1]) / 1e9
+    except OSError:
+        return 0
 
 
 async def _sleep_until(moment: float) -> None:

@@ -10,6 +10,7 @@ Milliseconds = Mapping[str, float] | None
 
 # Python runs a worker on about one core, so near this it cannot send any faster.
 _BUSY_SHARE = 0.85
+_STARVED_SHARE = 0.25
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,8 +56,11 @@ def summarise(stage: Stage, tally: Tally) -> StageReport:
 
 
 def _warnings(stage: Stage, tally: Tally, latency: Milliseconds, lag: Milliseconds) -> Iterator[str]:
-    cure = "raise --processes, or run it on other cores than the server's"
-    if tally.busy_share >= _BUSY_SHARE:
+    cure = "raise --processes, or give it cores of its own"
+    if tally.starved_share >= _STARVED_SHARE:
+        waited = f"it waited for a core {tally.starved_share:.0%} of the time"
+        yield f"the tester is a bottleneck: {waited}; give it cores or a machine of its own"
+    elif tally.busy_share >= _BUSY_SHARE:
         yield f"the tester is the bottleneck: a worker used {tally.busy_share:.0%} of a core; {cure}"
     elif latency and lag and (late := [p for p in ("p50", "p99") if lag[p] > max(1, latency[p] / 2)]):
         yield f"the tester is the bottleneck: it sent {lag[late[0]]:.1f} ms late at {late[0]}; {cure}"

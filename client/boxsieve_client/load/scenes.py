@@ -61,6 +61,7 @@ def _scene(head: Head, cells: Floats, object_count: int, rng: np.random.Generato
     boxes = np.c_[cells[:, :2] + cells[:, 2:] / 2, cells[:, 2:] * rng.uniform(1, 6, (len(cells), 2))]
     # The median and spread of a real YOLOv8n frame's scores.
     scores = np.minimum(rng.lognormal(np.log(2e-7), 2.6, (len(cells), class_count)), 0.1)
+    classes = np.array([n for n in range(class_count) if n != head.background_class] or [0])
     free = np.ones(len(cells), bool)
     for _ in range(min(object_count, len(cells))):
         centre, size = rng.random(2) * (width, height), rng.uniform(20, 120, 2)
@@ -68,7 +69,7 @@ def _scene(head: Head, cells: Floats, object_count: int, rng: np.random.Generato
         rows = np.argsort(distances)[: 1 if head.layout in ("detr", "rows") else _ROWS_PER_OBJECT]
         free[rows] = False
         boxes[rows] = np.r_[centre, size] + rng.normal(0, 0.02, (len(rows), 4)) * np.r_[size, size]
-        scores[rows, rng.integers(class_count)] = rng.uniform(0.45, 0.95) * rng.uniform(0.6, 1, len(rows))
+        scores[rows, rng.choice(classes)] = rng.uniform(0.45, 0.95) * rng.uniform(0.6, 1, len(rows))
     return boxes, scores
 
 

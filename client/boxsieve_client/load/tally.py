@@ -73,6 +73,7 @@ class Tally:
         messages: The first message seen with each status.
         throughput: Good answers a second.
         busy_share: The share of a core that the busiest worker used.
+        starved_share: The share of the time that the worst-off worker waited for a core.
         held_count: The requests of an open loop that waited because `in_flight` were already out.
     """
 
@@ -85,6 +86,7 @@ class Tally:
     throughput: float = 0
     elapsed_s: float = 0
     busy_share: float = 0
+    starved_share: float = 0
     held_count: int = 0
 
     @property
@@ -113,4 +115,5 @@ class Tally:
         self.elapsed_s = max(self.elapsed_s, other.elapsed_s)
         self.throughput = answered / self.elapsed_s
         self.busy_share = max(self.busy_share, other.busy_share)
+        self.starved_share = max(self.starved_share, other.starved_share)
         self.held_count += other.held_count

@@ -9,12 +9,11 @@ import pytest
 from PIL import Image
 
 from boxsieve import Head, Options
-from boxsieve_client.cli import run as run_module
 from tests import real_tensors
 
 # What ultralytics finds in the float32 tensor that the sample was narrowed from.
 CUP, TABLE = [169.55, 19.15, 423.05, 322.32], [0, 1.55, 582.29, 397.10]
-GREEN = (94, 255, 89)
+CYAN = (115, 255, 255)
 
 
 def detections(result):
@@ -114,7 +113,7 @@ FLAGS = {
 
 def test_every_field_of_head_and_options_has_a_flag(cli, monkeypatch):
     calls = []
-    monkeypatch.setattr(run_module.boxsieve, "postprocess", lambda *given, **_: calls.append(given[1:]) or [])
+    monkeypatch.setattr("boxsieve.postprocess", lambda *given, **_: calls.append(given[1:]) or [])
     np.savez("any.npz", output=np.ones((1, 2, 3)), boxes=np.ones((1, 2, 4)), scores=np.ones((1, 2, 3)))
     options = (
         "--score-threshold 0,0.5 --iou-threshold 0 --max-detections none --max-per-class 2 "
@@ -134,7 +133,7 @@ def test_every_field_of_head_and_options_has_a_flag(cli, monkeypatch):
     [
         ("", "with --head: one of yolov8"),
         ("--head yolo8", "did you mean yolov8"),
-        ("--head yolov5", "(1, 84, 8400)"),
+        ("--head yolov5", "else set --class-count to"),
         ("--head yolov8 --iou-threshold 45", "--iou-threshold must be a number from 0 to 1"),
         ("--head yolov8 --classes cup", "--classes takes whole numbers"),
         ("--head yolov8 --max-detections all", "--max-detections takes a whole number"),
@@ -211,12 +210,12 @@ def draw(cli, rows, flags, orientation=1):
 @pytest.mark.parametrize("orientation", [1, 6])
 def test_a_box_is_drawn_on_the_upright_photo(cli, orientation):
     pixel = draw(cli, [[100, 200, 120, 80, 0.9]], "", orientation)
-    assert [pixel[40, 200], pixel[160, 200], pixel[100, 240], pixel[100, 200]] == [GREEN] * 3 + [(0, 0, 0)]
+    assert [pixel[40, 200], pixel[160, 200], pixel[100, 240], pixel[100, 200]] == [CYAN] * 3 + [(0, 0, 0)]
 
 
 def test_a_rotated_box_turns_from_x_towards_y(cli):
     pixel = draw(cli, [[100, 150, 100 * 2**0.5, 20, 0.9, np.pi / 4]], "--box-format cxcywhr")
-    assert any(pixel[150 + step, 200 + step] == GREEN for step in (-1, 0, 1))
+    assert any(pixel[150 + step, 200 + step] == CYAN for step in (-1, 0, 1))
     assert all(pixel[50 - step, 200 + step] == (0, 0, 0) for step in range(-9, 10))
 
 

@@ -77,10 +77,18 @@ def test_what_an_overloaded_run_never_sent_is_an_error(monkeypatch):
     assert tally.errors["NOT_SENT"] >= 18
 
 
+def test_a_backlog_from_the_warm_up_is_dropped():
+    server = Server(delay=lambda number: 0.05)
+    tally = run(server.send, in_flight=1, rate=1000, warm_up_s=0.1, request_count=2)
+    assert len(tally.latency) == 2
+    assert len(server.arrivals) <= 5
+
+
 def test_the_warm_up_is_not_counted_but_for_a_wrong_answer():
     server = Server(status=lambda number: {0: "UNAVAILABLE", 1: "WRONG_ANSWER"}.get(number, "OK"))
-    tally = run(server.send, in_flight=100, rate=100, warm_up_s=0.045, request_count=5)
-    assert (len(server.arrivals), len(tally.latency), tally.errors) == (10, 5, {"WRONG_ANSWER": 1})
+    tally = run(server.send, in_flight=3, warm_up_s=0.5, request_count=5)
+    assert len(server.arrivals) >= 8
+    assert (len(tally.latency), tally.errors) == (5, {"WRONG_ANSWER": 1})
 
 
 def test_poisson_arrivals_have_the_rate_and_uneven_gaps():

@@ -28,6 +28,7 @@ def report(milliseconds=2, throughput=100, errors=(), lag_ms=None, good=100, **f
         ({"milliseconds": 50, "lag_ms": 3}, None),
         ({"busy_share": 0.97}, "the tester is the bottleneck: a worker used 97% of a core"),
         ({"milliseconds": 10, "lag_ms": 8}, "the tester is the bottleneck: it sent 8.0 ms late"),
+        ({"starved_share": 0.4}, "the tester is a bottleneck: it waited for a core 40%"),
         ({"held_count": 12}, "12 requests waited"),
     ],
 )
