@@ -19,6 +19,7 @@ demo: .venv/.has-boxsieve$(CUDA) ## serve a real tensor, print its detections an
 	@$(BIN)/python scripts/demo.py
 
 test: .venv/.has-test ## run every test; ARGS goes to pytest
+	$(BIN)/python -m scripts.warm_caches
 	$(BIN)/python -m pytest --numprocesses $(WORKERS) --dist worksteal $(ARGS)
 
 lint: .venv/.has-lint .venv-protoc/.has-protoc ## check format, types, imports and the generated stubs
