@@ -1,0 +1,23 @@
+"""Choosing and running cases. A suite is a module with `TITLE`, `method()` and `cases()`."""
+
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+
+from benchmarks.targets import Case, Row
+
+
+def chosen(cases: Iterable[Case], patterns: Sequence[str]) -> list[Case]:
+    """The cases that match a shell pattern, or all of them if there is none."""
+    return [case for case in cases if any(fnmatchcase(case.name, pattern) for pattern in patterns or ["*"])]
+
+
+def run_cases(cases: Iterable[Case], rounds: int) -> list[Row]:
+    rows: list[Row] = []
+    for case in cases:
+        print(f"{case.name} ... ", end="", file=sys.stderr, flush=True)
+        start = time.monotonic()
+        rows += case.run(rounds)
+        print(f"{time.monotonic() - start:.0f} s", file=sys.stderr, flush=True)
+    return rows
