@@ -11,6 +11,7 @@ from boxsieve import checks
 from boxsieve.arrays import on_host
 from boxsieve.detections import Array
 from boxsieve.errors import InvalidInput
+from boxsieve.joining import Source
 from boxsieve.plan import Plan
 
 
@@ -52,6 +53,9 @@ class Stages(Protocol):
 
     def list_triples(self, picks: Array, counts: Array, class_count: int) -> Array:
         """Rows of image, class and pick, from picks of shape [B * C, M]."""
+
+    def join_sources(self, sources: Sequence[Source]) -> Array:
+        """The table that boxsieve.joining describes, placed. The sources need not be."""
 
     def argwhere(self, condition: Array) -> Array:
         """The int32 coordinates of the non-zero elements."""

@@ -26,26 +26,26 @@ def refuse(name: str, rule: str, value: object, cure: str = "") -> InvalidInput:
     return InvalidInput(f"{name} must be {rule}, got {shown(value)}" + (f"; {cure}" if cure else ""))
 
 
-def _unwrap(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """The Python value of a NumPy scalar or of any library's array of rank 0."""
     return value.item() if getattr(value, "ndim", None) == 0 else value
 
 
 def integer(name: str, value: Any, low: int = 0, high: int = INT32_MAX, cure: str = "") -> int:
-    plain = _unwrap(value)
-    if isinstance(plain, bool) or not isinstance(plain, int) or not low <= plain <= high:
+    bare = plain(value)
+    if isinstance(bare, bool) or not isinstance(bare, int) or not low <= bare <= high:
         raise refuse(name, f"an integer from {low} to {high}", value, cure)
-    return int(plain)
+    return int(bare)
 
 
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
-    plain = _unwrap(value)
-    if type(plain) is not float and (isinstance(plain, bool) or not isinstance(plain, numbers.Real)):
+    bare = plain(value)
+    if type(bare) is not float and (isinstance(bare, bool) or not isinstance(bare, numbers.Real)):
         raise refuse(name, "a number", value)
-    if not low <= plain <= high:  # type: ignore[operator]
+    if not low <= bare <= high:  # type: ignore[operator]
         raise refuse(name, f"a number from {low:g} to {high:g}", value)
     try:
-        return float(plain)
+        return float(bare)
     except OverflowError:
         raise refuse(name, "a number that a float can hold", value) from None
 
@@ -56,10 +56,10 @@ def positive(name: str, value: Any) -> float:
 
 
 def flag(name: str, value: Any) -> bool:
-    plain = _unwrap(value)
-    if not isinstance(plain, int) or plain not in (0, 1):
+    bare = plain(value)
+    if not isinstance(bare, int) or bare not in (0, 1):
         raise refuse(name, "True or False", value)
-    return bool(plain)
+    return bool(bare)
 
 
 def choice(name: str, value: Any, valid: Collection[str]) -> str:
@@ -91,5 +91,5 @@ def size(name: str, value: Any) -> tuple[int, int]:
 
 
 def _side(name: str, value: Any) -> int:
-    plain = _unwrap(value)
-    return integer(name, int(plain) if isinstance(plain, float) and plain.is_integer() else plain, 1, 2**24)
+    bare = plain(value)
+    return integer(name, int(bare) if isinstance(bare, float) and bare.is_integer() else bare, 1, 2**24)

@@ -1,7 +1,7 @@
 """`Detections`: the answer for a batch, and for one image of it."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -28,6 +28,12 @@ class ImageDetections:
 
     def __len__(self) -> int:
         return len(self.scores)
+
+    def to_supervision(self, class_names: Sequence[str] | None = None) -> Any:
+        """As a `supervision.Detections`. Rotated boxes become hulls, with their corners in `data`."""
+        from boxsieve.export import to_supervision
+
+        return to_supervision(self, class_names)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -80,3 +86,22 @@ class Detections:
             invalid_count=int(self.invalid_counts[image]),
             truncated=bool(self.truncated[image]),
         )
+
+    def to_coco(
+        self,
+        image_ids: Sequence[int | str] | None = None,
+        category_ids: Sequence[int] | Mapping[int, int] | None = None,
+    ) -> list[dict[str, Any]]:
+        """COCO result records, ready for `json.dump`. Rotated boxes become hulls with a `segmentation`.
+
+        Args:
+            image_ids: Each image's id. Unset, its position in the batch.
+            category_ids: Each class's category id. Unset, the class itself.
+        """
+        from boxsieve.export import to_coco
+
+        return to_coco(self, image_ids, category_ids)
+
+    def to_supervision(self, class_names: Sequence[str] | None = None) -> list[Any]:
+        """A `supervision.Detections` for each image."""
+        return [image.to_supervision(class_names) for image in self]

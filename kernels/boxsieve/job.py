@@ -40,7 +40,7 @@ class Activation(IntEnum):
 
 class NanRule(IntEnum):
     DROP_ROW = 0
-    DROP_SCORE = 1
+    DROP_SCORE = 1  # and, for a box that is not finite, only its own class
     RANK_FIRST = 2
 
 
@@ -72,6 +72,12 @@ class Method(IntEnum):
     NONE = 1
     SOFT_GAUSSIAN = 2
     SOFT_LINEAR = 3
+    # These two rewrite `boxes`, which must be boxsieve's own float32 corners.
+    ENCLOSE = 4
+    FUSE = 5
+
+
+SOFT_METHODS = (Method.SOFT_GAUSSIAN, Method.SOFT_LINEAR)
 
 
 Int32 = Annotated[int, ctypes.c_int32]
@@ -179,3 +185,5 @@ class Job(ctypes.Structure):
     max_detections: Int32
     max_per_class: Int32
     max_candidates: Int32
+    source_count: Int32  # of a fusion
+    total_weight: Float32

@@ -22,7 +22,7 @@ class ResultTooLarge(InvalidInput):
     def __str__(self) -> str:
         return (
             f"the result would take {self.needed:,} bytes, over the limit of {self.limit:,}; results are "
-            "padded to the most detections asked for, so ask for fewer, or send less input at a time"
+            "padded to max_detections (or max_total_size), so lower that, or send less input at a time"
         )
 
 

@@ -39,7 +39,7 @@ def _axes(head: Head, photo: Size) -> tuple[Axis, Axis]:
     y, x = (_axis(resize, side, input_side, fit) for side, input_side in zip(photo, network, strict=True))
     if head.box_format == "cxcywhr" and resize == "stretch" and x[1] != y[1]:
         raise InvalidInput(
-            f"a photo of size {photo} was stretched unequally, so its rotated boxes are not rectangles there; "
+            f"a photo of size {photo} was stretched unequally, so its rotated boxes are no rectangles; "
             "letterbox the photo, or leave out image_sizes"
         )
     return x, y

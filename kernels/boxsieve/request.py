@@ -97,7 +97,7 @@ def _plan(
         draft.attach("photos", _PHOTOS, (0, 1, 2))
     if full_row_count is not None:
         draft.attach("row_numbers", _ROW_NUMBERS, (None, 0))
-    return draft.finish(_outputs(draft.job), options.max_detections, options.max_detections)
+    return draft.finish(detection_outputs(draft.job), options.max_detections, options.max_detections)
 
 
 def _read_filter(draft: Draft, head: Head, options: Options) -> None:
@@ -136,7 +136,7 @@ def _read_suppression(job: Job, head: Head, options: Options) -> None:
     job.max_candidates = NO_LIMIT if options.max_candidates is None else options.max_candidates
 
 
-def _outputs(job: Job) -> Outputs:
+def detection_outputs(job: Job) -> Outputs:
     scalars = ("counts", "valid_counts", "invalid_counts", "truncated", "scores", "classes", "indices")
     return (
         *((name, ()) for name in scalars),

@@ -13,7 +13,8 @@ from boxsieve.cpu.memory import address_of
 from boxsieve.cpu.rows import RowStages
 from boxsieve.cpu.sieve import sieve_greedily, sieve_softly
 from boxsieve.detections import Array
-from boxsieve.job import Job, Method
+from boxsieve.job import SOFT_METHODS, Job
+from boxsieve.joining import Source, join_on_host
 from boxsieve.plan import Plan
 
 
@@ -47,6 +48,9 @@ class CpuBackend(RowStages):
     def place_joined(self, arrays: Sequence[Array]) -> Array:
         return np.concatenate(arrays)
 
+    def join_sources(self, sources: Sequence[Source]) -> Array:
+        return join_on_host(sources)
+
     def deliver(self, array: Array) -> Array:
         return array
 
@@ -58,7 +62,7 @@ class CpuBackend(RowStages):
             np.empty((image_count, plan.most_kept), np.int64),
             np.empty((image_count, 4), np.int64),
         )
-        run = sieve_softly if job.method >= Method.SOFT_GAUSSIAN else sieve_greedily
+        run = sieve_softly if job.method in SOFT_METHODS else sieve_greedily
         if image_count == 1:
             run(addressof(job), 0, 1, kept_keys, tallies)
         else:

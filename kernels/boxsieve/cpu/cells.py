@@ -7,9 +7,9 @@ import numpy as np
 
 from boxsieve.cpu.jit import Record, Vector, allocating, inlined, step
 from boxsieve.cpu.memory import bit_length, bits_double, double_bits, shift_unsigned
-from boxsieve.cpu.overlap import suppresses
+from boxsieve.cpu.overlap import NO_MATCH, Match, consider, is_settled
 
-CLEAR, SUPPRESSED, UNKNOWN = 0, 1, 2
+GAVE_UP = -2
 
 _GROUP, _LEVEL, _COLUMN, _ROW = 0x56E8FEB86659FD93, 0x20761D6478BD642F, 0x1E3779B97F4A7C15, 0x42B2AE3D27D4EB4F
 
@@ -49,24 +49,47 @@ def _reach(size: float, level: int, least_iou: float) -> Any:
 
 @inlined
 def _bucket_at(job: Record, grid: Grid, shape: Record, level: int, column: int, row: int) -> Any:
-    mixed = (
-        (0 if job.class_agnostic else shape.label) * _GROUP + level * _LEVEL + column * _COLUMN + row * _ROW
-    )
-    return np.uint64(
-        shift_unsigned((mixed ^ shift_unsigned(mixed, 32)) * _COLUMN, 32) & (len(grid.heads) - 1)
-    )
+    group = 0 if job.class_agnostic else shape.label
+    mixed = group * _GROUP + level * _LEVEL + column * _COLUMN + row * _ROW
+    hashed = shift_unsigned((mixed ^ shift_unsigned(mixed, 32)) * _COLUMN, 32)
+    return np.uint64(hashed & (len(grid.heads) - 1))
+
+
+@inlined
+def _has_area(shape: Record) -> Any:
+    """A box without area overlaps nothing, and stays out of the grid."""
+    return shape.x2 > shape.x1 and shape.y2 > shape.y1
+
+
+@inlined
+def _home_of(job: Record, grid: Grid, shape: Record) -> tuple[int, Any]:
+    """The box's level and bucket."""
+    x, y, width, height = _footprint_of(shape)
+    level = _level_of(max(width, height))
+    per_cell = _cell_side(-level)
+    return level, _bucket_at(job, grid, shape, level, math.floor(x * per_cell), math.floor(y * per_cell))
 
 
 @step
 def add_to_grid(job: Record, grid: Grid, kept: Vector, position: int) -> None:
     shape = kept[position]
-    x, y, width, height = _footprint_of(shape)
-    if width > 0 and height > 0:
-        level = _level_of(max(width, height))
-        per_cell = _cell_side(-level)
-        bucket = _bucket_at(job, grid, shape, level, math.floor(x * per_cell), math.floor(y * per_cell))
+    if _has_area(shape):
+        level, bucket = _home_of(job, grid, shape)
         shape.next_in_bucket, grid.heads[bucket] = grid.heads[bucket], position
         grid.levels[0], grid.levels[1] = min(grid.levels[0], level), max(grid.levels[1], level)
+
+
+@step
+def remove_from_grid(job: Record, grid: Grid, kept: Vector, position: int) -> None:
+    """Only a box with area can be in the grid."""
+    _, bucket = _home_of(job, grid, kept[position])
+    if grid.heads[bucket] == position:
+        grid.heads[bucket] = kept[position].next_in_bucket
+        return
+    earlier = kept[grid.heads[bucket]]
+    while earlier.next_in_bucket != position:
+        earlier = kept[earlier.next_in_bucket]
+    earlier.next_in_bucket = kept[position].next_in_bucket
 
 
 @allocating
@@ -83,52 +106,44 @@ def new_grid(job: Record, kept: Vector, kept_count: int) -> Grid:
 
 @inlined
 def _search_bucket(
-    job: Record, grid: Grid, kept: Vector, shape: Record, bucket: int, budget: int
-) -> tuple[int, int]:
-    position = np.int64(grid.heads[bucket])
-    while position >= 0:
-        other = kept[np.uint64(position)]
-        if suppresses(job, other, shape):
-            return SUPPRESSED, budget
-        position, budget = other.next_in_bucket, budget - 1
-        if budget < 0:
-            return UNKNOWN, budget
-    return CLEAR, budget
+    job: Record, grid: Grid, kept: Vector, shape: Record, bucket: int, best: Match, budget: int
+) -> tuple[Match, int]:
+    position = int(np.int64(grid.heads[bucket]))
+    while position >= 0 and budget > 0 and not is_settled(job, best):
+        best = consider(job, kept, position, shape, best)
+        position, budget = kept[np.uint64(position)].next_in_bucket, budget - 1
+    return best, budget - 1
 
 
-@step
+@inlined
 def search_grid(job: Record, grid: Grid, kept: Vector, shape: Record, budget: int) -> int:
-    """Whether a kept box suppresses `shape`; UNKNOWN if that takes more than `budget` cells and boxes."""
-    x, y, width, height = _footprint_of(shape)
-    if not (width > 0 and height > 0):
-        return CLEAR
-    side, least_iou = max(width, height), np.float64(job.least_iou)
-
+    """The position of the kept box that suppresses `shape`, or -1. GAVE_UP after `budget` cells and boxes."""
+    if not _has_area(shape):
+        return NO_MATCH.position
     # Most candidates are near copies of a kept box, which then shares their cell.
-    level = _level_of(side)
-    home = _bucket_at(
-        job, grid, shape, level, math.floor(x * _cell_side(-level)), math.floor(y * _cell_side(-level))
-    )
-    verdict, budget = _search_bucket(job, grid, kept, shape, home, budget)
-    if verdict != CLEAR:
-        return verdict
+    _, home = _home_of(job, grid, shape)
+    best, budget = _search_bucket(job, grid, kept, shape, home, NO_MATCH, budget)
+    if is_settled(job, best):
+        return best.position
 
+    x, y, width, height = _footprint_of(shape)
+    side, least_iou = max(width, height), np.float64(job.least_iou)
     lowest, highest = grid.levels[0], grid.levels[1]
     if least_iou > 0:
         lowest, highest = max(lowest, _level_of(side * least_iou)), min(highest, _level_of(side / least_iou))
     for level in range(highest, lowest - 1, -1):
         per_cell = _cell_side(-level)
         x_reach, y_reach = _reach(width, level, least_iou), _reach(height, level, least_iou)
-        if (2 * x_reach * per_cell + 1) * (2 * y_reach * per_cell + 1) > budget:
-            return UNKNOWN
         if x_reach < 0 or y_reach < 0:
             continue
+        if (2 * x_reach * per_cell + 1) * (2 * y_reach * per_cell + 1) > budget:
+            return GAVE_UP
         first_column, last_column = math.floor((x - x_reach) * per_cell), math.floor((x + x_reach) * per_cell)
         for row in range(math.floor((y - y_reach) * per_cell), math.floor((y + y_reach) * per_cell) + 1):
             for column in range(first_column, last_column + 1):
                 bucket = _bucket_at(job, grid, shape, level, column, row)
                 if bucket != home:
-                    verdict, budget = _search_bucket(job, grid, kept, shape, bucket, budget - 1)
-                    if verdict != CLEAR:
-                        return verdict
-    return CLEAR
+                    best, budget = _search_bucket(job, grid, kept, shape, bucket, best, budget)
+                    if is_settled(job, best):
+                        return best.position
+    return best.position if budget >= 0 else GAVE_UP

@@ -1,14 +1,14 @@
 """A candidate as suppression sees it, and how much two of them overlap. CUDA twin: overlap.cuh."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from boxsieve.cpu.decode import decode_box, for_class, label_of
-from boxsieve.cpu.jit import HALF, ZERO, Float, Record, inlined, step
+from boxsieve.cpu.jit import HALF, ZERO, Float, Record, Vector, f32, inlined, step
 from boxsieve.cpu.keys import position_of
 from boxsieve.cpu.rotated import Pose, hull_and_pose, rotated_intersection
-from boxsieve.job import BoxFormat, CornerRule, Overlap
+from boxsieve.job import BoxFormat, CornerRule, Method, Overlap
 
 # The hull is x1, y1, x2, y2. The fields of a Pose are set only when boxes are rotated.
 SHAPE = np.dtype(
@@ -20,6 +20,16 @@ SHAPE = np.dtype(
     ],
     align=True,
 )
+
+
+class Match(NamedTuple):
+    """The kept box that suppresses a candidate."""
+
+    position: int
+    claim: Float
+
+
+NO_MATCH = Match(-1, f32(-1))
 
 
 @inlined
@@ -83,5 +93,26 @@ def are_rivals(job: Record, a: Record, b: Record) -> Any:
 
 
 @inlined
-def suppresses(job: Record, kept: Record, candidate: Record) -> Any:
-    return are_rivals(job, kept, candidate) and overlap_of(job, kept, candidate) > candidate.iou_threshold
+def consider(job: Record, kept: Vector, position: int, candidate: Record, best: Match) -> Match:
+    """`best`, or the kept box at `position` if it suppresses the candidate and has the better claim to it.
+
+    Fusion prefers the larger overlap. After that the earlier box wins.
+    """
+    other = kept[np.uint64(position)]
+    if not are_rivals(job, other, candidate):
+        return best
+    overlap = overlap_of(job, other, candidate)
+    if not overlap > candidate.iou_threshold:
+        return best
+    claim = overlap if job.method == Method.FUSE else ZERO
+    return (
+        Match(position, claim)
+        if claim > best.claim or (claim == best.claim and position < best.position)
+        else best
+    )
+
+
+@inlined
+def is_settled(job: Record, best: Match) -> Any:
+    """Whether a search can stop. Plain suppression does not care which box it was."""
+    return best.position >= 0 and job.method == Method.GREEDY

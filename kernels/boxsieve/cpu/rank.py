@@ -77,3 +77,11 @@ def rank_next_run(ranking: Ranking, start: int) -> int:
             place -= 1
         keys[place] = key
     return end
+
+
+@allocating
+def rank_first(keys: Vector, count: int) -> None:
+    """Put the best `count` keys at the front, in rank order."""
+    ranking, ranked_count = start_ranking(keys), 0
+    while ranked_count < count:
+        ranked_count = rank_next_run(ranking, ranked_count)

@@ -106,6 +106,8 @@ def _examine_row(
                 best_key, best_column = key, column
         elif _passes(job, label_of(job, image, row, column), score):
             if (count == 0 or job.box_class_stride) and not is_finite(decode_box(job, image, row, column)):
+                if job.nan_rule == NanRule.DROP_SCORE:
+                    continue
                 return _INVALID
             keys[start + count] = key
             count += 1

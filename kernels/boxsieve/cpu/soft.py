@@ -7,7 +7,7 @@ from boxsieve.cpu.jit import ONE, ZERO, Record, Vector, allocating, inlined
 from boxsieve.cpu.keys import NO_KEY, NUMBER_MASK, make_key, score_of
 from boxsieve.cpu.maths import exact_exp
 from boxsieve.cpu.overlap import SHAPE, are_rivals, overlap_of, set_shape
-from boxsieve.cpu.rank import rank_next_run, start_ranking
+from boxsieve.cpu.rank import rank_first
 from boxsieve.job import Method
 
 
@@ -30,9 +30,7 @@ def _key_after(job: Record, picked: Record, candidate: Record, key: int) -> int:
 def suppress_softly(job: Record, image: int, keys: Vector, kept_keys: Vector) -> tuple[int, bool]:
     """Fill `kept_keys` from the front. Returns how many there are, and whether a candidate was left."""
     live_count = min(len(keys), job.max_candidates) if job.max_per_class else 0
-    ranking, ranked_count = start_ranking(keys), 0
-    while ranked_count < live_count:
-        ranked_count = rank_next_run(ranking, ranked_count)
+    rank_first(keys, live_count)
     shapes, class_counts = np.empty(live_count, SHAPE), np.empty(live_count, np.int64)
     live = np.empty(live_count, np.int64)
     for i in range(live_count):

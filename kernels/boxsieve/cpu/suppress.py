@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from boxsieve.cpu.cells import SUPPRESSED, UNKNOWN, add_to_grid, new_grid, search_grid
+from boxsieve.cpu.cells import GAVE_UP, add_to_grid, new_grid, search_grid
 from boxsieve.cpu.jit import Record, Vector, allocating, step
 from boxsieve.cpu.memory import LANES, bit_length, shift_unsigned
+from boxsieve.cpu.merge import CLUSTER, enclose, finish_fusion, fuse_into, start_cluster
 from boxsieve.cpu.overlap import SHAPE, set_shape
 from boxsieve.cpu.rank import rank_next_run, start_ranking
-from boxsieve.cpu.sweep import add_to_tiles, new_tiles, sweep_finds_suppressor
+from boxsieve.cpu.sweep import add_to_tiles, new_tiles, sweep_tiles
 from boxsieve.job import NO_LIMIT, Method
 
 _GRID_FROM_KEPT = 1024
@@ -34,7 +35,9 @@ def suppress_greedily(job: Record, image: int, keys: Vector, kept_keys: Vector) 
     ranking, ranked_count = start_ranking(keys), 0
     kept, tiles = np.empty(most_kept + 1, SHAPE), new_tiles(most_kept)
     grid, gridded = new_grid(job, kept, 0), False
-    greedy, capped = job.method == Method.GREEDY, job.max_per_class != NO_LIMIT
+    compares, fuses = job.method != Method.NONE, job.method == Method.FUSE
+    clusters = np.empty(most_kept if fuses else 0, CLUSTER)
+    capped = job.max_per_class != NO_LIMIT
     class_counts = np.empty((2 << bit_length(most_kept) if capped else 1, 2), np.int64)
     for slot in range(len(class_counts)):
         class_counts[slot, 1] = 0
@@ -51,24 +54,32 @@ def suppress_greedily(job: Record, image: int, keys: Vector, kept_keys: Vector) 
             slot = _class_slot(class_counts, shape.label)
             if class_counts[slot, 1] >= job.max_per_class:
                 continue
-        if greedy:
+        if compares:
             # The grid gives up before it has cost as much as the sweep, so no scene makes it much worse.
-            verdict = search_grid(job, grid, kept, shape, kept_count // LANES) if gridded else UNKNOWN
-            if verdict == SUPPRESSED or (
-                verdict == UNKNOWN and sweep_finds_suppressor(job, tiles, kept, kept_count, shape)
-            ):
+            leader = search_grid(job, grid, kept, shape, kept_count // LANES) if gridded else GAVE_UP
+            if leader == GAVE_UP:
+                leader = sweep_tiles(job, tiles, kept, kept_count, shape)
+            if leader >= 0:
+                if job.method == Method.ENCLOSE:
+                    enclose(job, kept_keys[leader], shape)
+                elif fuses:
+                    fuse_into(job, clusters[leader], keys[rank], kept, leader, shape, tiles, grid, gridded)
                 continue
             add_to_tiles(job, tiles, kept_count, shape)
             if gridded:
                 add_to_grid(job, grid, kept, kept_count)
+            if fuses:
+                start_cluster(clusters[kept_count], keys[rank], shape)
         class_counts[slot, 1] += 1
         kept_keys[kept_count] = keys[rank]
         kept_count += 1
         if (
-            greedy
+            compares
             and job.least_iou >= 0
             and kept_count >= _GRID_FROM_KEPT
             and 4 * kept_count > len(grid.heads)
         ):
             grid, gridded = new_grid(job, kept, kept_count), True
+    if fuses:
+        finish_fusion(job, clusters, kept, kept_keys[:kept_count])
     return kept_count

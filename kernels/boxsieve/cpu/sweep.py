@@ -8,7 +8,7 @@ from numba import types
 
 from boxsieve.cpu.jit import ONE, Record, Vector, allocating, f32, inlined
 from boxsieve.cpu.memory import FLOAT, INT64, LANES, instructions, lane_mask, lowest_bit, read_as, splat
-from boxsieve.cpu.overlap import suppresses
+from boxsieve.cpu.overlap import NO_MATCH, consider, is_settled
 
 _FIELDS = 6  # x1, y1, x2, y2, area and group, each for LANES boxes
 _TILE_BYTES = _FIELDS * LANES * 4
@@ -45,30 +45,37 @@ def _group_of(job: Record, shape: Record) -> Any:
 
 
 @inlined
-def add_to_tiles(job: Record, tiles: Vector, position: int, shape: Record) -> None:
+def set_in_tiles(job: Record, tiles: Vector, position: int, shape: Record) -> None:
     tile, lane = position // LANES, position % LANES
-    if lane == 0:
-        for field in range(_FIELDS):
-            for unused in range(LANES):
-                tiles[
-                    tile, field, unused
-                ] = -ONE  # No group, and no subnormal garbage to slow the arithmetic.
     tiles[tile, 0, lane], tiles[tile, 1, lane] = shape.x1, shape.y1
     tiles[tile, 2, lane], tiles[tile, 3, lane] = shape.x2, shape.y2
     tiles[tile, 4, lane], tiles[tile, 5, lane] = shape.area, _group_of(job, shape)
 
 
 @inlined
-def sweep_finds_suppressor(job: Record, tiles: Vector, kept: Vector, kept_count: int, shape: Record) -> bool:
+def add_to_tiles(job: Record, tiles: Vector, position: int, shape: Record) -> None:
+    if position % LANES == 0:
+        # Unused lanes are of no group, and hold no subnormal garbage to slow the arithmetic.
+        for field in range(_FIELDS):
+            for lane in range(LANES):
+                tiles[position // LANES, field, lane] = -ONE
+    set_in_tiles(job, tiles, position, shape)
+
+
+@inlined
+def sweep_tiles(job: Record, tiles: Vector, kept: Vector, kept_count: int, shape: Record) -> int:
+    """The position of the kept box that suppresses `shape`, or -1."""
     # An IoU above t is a shared area above t / (1 + t) of the areas' sum. NaN makes every rival a suspect.
     share = job.least_iou / (ONE + job.least_iou) if job.least_iou >= 0 else f32(np.nan)
     x1, y1, x2, y2, area, group = shape.x1, shape.y1, shape.x2, shape.y2, shape.area, _group_of(job, shape)
     address = np.int64(tiles.ctypes.data)
+    best = NO_MATCH
     for first in range(0, kept_count, LANES):
         suspects = _suspect_lanes(address, x1, y1, x2, y2, area, group, share)
         address += _TILE_BYTES
         while suspects:
-            if suppresses(job, kept[first + lowest_bit(suspects)], shape):
-                return True
+            best = consider(job, kept, first + lowest_bit(suspects), shape, best)
+            if is_settled(job, best):
+                return best.position
             suspects &= suspects - 1
-    return False
+    return best.position

@@ -11,12 +11,14 @@ import numpy as np
 from boxsieve.arrays import on_host
 from boxsieve.backends import Conversion
 from boxsieve.cuda import compact, device, tuning
+from boxsieve.cuda.join import join_sources
 from boxsieve.cuda.sieve import sieve
 from boxsieve.cuda.sources import MODULES
-from boxsieve.cuda.worker import Worker, address_of
+from boxsieve.cuda.worker import Worker, address_of, view_of
 from boxsieve.detections import Array
+from boxsieve.joining import Source
 from boxsieve.limits import check_result_size
-from boxsieve.plan import Plan, Tensor, signature
+from boxsieve.plan import Plan
 
 _NO_ROW = 2**32 - 1
 
@@ -105,6 +107,9 @@ class CudaStages:
     ) -> tuple[Array, Array]:
         return compact.list_valid_rows(self._worker, rows, threshold, score_index, id_index)
 
+    def join_sources(self, sources: Sequence[Source]) -> Array:
+        return join_sources(self._worker, sources, self.place)
+
     def argwhere(self, condition: Array) -> Array:
         return compact.argwhere(self._worker, condition)
 
@@ -112,8 +117,7 @@ class CudaStages:
         self, rows: Array, picks: Array, conversion: Conversion = Conversion.NONE, coord_start: int = 0
     ) -> Array:
         image_count, row_count, column_count = rows.shape
-        view = Tensor("rows", *signature(rows)).view(0, 1, 2)
-        view.address = address_of(rows)
+        view = view_of(rows, 0, 1, 2)
         taken = self._worker.empty(rows.shape, rows.dtype)
         self._worker.launch_per_item(
             "take_rows",
@@ -146,8 +150,7 @@ class CudaStages:
         self, indices: Array, old: Sequence[int], new: Sequence[int]
     ) -> tuple[Array, int | None]:
         worker, row_count = self._worker, len(indices)
-        view = Tensor("indices", *signature(indices)).view(None, 0, 1)
-        view.address = address_of(indices)
+        view = view_of(indices, None, 0, 1)
         shapes = self.place(np.array([*old, *new], np.int64))
         reshaped = worker.empty((row_count, len(new)), indices.dtype)
         first_bad_row = worker.scratch("first_bad_row", 4)

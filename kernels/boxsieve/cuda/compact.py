@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from boxsieve.cuda.structs import Axes, Marks
-from boxsieve.cuda.worker import Worker, address_of, ceil_div
+from boxsieve.cuda.worker import Worker, address_of, ceil_div, view_of
 from boxsieve.detections import Array
 from boxsieve.limits import check_result_size
-from boxsieve.plan import Tensor, signature
 
 
 def _tile_count(worker: Worker, marks: Marks) -> int:
@@ -59,8 +58,7 @@ def list_valid_rows(
     worker: Worker, rows: Array, threshold: float, score_index: int, id_index: int
 ) -> tuple[Array, Array]:
     image_count, row_count, _ = rows.shape
-    view = Tensor("rows", *signature(rows)).view(0, 1, 2)
-    view.address = address_of(rows)
+    view = view_of(rows, 0, 1, 2)
     rule = (np.float32(threshold), np.int32(score_index), np.int32(id_index))
     marks = _mark(worker, "mark_valid_rows", image_count, row_count, view, *rule)
     counts, positions = (

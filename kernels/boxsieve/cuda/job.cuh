@@ -19,7 +19,7 @@ enum class NanRule : int { DROP_ROW, DROP_SCORE, RANK_FIRST };
 enum class LabelRule : int { COLUMN, CLASS_ID, TRUNCATED, EXACT };
 enum class CornerRule : int { AS_GIVEN, REORDERED, ZERO_AREA };
 enum class Overlap : int { IOU, IOS, DIOU };
-enum class Method : int { GREEDY, NONE, SOFT_GAUSSIAN, SOFT_LINEAR };
+enum class Method : int { GREEDY, NONE, SOFT_GAUSSIAN, SOFT_LINEAR, ENCLOSE, FUSE };
 
 struct View {
   const char* address;
@@ -62,7 +62,8 @@ struct Job {
   Overlap overlap;
   int class_agnostic;
   float iou_threshold, least_iou, decay_rate;
-  int max_detections, max_per_class, max_candidates;
+  int max_detections, max_per_class, max_candidates, source_count;
+  float total_weight;
 };
 
 // What select found in one image. Zero between calls: gather clears it, which saves a launch.

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from boxsieve.cuda import compact
-from boxsieve.cuda.structs import FATE_KEPT, GRID_SUMMARY_BYTES, Grid, Scene, shape_bytes
+from boxsieve.cuda.structs import CLUSTER_BYTES, FATE_KEPT, GRID_SUMMARY_BYTES, Grid, Scene, shape_bytes
 from boxsieve.cuda.worker import Worker, ceil_div
-from boxsieve.job import NO_LIMIT, BoxFormat, Job, Method
+from boxsieve.job import NO_LIMIT, SOFT_METHODS, BoxFormat, Job, Method
 
 _WARP = 32
 _ROUNDS_PER_CHECK = 6  # A scene of clustered objects settles in about this many.
+_MOST_FUSION_BLOCKS = 128  # Classes are dealt out among them.
 
 
 class Survivors(NamedTuple):
@@ -30,14 +31,20 @@ def suppress(worker: Worker, job: Job, keys: int, tallies: int, span: int) -> Su
         return Survivors(span, ranked_keys, 0, ranked_counts)
 
     batch = _Batch(worker, job, ranked_keys, ranked_counts, span)
-    if job.method in (Method.SOFT_GAUSSIAN, Method.SOFT_LINEAR):
+    if job.method in SOFT_METHODS:
         return batch.suppress_softly(tallies)
+    if job.method == Method.FUSE:
+        fused = batch.fuse()
+        return fused._replace(keys=_rank(worker, job, fused.keys, tallies, span)[0])
     # The grid knows nothing of class limits, nor of boxes that suppress without touching.
     if span >= worker.tuning.grid_candidates and job.max_per_class == NO_LIMIT and job.least_iou >= 0:
         batch.settle_strips(batch.settle_by_grid())
     else:
         batch.settle_strips(range(batch.strip_count))
-    return batch.list_kept()
+    survivors = batch.list_kept()
+    if job.method == Method.ENCLOSE:
+        batch.enclose(survivors)
+    return survivors
 
 
 def _rank(worker: Worker, job: Job, keys: int, tallies: int, span: int) -> tuple[int, int]:
@@ -91,6 +98,23 @@ class _Batch:
         kept_keys = self._worker.scratch("kept_keys", self._size * 8)
         self._launch_one_block("suppress_softly", tallies, kept_keys, self._kept_counts)
         return Survivors(self._span, kept_keys, 0, self._kept_counts)
+
+    def fuse(self) -> Survivors:
+        """The fused boxes' keys are in no order, among keys that rank after them all."""
+        worker, span = self._worker, self._span
+        keys, cursor = worker.scratch("kept_keys", span * 8), worker.scratch("cursor", 4)
+        clusters = worker.scratch("clusters", span * CLUSTER_BYTES)
+        hulls = worker.scratch("kept", span * shape_bytes(False))
+        worker.fill(cursor, 0, 4)
+        blocks = (
+            1 if self._job.class_agnostic else min(ceil_div(span, worker.tuning.threads), _MOST_FUSION_BLOCKS)
+        )
+        arguments = (self._job, self._scene, hulls, clusters, cursor, keys, self._kept_counts)
+        worker.launch("fuse_ranked", blocks, worker.tuning.threads, *arguments)
+        return Survivors(span, keys, 0, self._kept_counts)
+
+    def enclose(self, kept: Survivors) -> None:
+        self._launch("enclose_suppressed", self._span * _WARP, kept.picks, kept.counts)
 
     def settle_by_grid(self) -> list[int]:
         """Runs rounds while they pay, and returns the strips that still hold an open candidate."""

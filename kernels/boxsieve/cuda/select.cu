@@ -115,7 +115,8 @@ __device__ inline bool competes(const Job& job, const Share& share, int column, 
 __device__ inline bool passes(const Job& job, const Share& share, int column, float score) {
   const i64 label = label_of(job, share.image, share.row, column);
   if (score <= for_class(job.score_thresholds, job.score_threshold, label)) return false;
-  return !job.wanted_classes.address || is_wanted(job.wanted_classes, label);
+  if (job.wanted_classes.address && !is_wanted(job.wanted_classes, label)) return false;
+  return job.nan_rule != NanRule::DROP_SCORE || is_finite(decode_box(job, share.image, share.row, column));
 }
 
 __device__ inline u64 key_at(const Job& job, const Share& share, int column, float score) {

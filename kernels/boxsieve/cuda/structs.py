@@ -3,11 +3,12 @@
 import ctypes
 from typing import Annotated, Any
 
-from boxsieve.job import Int32, Int64, c_struct
+from boxsieve.job import Float32, Int32, Int64, View, c_struct
 
 MAX_RANK = 8
 TALLY_BYTES = 16
 GRID_SUMMARY_BYTES = 24
+CLUSTER_BYTES = 56
 FATE_KEPT = 2
 
 
@@ -48,3 +49,16 @@ class Axes(ctypes.Structure):
     strides: Annotated[Any, ctypes.c_int64 * MAX_RANK]
     sizes: Annotated[Any, ctypes.c_int32 * MAX_RANK]
     rank: Int64
+
+
+@c_struct
+class Source(ctypes.Structure):
+    boxes: View
+    scores: View
+    classes: View
+    keypoints: View
+    extras: View
+    x: Float32
+    y: Float32
+    weight: Float32
+    count: Int32

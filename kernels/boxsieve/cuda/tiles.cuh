@@ -28,7 +28,7 @@ __device__ inline int test_against_kept(const Job& job, const Shape& candidate, 
     for (int i = first + lane_id(); i < min(end, first + kWarp * kTestsPerVote); i += kWarp) {
       const Shape other = kept[i];
       classmates += other.label == candidate.label;
-      suppressed |= job.method == Method::GREEDY && suppresses(job, other, candidate);
+      suppressed |= job.method != Method::NONE && suppresses(job, other, candidate);
     }
     if (__any_sync(kAllLanes, suppressed)) return kSuppressed;
   }
@@ -46,8 +46,8 @@ __device__ inline void examine_candidate(const Job& job, Stage& stage, int tile,
   if (class_count != kSuppressed) {
     const bool earlier = lane_id() < member;
     const Shape other = stage.shapes[tile + (earlier ? lane_id() : member)];
-    suppressors = __ballot_sync(kAllLanes,
-                                earlier && job.method == Method::GREEDY && suppresses(job, other, candidate));
+    suppressors =
+        __ballot_sync(kAllLanes, earlier && job.method != Method::NONE && suppresses(job, other, candidate));
     if (has_class_limit(job))
       classmates = __ballot_sync(kAllLanes, earlier && other.label == candidate.label);
   }

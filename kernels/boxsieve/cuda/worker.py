@@ -10,6 +10,8 @@ import numpy as np
 from boxsieve.cuda import device
 from boxsieve.cuda.tuning import Tuning
 from boxsieve.detections import Array
+from boxsieve.job import View
+from boxsieve.plan import Tensor, signature
 
 # Larger transfers go through the driver's own staging, so pinned memory stays bounded.
 _MOST_PINNED_BYTES = 64 * 2**20
@@ -22,6 +24,12 @@ def ceil_div(count: int, size: int) -> int:
 
 def address_of(array: Array) -> int:
     return int(array.data.ptr)
+
+
+def view_of(array: Array, image: int | None, row: int, column: int | None = None) -> View:
+    view = Tensor("", *signature(array)).view(image, row, column)
+    view.address = address_of(array)
+    return view
 
 
 class Worker:

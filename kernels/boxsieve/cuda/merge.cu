@@ -1,0 +1,161 @@
+// Merging one image's boxes from several sources. CPU twins: joining.py and cpu/merge.py.
+#include <cub/block/block_reduce.cuh>
+
+#include "scene.cuh"
+
+constexpr int kThreads = BOXSIEVE_THREADS;
+
+// The host's twin is in structs.py.
+struct Source {
+  View boxes, scores, classes, keypoints, extras;
+  float x, y, weight;
+  int count;
+};
+
+__device__ inline u32 table_entry(const Source& source, int row, int column) {
+  const auto moved = [&](const View& view, int axis) {
+    return __float_as_uint(read<float>(view.at(0, row, column)) + (axis ? source.y : source.x));
+  };
+  const auto copied = [&](const View& view) { return read<u32>(view.at(0, row, column)); };
+  const int box_width = source.boxes.column_count;
+  if (column < box_width)
+    return box_width == 4 || column < 2 ? moved(source.boxes, column % 2) : copied(source.boxes);
+  if (column == box_width) return __float_as_uint(read<float>(source.scores.at(0, row)) * source.weight);
+  if (column == box_width + 1) return read<u32>(source.classes.at(0, row));
+  column -= box_width + 2;
+  if (column < source.keypoints.column_count)
+    return column % 3 < 2 ? moved(source.keypoints, column % 3) : copied(source.keypoints);
+  column -= source.keypoints.column_count;
+  return copied(source.extras);
+}
+
+// Launch: a thread per element of the source's rows of the table.
+extern "C" __global__ void __launch_bounds__(kThreads)
+    join_source(const __grid_constant__ Source source, u32* rows) {
+  const int width =
+      source.boxes.column_count + 2 + source.keypoints.column_count + source.extras.column_count;
+  const i64 i = i64(blockIdx.x) * kThreads + threadIdx.x;
+  if (i < i64(source.count) * width) rows[i] = table_entry(source, int(i / width), int(i % width));
+}
+
+__device__ inline float* corners_of(const Job& job, u64 key) {
+  return reinterpret_cast<float*>(const_cast<char*>(job.boxes.at(0, row_of(job, key))));
+}
+
+// Floats order as their bits do when positive, and the other way round when negative.
+__device__ inline void widen(float* side, float value, bool upwards) {
+  const int bits = __float_as_int(value);
+  if (bits >= 0)
+    upwards ? atomicMax(reinterpret_cast<int*>(side), bits) : atomicMin(reinterpret_cast<int*>(side), bits);
+  else
+    upwards ? atomicMin(reinterpret_cast<u32*>(side), u32(bits))
+            : atomicMax(reinterpret_cast<u32*>(side), u32(bits));
+}
+
+// Launch: a warp per rank, after greedy suppression. Grows the best kept box that suppresses a candidate.
+extern "C" __global__ void __launch_bounds__(kThreads)
+    enclose_suppressed(const __grid_constant__ Job job, Scene scene, const int* kept_ranks,
+                       const int* kept_counts) {
+  const int rank = blockIdx.x * (kThreads / kWarp) + threadIdx.x / kWarp;
+  if (rank >= scene.ranked_counts[0] || scene.fates[rank] == kKept) return;
+  const Shape shape = scene.shapes[rank];
+  for (int first = 0; first < kept_counts[0]; first += kWarp) {
+    const int i = first + lane_id();
+    const bool matches = i < kept_counts[0] && suppresses(job, scene.shapes[kept_ranks[i]], shape);
+    const u32 matching = __ballot_sync(kAllLanes, matches);
+    if (!matching) continue;
+    if (lane_id() == __ffs(matching) - 1) {
+      float* corners = corners_of(job, scene.keys[kept_ranks[i]]);
+      widen(corners, shape.hull.x, false);
+      widen(corners + 1, shape.hull.y, false);
+      widen(corners + 2, shape.hull.z, true);
+      widen(corners + 3, shape.hull.w, true);
+    }
+    return;
+  }
+}
+
+// Doubles, so that no sum of float32 products overflows.
+struct Cluster {
+  double corner_sums[4], weight_sum, score_sum;
+  int size, leader_rank;
+};
+static_assert(sizeof(Cluster) == 56, "the host sizes workspaces by this");
+
+__device__ inline void add_member(Cluster& cluster, float score, float4 hull) {
+  const double weight = clamp(score, 0.0f, 3e38f);
+  cluster.corner_sums[0] += weight * hull.x;
+  cluster.corner_sums[1] += weight * hull.y;
+  cluster.corner_sums[2] += weight * hull.z;
+  cluster.corner_sums[3] += weight * hull.w;
+  cluster.weight_sum += weight;
+  cluster.score_sum += clamp(score, -3e38f, 3e38f);
+  ++cluster.size;
+}
+
+__device__ inline void move_to_mean(const Cluster& cluster, Shape& fused) {
+  if (cluster.weight_sum == 0.0) return;
+  const auto mean = [&](int side) { return float(cluster.corner_sums[side] / cluster.weight_sum); };
+  fused.hull = make_float4(mean(0), mean(1), mean(2), mean(3));
+  fused.area = (fused.hull.z - fused.hull.x) * (fused.hull.w - fused.hull.y);
+}
+
+// A key whose number is the cluster that overlaps `shape` most, of this thread's share, or kNoKey.
+__device__ inline u64 best_claim(const Job& job, const Shape* fused, int cluster_count, const Shape& shape) {
+  u64 best = kNoKey;
+  for (int i = threadIdx.x; i < cluster_count; i += kThreads) {
+    const float overlap = are_rivals(job, fused[i], shape) ? overlap_of(job, fused[i], shape) : 0.0f;
+    if (overlap > shape.iou_threshold) best = BetterKey()(best, make_key(overlap, i));
+  }
+  return best;
+}
+
+__device__ inline void finish_cluster(const Job& job, const Scene& scene, const Cluster& cluster, float4 hull,
+                                      u64* keys) {
+  const u64 leader = scene.keys[cluster.leader_rank];
+  float* corners = corners_of(job, leader);
+  corners[0] = hull.x, corners[1] = hull.y, corners[2] = hull.z, corners[3] = hull.w;
+  const double score =
+      cluster.score_sum / cluster.size * min(cluster.size, job.source_count) / job.total_weight;
+  keys[cluster.leader_rank] = make_key(float(score), u32(leader));
+}
+
+// Weighted box fusion. A box moves its cluster before the next is matched, so only classes run in parallel.
+// Launch: any number of blocks, which deal the classes out; one if class-agnostic. *cursor starts as 0.
+// keys[rank] becomes the fused key where that box began a cluster, and otherwise one that ranks last.
+extern "C" __global__ void __launch_bounds__(kThreads, 1)
+    fuse_ranked(const __grid_constant__ Job job, Scene scene, Shape* fused, Cluster* clusters, int* cursor,
+                u64* keys, int* kept_counts) {
+  using Reduce = cub::BlockReduce<u64, kThreads>;
+  __shared__ typename Reduce::TempStorage storage;
+  __shared__ int first_cluster, cluster_count;
+  const int count = scene.ranked_counts[0];
+  const auto is_ours = [&](int rank) { return u32(scene.shapes[rank].label) % gridDim.x == blockIdx.x; };
+
+  u64 own_count = 0;
+  for (int rank = threadIdx.x; rank < count; rank += kThreads) own_count += is_ours(rank);
+  own_count = Reduce(storage).Sum(own_count);
+  if (threadIdx.x == 0) first_cluster = atomicAdd(cursor, int(own_count)), cluster_count = 0;
+  __syncthreads();
+  fused += first_cluster, clusters += first_cluster;
+
+  for (int rank = 0; rank < count; ++rank) {
+    if (!is_ours(rank)) continue;
+    const Shape shape = scene.shapes[rank];
+    const u64 own_claim = best_claim(job, fused, cluster_count, shape);
+    __syncthreads();  // Every thread has read the clusters.
+    const u64 claim = Reduce(storage).Reduce(own_claim, BetterKey());
+    if (threadIdx.x == 0) {
+      const int i = claim == kNoKey ? cluster_count++ : int(u32(claim));
+      if (claim == kNoKey) fused[i] = shape, clusters[i] = {{}, 0.0, 0.0, 0, rank};
+      add_member(clusters[i], score_of(scene.keys[rank]), shape.hull);
+      if (claim != kNoKey) move_to_mean(clusters[i], fused[i]);
+      keys[rank] = kNoKey << 32 | rank;
+    }
+    __syncthreads();  // The clusters hold this box.
+  }
+
+  for (int i = threadIdx.x; i < cluster_count; i += kThreads)
+    finish_cluster(job, scene, clusters[i], fused[i].hull, keys);
+  if (threadIdx.x == 0) atomicAdd(kept_counts, cluster_count);
+}
