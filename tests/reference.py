@@ -1,6 +1,5 @@
 """The result contract in plain NumPy: slow, direct, and what the library's answers are compared with."""
 
-from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -76,11 +75,10 @@ def _suppress(boxes, scores, classes, order, head, options):
     boxes, scores, classes = boxes[order], scores[order], classes[order]
     thresholds, limit = _of_class(options.iou_threshold, classes), options.max_detections
     measure = rotated_overlap if is_rotated(head) else upright_overlap
-    seen = Counter()
+    labels = np.unique(classes, return_inverse=True)[1]
 
-    def admit(candidate):
-        seen[classes[candidate]] += 1
-        return options.max_per_class is None or seen[classes[candidate]] <= options.max_per_class
+    def class_has_room(kept, others):
+        return np.bincount(labels[kept], minlength=len(labels))[labels[others]] < options.max_per_class
 
     def overlaps(kept, others):
         rivals = (options.class_agnostic | (classes[others] == classes[kept])) & (method != "none")
@@ -94,10 +92,11 @@ def _suppress(boxes, scores, classes, order, head, options):
             return np.where(overlap > thresholds[others], 1 - overlap, F32(1))
         return np.where(overlap > 0, exp(F32(-1 / options.sigma) * overlap * overlap), F32(1))
 
+    has_room = None if options.max_per_class is None else class_has_room
     if method.startswith("soft"):
-        kept, final, cut = soft(scores, _of_class(options.score_threshold, classes), decay, limit, admit)
+        kept, final, cut = soft(scores, _of_class(options.score_threshold, classes), decay, limit, has_room)
         return order[kept], final, cut
-    kept = greedy(len(order), lambda best, later: overlaps(best, later) > thresholds[later], limit, admit)
+    kept = greedy(len(order), lambda best, later: overlaps(best, later) > thresholds[later], limit, has_room)
     return order[kept], scores[kept], len(kept) == limit and kept.max(initial=-1) < len(order) - 1
 
 

@@ -76,30 +76,33 @@ def ranked(scores):
     return np.argsort(-scores, kind="stable")
 
 
-def greedy(count, suppressed_by, limit=None, admit=None):
+def greedy(count, suppressed_by, limit=None, has_room=None):
     """The kept positions among `count` ranked candidates.
 
     `suppressed_by(kept, later)` says which of the positions `later` go because of position `kept`.
-    A candidate that `admit` turns down is not kept and suppresses nothing.
+    `has_room(all_kept, later)` says which can still be kept; the others go and suppress nothing.
     """
     live, kept = np.arange(count), []
-    while len(live) and len(kept) != limit:
-        best, live = live[0], live[1:]
-        if admit is None or admit(best):
-            kept.append(best)
-            live = live[~suppressed_by(best, live)]
+    while True:
+        live = live[has_room(kept, live)] if has_room else live
+        if not len(live) or len(kept) == limit:
+            break
+        kept.append(live[0])
+        live = live[1:][~suppressed_by(live[0], live[1:])]
     return np.array(kept, np.int64)
 
 
-def soft(scores, floors, decay, limit=None, admit=None):
+def soft(scores, floors, decay, limit=None, has_room=None):
     """Soft-NMS, ties going to the lower position: the positions, their scores, and whether any is left."""
     scores, live, kept = scores.copy(), np.arange(len(scores)), []
-    while len(live) and len(kept) != limit:
+    while True:
+        live = live[has_room(kept, live)] if has_room else live
+        if not len(live) or len(kept) == limit:
+            break
         best = live[np.argmax(scores[live])]
+        kept.append(best)
         live = live[live != best]
-        if admit is None or admit(best):
-            kept.append(best)
-            scores[live] *= decay(best, live)
-            live = live[scores[live] > floors[live]]
+        scores[live] *= decay(best, live)
+        live = live[scores[live] > floors[live]]
     kept = np.array(kept, np.int64)
     return kept, scores[kept], len(live) > 0

@@ -154,6 +154,8 @@ def test_an_id_that_is_no_class_makes_its_row_invalid(rows, bad_id, settings):
         ({"max_candidates": 0}, [], True),
         ({"max_per_class": 1}, [0], False),
         ({"max_per_class": 0}, [], False),
+        ({"max_detections": 1, "max_per_class": 1}, [0], True),
+        ({"max_detections": 1, "max_per_class": 1, "method": "soft_linear"}, [0], False),  # None is live.
         ({"max_detections": 2, "method": "soft_linear"}, [0, 1], False),  # It decayed below the threshold.
         ({"max_detections": 2, "method": "soft_linear", "score_threshold": 0.1}, [0, 1], True),
     ],
