@@ -11,6 +11,7 @@ import signal
 import subprocess
 import sys
 import time
+import tomllib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,8 +19,12 @@ from importlib.util import find_spec
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-SOURCES = [str(ROOT / folder) for folder in ("kernels", "protos", "server", "client", ".")]
+METADATA = "build/gpu-check"
+SOURCES = [str(ROOT / folder) for folder in ("kernels", "protos", "server", "client", ".", METADATA)]
 BUDGET_S = 465
+
+# The last two check the emulator's models against the real thing.
+LIBRARY_TESTS = ("tests/library", "tests/cuda/test_arrays.py", "tests/cuda/test_language.py")
 
 LIBRARY = ("numpy", "ml_dtypes", "numba", "cupy")
 TESTS = (*LIBRARY, "pytest", "hypothesis")
@@ -52,7 +57,7 @@ def all_steps() -> list[Step]:
     sanitizer = [shutil.which("compute-sanitizer", path=toolkit) or "compute-sanitizer", "--error-exitcode=1"]
     cases = [sys.executable, "scripts/sanitizer_cases.py"]
     return [
-        Step("library", [*pytest, "tests/library"], TESTS, 190),
+        Step("library", [*pytest, *LIBRARY_TESTS], TESTS, 190),
         Step("service", [*pytest, "tests/server", "tests/client"], (*TESTS, *SERVICE, *COMMANDS), 70),
         Step("memcheck", [*sanitizer, "--tool=memcheck", *cases], LIBRARY, 40),
         Step("racecheck", [*sanitizer, "--tool=racecheck", *cases], LIBRARY, 55),
@@ -104,6 +109,14 @@ def check(steps: Sequence[Step], has_gpu: bool, budget_s: float = BUDGET_S) -> i
     return int(any(verdict == "FAILED" for verdict, _ in results.values()))
 
 
+def write_metadata() -> None:
+    """The server reports the version of its installation, and a bare source tree has none."""
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]["version"]
+    folder = ROOT / METADATA / "boxsieve.dist-info"
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "METADATA").write_text(f"Metadata-Version: 2.1\nName: boxsieve\nVersion: {version}\n")
+
+
 def main() -> int:
     steps = {step.name: step for step in all_steps()}
     parser = argparse.ArgumentParser(description=__doc__)
@@ -112,6 +125,7 @@ def main() -> int:
     sys.path.insert(0, str(ROOT))
     from tests.devices import EMULATED
 
+    write_metadata()
     return check(chosen, has_gpu=not EMULATED)
 
 

@@ -110,8 +110,10 @@ def naming_flags() -> Iterator[None]:
     try:
         yield
     except InvalidInput as error:
-        message = _FIELD_NAME.sub(lambda name: flag_name(name[0]), str(error)).replace(" in a Head", "")
-        raise InvalidInput(message.replace("image_sizes", "--image or --image-size")) from None
+        message = _FIELD_NAME.sub(lambda name: flag_name(name[0]), str(error))
+        for python, shell in _REWORDINGS.items():
+            message = message.replace(python, shell)
+        raise InvalidInput(message) from None
 
 
 def _given(flags: HeadFlags | OptionFlags) -> dict[str, Any]:
@@ -150,6 +152,12 @@ _PARSERS: dict[str, Callable[[str, str], Any]] = {
     "max_per_class": _limit,
     "max_candidates": _limit,
     "classes": partial(parse_list, kind=int),
+}
+
+_REWORDINGS = {
+    "image_sizes": "--image or --image-size",
+    "=(height, width)": " HEIGHT,WIDTH",
+    " in a Head": "",
 }
 
 # Names without an underscore are also plain words ("classes", "scale"), and stay as they are.

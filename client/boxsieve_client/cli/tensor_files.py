@@ -1,5 +1,6 @@
 """Reading a head's inputs from .npy and .npz files. Nothing is ever unpickled."""
 
+import io
 import sys
 import tokenize
 import zipfile
@@ -46,7 +47,8 @@ _DAMAGE = (
 def read_inputs(path: Path, head: Head, key_flags: Sequence[str] | None) -> Arrays:
     """The arrays that `head` reads, by input name, each with its batch axis."""
     names = ("boxes", "scores") if head.layout in ("boxes_scores", "detr") else ("output",)
-    with path.open("rb") as file, _explaining_damage(path):
+    with path.open("rb") as opened, _explaining_damage(path):
+        file: IO[bytes] = opened if opened.seekable() else io.BytesIO(opened.read())
         magic = file.read(len(npy.MAGIC_PREFIX))
         file.seek(0)
         if magic == npy.MAGIC_PREFIX:

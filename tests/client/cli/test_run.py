@@ -134,6 +134,7 @@ def test_every_field_of_head_and_options_has_a_flag(cli, monkeypatch):
         ("", "with --head: one of yolov8"),
         ("--head yolo8", "did you mean yolov8"),
         ("--head yolov5", "else set --class-count to"),
+        ("--head yolox", "needs --input-size HEIGHT,WIDTH"),
         ("--head yolov8 --iou-threshold 45", "--iou-threshold must be a number from 0 to 1"),
         ("--head yolov8 --classes cup", "--classes takes whole numbers"),
         ("--head yolov8 --max-detections all", "--max-detections takes a whole number"),

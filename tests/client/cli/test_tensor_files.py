@@ -1,6 +1,8 @@
 import io
+import os
 import pickle
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -92,6 +94,15 @@ def test_anchors_are_used_only_when_the_boxes_must_be_deltas(archive):
     assert "anchors" not in read_inputs(path, PAIR, ["anchors=none"])
     assert "anchors" in read_inputs(path, PAIR, ["boxes=deltas", "anchors=anchors"])
     assert "anchors" in read_inputs(path, Head("boxes_scores", variances=(0.1, 0.2)), ["boxes=deltas"])
+
+
+def test_a_pipe_is_read_like_a_file():
+    np.save(saved := io.BytesIO(), OUTPUT)
+    reading, writing = os.pipe()
+    os.write(writing, saved.getvalue())
+    os.close(writing)
+    np.testing.assert_array_equal(read_inputs(Path(f"/dev/fd/{reading}"), YOLO, None)["output"], OUTPUT)
+    os.close(reading)
 
 
 class LeavesAMark:
