@@ -102,3 +102,12 @@ def test_nothing_compiles_after_warming_up(counting):
                 lambda *arguments, **keywords: boxsieve.postprocess(*arguments, device="cuda", **keywords)
             )
     assert spent.modules_compiled == 0
+
+
+def test_a_host_call_leaves_the_callers_stream_current(cupy):
+    stream = cupy.cuda.Stream(non_blocking=True).use()
+    try:
+        boxsieve.postprocess(np.zeros((1, 3, 6), np.float32), "rows", device="cuda")
+        assert cupy.cuda.get_current_stream() == stream
+    finally:
+        cupy.cuda.Stream.null.use()

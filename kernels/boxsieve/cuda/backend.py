@@ -14,13 +14,14 @@ from boxsieve.cuda import compact, device, tuning
 from boxsieve.cuda.join import join_sources
 from boxsieve.cuda.sieve import sieve
 from boxsieve.cuda.sources import MODULES
-from boxsieve.cuda.worker import Worker, address_of, view_of
+from boxsieve.cuda.worker import Worker, address_of, ceil_div, view_of
 from boxsieve.detections import Array
 from boxsieve.joining import Source
 from boxsieve.limits import check_result_size
 from boxsieve.plan import Plan
 
 _NO_ROW = 2**32 - 1
+_ELEMENTS_PER_THREAD = 8  # As in rows.cu.
 
 
 class CudaBackend:
@@ -48,19 +49,18 @@ class CudaStages:
     _worker: Worker
 
     def __init__(self, index: int, local: threading.local, resident: bool, borrowed: bool) -> None:
-        self._index, self._local = index, local
+        self._index, self._local, self._on_device = index, local, device.OnDevice(index)
         self._resident, self._borrowed = resident, borrowed
 
     def __enter__(self) -> Self:
-        self._previous_device = device.use_device(self._index)
+        self._on_device.__enter__()
         worker: Worker | None = getattr(self._local, "worker", None)
         if worker is None or worker.tuning is not tuning.ACTIVE:
             worker = self._local.worker = Worker(self._index, tuning.ACTIVE)
         self._worker = worker
-        if self._resident:
-            worker.follow(device.current_stream())
-        else:
-            worker.follow(worker.own_stream.__enter__())
+        # Not a `with` block: leaving one would also undo the caller's own stream.use().
+        self._callers_stream = device.current_stream()
+        worker.follow(self._callers_stream if self._resident else worker.own_stream.use())
         return self
 
     def __exit__(
@@ -78,9 +78,8 @@ class CudaStages:
                 worker.wait_for_staging()
         finally:
             if not self._resident:
-                worker.own_stream.__exit__(None, None, None)
-            if self._previous_device != self._index:
-                device.use_device(self._previous_device)
+                self._callers_stream.use()
+            self._on_device.__exit__()
 
     def place(self, array: Array) -> Array:
         return self.place_joined([array]) if on_host(array) else array
@@ -116,16 +115,16 @@ class CudaStages:
     def take_rows(
         self, rows: Array, picks: Array, conversion: Conversion = Conversion.NONE, coord_start: int = 0
     ) -> Array:
-        image_count, row_count, column_count = rows.shape
-        view = view_of(rows, 0, 1, 2)
-        taken = self._worker.empty(rows.shape, rows.dtype)
-        self._worker.launch_per_item(
-            "take_rows",
-            image_count,
-            row_count * column_count,
-            *(view, np.int32(image_count), np.int32(row_count), address_of(picks)),
-            *(np.int32(conversion), np.int32(coord_start), address_of(taken)),
-        )
+        worker, (image_count, row_count, column_count) = self._worker, rows.shape
+        taken = worker.empty(rows.shape, rows.dtype)
+        threads = ceil_div(row_count * column_count, _ELEMENTS_PER_THREAD)
+        extent = (np.int32(image_count), np.int32(row_count))
+        arguments = (view_of(rows, 0, 1, 2), *extent, address_of(picks), address_of(taken))
+        worker.launch_per_item("take_rows", image_count, threads, *arguments)
+        if conversion != Conversion.NONE:
+            rule = (np.int32(conversion), np.int32(coord_start))
+            view = view_of(taken, None, 1, 2)
+            worker.launch_per_item("convert_boxes", 1, picks.size, view, picks.size, address_of(picks), *rule)
         return taken
 
     def spread_picks(self, picks: Array) -> Array:

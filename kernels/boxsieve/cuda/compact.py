@@ -10,11 +10,17 @@ from boxsieve.cuda.worker import Worker, address_of, ceil_div, view_of
 from boxsieve.detections import Array
 from boxsieve.limits import check_result_size
 
+_WORD_BITS = 32
+
 
 def _tile_count(worker: Worker, marks: Marks) -> int:
     """An empty segment still has a tile, which writes its count."""
-    tile = worker.tuning.threads * worker.tuning.tile_rounds
-    return marks.segment_count * max(ceil_div(marks.length, tile), 1)
+    return marks.segment_count * max(ceil_div(marks.length, worker.tuning.threads * marks.rounds), 1)
+
+
+def _rounds(worker: Worker, length: int) -> int:
+    """Elements per thread: as many as leave enough threads to keep memory busy, up to a word of marks."""
+    return min(max(length // worker.tuning.busy_threads, 1), _WORD_BITS)
 
 
 def _launch_per_tile(worker: Worker, name: str, marks: Marks, *arguments: Any) -> None:
@@ -30,9 +36,9 @@ def read_total(worker: Worker, starts: int, count: int) -> int:
 
 
 def _mark(worker: Worker, name: str, segment_count: int, length: int, *arguments: Any) -> Marks:
-    marks = Marks(segment_count=segment_count, length=length)
+    marks = Marks(segment_count=segment_count, length=length, rounds=_rounds(worker, length))
     tile_count = _tile_count(worker, marks)
-    marks.words = worker.scratch("marks", tile_count * worker.tuning.threads * worker.tuning.tile_rounds // 8)
+    marks.words = worker.scratch("marks", tile_count * worker.tuning.threads * marks.rounds // 8)
     marks.starts = worker.scratch("starts", (tile_count + 1) * 4)
     _launch_per_tile(worker, name, marks, *arguments)
     scan_counts(worker, marks.starts, tile_count, marks.starts)

@@ -18,8 +18,10 @@ __device__ inline i64 label_of(const Job& job, int image, int row, int column) {
   return id == 0.0f ? 0 : __float_as_int(id);
 }
 
+// Select checked the label, but another process may have overwritten the input since.
 __device__ inline float for_class(const View& table, float otherwise, i64 label) {
-  return table.address ? read<float>(table.at(0, 0, int(label))) : otherwise;
+  const bool listed = table.address && u64(label) < u64(table.column_count);
+  return listed ? read<float>(table.at(0, 0, int(label))) : otherwise;
 }
 
 __device__ inline i64 row_number(const Job& job, int image, int row) {
@@ -51,7 +53,8 @@ __device__ inline float4 apply_grid(const Job& job, int cell, float4 offset) {
 }
 
 __device__ inline Box decode_box(const Job& job, int image, int row, int column) {
-  const char* at = job.boxes.at(image / job.images_per_box_set, row) + column * job.box_class_stride;
+  const int box_set = job.images_per_box_set == 1 ? image : image / job.images_per_box_set;
+  const char* at = job.boxes.at(box_set, row) + column * job.box_class_stride;
   float4 v = load_four(job.boxes, at);
   BoxFormat format = job.box_format;
   if (job.anchors.address) {

@@ -24,6 +24,7 @@ _runtime = cupy.cuda.runtime
 _CUDA_ERRORS = (_runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError)
 # CUDA cannot be used again in a process after one of these.
 _STICKY_STATUSES = frozenset((214, 226, 700, 702, 710, *range(714, 720), 721))
+_OUT_OF_MEMORY = 2
 _IPC_HANDLE_BYTES = 64
 
 Stream = Any
@@ -53,12 +54,24 @@ def is_fatal(error: BaseException) -> bool:
     return isinstance(error, _CUDA_ERRORS) and getattr(error, "status", None) in _STICKY_STATUSES
 
 
-def use_device(index: int) -> int:
-    """Make `index` this thread's device, and return the one that was."""
-    previous = int(_runtime.getDevice())
-    if previous != index:
-        _runtime.setDevice(index)
-    return previous
+class OnDevice:
+    """Makes a GPU this thread's device for the length of a `with` block."""
+
+    restores = True
+    """Going back to a thread's default device would create a context there, of hundreds of MB. A process
+    that uses CUDA only through boxsieve, as the server does, turns this off."""
+
+    def __init__(self, index: int) -> None:
+        self._index = index
+
+    def __enter__(self) -> None:
+        self._previous = _runtime.getDevice()
+        if self._previous != self._index:
+            _runtime.setDevice(self._index)
+
+    def __exit__(self, *_: object) -> None:
+        if self._previous != self._index and self.restores:
+            _runtime.setDevice(self._previous)
 
 
 def new_stream() -> Stream:
@@ -70,7 +83,7 @@ def current_stream() -> Stream:
 
 
 def pool_bytes(index: int) -> int:
-    with cupy.cuda.Device(index):
+    with OnDevice(index):
         return int(cupy.get_default_memory_pool().total_bytes())
 
 
@@ -81,7 +94,12 @@ def allocate(byte_count: int) -> Memory:
 
 def allocate_pinned(byte_count: int) -> np.ndarray[Any, Any]:
     """Outside CuPy's pinned pool, which would never give the memory back."""
-    memory = cupy.cuda.PinnedMemoryPointer(cupy.cuda.PinnedMemory(byte_count), 0)
+    try:
+        memory = cupy.cuda.PinnedMemoryPointer(cupy.cuda.PinnedMemory(byte_count), 0)
+    except _CUDA_ERRORS as error:
+        if getattr(error, "status", None) != _OUT_OF_MEMORY:
+            raise
+        raise MemoryError(f"{byte_count} bytes of host memory could not be pinned") from error
     return np.frombuffer(memory, np.uint8, byte_count)
 
 
@@ -113,7 +131,7 @@ def _compiled(module: Module, tuning: Tuning) -> Any:
 @cache
 def load_kernel(name: str, rotated: bool, tuning: Tuning, index: int) -> Any:
     """Compiles on first use. Call the result as kernel((blocks,), (threads,), arguments)."""
-    with cupy.cuda.Device(index):
+    with OnDevice(index):
         return _compiled(module_of(name, rotated), tuning).get_function(name)
 
 
@@ -136,7 +154,7 @@ def import_tensor(value: Any, index: int) -> Array:
     """Without a copy. The device's current stream waits for whatever is writing the tensor."""
     if isinstance(value, cupy.ndarray):
         return value
-    with cupy.cuda.Device(index):
+    with OnDevice(index):
         return cupy.from_dlpack(value)
 
 
@@ -152,7 +170,7 @@ def _allocation_around(address: int) -> tuple[int, int]:
 
 def export_memory(array: Array) -> tuple[bytes, int, int]:
     """An IPC handle to `array`'s allocation, its offset there, and its device. Waits for the stream."""
-    with array.device:
+    with OnDevice(array.device.id):
         current_stream().synchronize()
         start, _ = _allocation_around(array.data.ptr)
         try:
@@ -176,8 +194,8 @@ class ImportedMemory:
             raise InvalidInput(
                 f"there is no cuda:{device_index}; the GPUs here are 0 to {device_count() - 1}"
             )
-        self._device = cupy.cuda.Device(device_index)
-        with self._device:
+        self._index = device_index
+        with OnDevice(device_index):
             try:
                 self._address = _runtime.ipcOpenMemHandle(bytes(handle))
             except _CUDA_ERRORS as error:
@@ -187,7 +205,12 @@ class ImportedMemory:
                     f"the CUDA IPC handle cannot be opened ({error}); it must come from another process on "
                     "this machine and GPU"
                 ) from error
-            _, self.size = _allocation_around(self._address)
+            try:
+                start, size = _allocation_around(self._address)
+            except InvalidInput:
+                self.close()
+                raise
+            self.size: int = start + size - self._address
 
     def _check_range(self, offset: int, byte_count: int) -> None:
         if offset < 0 or offset + byte_count > self.size:
@@ -200,13 +223,13 @@ class ImportedMemory:
         self._check_range(offset, math.prod(shape) * dtype.itemsize)
         if offset % dtype.itemsize:
             raise InvalidInput(f"offset must be a multiple of {dtype.itemsize} for {dtype}, got {offset}")
-        memory = cupy.cuda.UnownedMemory(self._address, self.size, self, self._device.id)
+        memory = cupy.cuda.UnownedMemory(self._address, self.size, self, self._index)
         return array_at(cupy.cuda.MemoryPointer(memory, offset), tuple(shape), dtype)
 
     def write(self, offset: int, host_array: Array) -> None:
         self._check_range(offset, host_array.nbytes)
         source = np.ascontiguousarray(host_array)
-        with cupy.cuda.Device(self._device.id):
+        with OnDevice(self._index):
             stream = current_stream()
             copy_to_device(self._address + offset, source.ctypes.data, source.nbytes, stream)
             stream.synchronize()
@@ -214,5 +237,5 @@ class ImportedMemory:
     def close(self) -> None:
         address, self._address, self.size = self._address, 0, 0
         if address:
-            with cupy.cuda.Device(self._device.id):
+            with OnDevice(self._index):
                 _runtime.ipcCloseMemHandle(address)

@@ -58,7 +58,7 @@ __device__ inline void sweep_backlog(const Job& job, int image, Backlog& backlog
     const Shape candidate = shape_of(job, image, key);
     int classmates = 0;
     for (int i = has_class_limit(job) ? 0 : first; i < end; ++i) {
-      if (i >= first && job.method != Method::NONE && suppresses(job, kept[i], candidate)) return false;
+      if (i >= first && suppresses(job, kept[i], candidate)) return false;
       classmates += kept[i].label == candidate.label;
     }
     return classmates < job.max_per_class;

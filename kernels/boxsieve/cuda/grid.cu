@@ -63,7 +63,7 @@ __device__ inline bool for_each_bucket(const Job& job, const Grid& grid, int ima
     const CellRange columns = cells_in_reach(box.x, box.width, level, least_iou, most_ratio);
     const CellRange rows = cells_in_reach(box.y, box.height, level, least_iou, most_ratio);
     if (columns.size() <= 0.0 || rows.size() <= 0.0) continue;
-    if (columns.size() * rows.size() > kMostVisitsPerBox) return false;
+    if (!(columns.size() * rows.size() <= kMostVisitsPerBox)) return false;
     for (i64 row = i64(rows.first); row <= i64(rows.last); ++row)
       for (i64 column = i64(columns.first); column <= i64(columns.last); ++column)
         if (!visit(bucket_at(job, grid, image, shape, level, column, row))) return false;

@@ -66,5 +66,8 @@ __device__ inline bool are_rivals(const Job& job, const Shape& a, const Shape& b
 }
 
 __device__ inline bool suppresses(const Job& job, const Shape& kept, const Shape& candidate) {
-  return are_rivals(job, kept, candidate) && overlap_of(job, kept, candidate) > candidate.iou_threshold;
+  return are_rivals(job, kept, candidate) && job.method != Method::NONE &&
+         overlap_of(job, kept, candidate) > candidate.iou_threshold;
 }
+
+__device__ inline bool has_class_limit(const Job& job) { return job.max_per_class != kNoLimit; }

@@ -1,54 +1,76 @@
-// The operators' last steps, each a thread per output element or row. CPU twins: cpu/rows.py.
+// The operators' last steps. CPU twins: cpu/rows.py.
 #include "storage.cuh"
 
 constexpr int kThreads = BOXSIEVE_THREADS;
+constexpr int kElementsPerThread = 8;  // The host has the same number.
 
 enum class Conversion : int { NONE, TO_CORNER, TO_CENTER };
 
 __device__ inline i64 thread_number() { return i64(blockIdx.x) * kThreads + threadIdx.x; }
 
-__device__ inline void store_float(Storage storage, void* output, i64 i, float value) {
-  if (storage == Storage::FLOAT32)
-    static_cast<float*>(output)[i] = value;
-  else if (storage == Storage::FLOAT16)
-    static_cast<__half*>(output)[i] = __float2half(value);
-  else
-    static_cast<double*>(output)[i] = value;
+// As integers, so that NaNs and subnormal values arrive unchanged. All picks are loaded, then all elements.
+template <class Bits>
+__device__ inline void take_elements(const View& rows, const Place& place, int row_count, const int* picks,
+                                     Bits minus_one, void* output) {
+  const int width = rows.column_count, size = row_count * width;
+  const int first = place.block * kThreads * kElementsPerThread + threadIdx.x;
+  const int slot_step = kThreads / width, column_step = kThreads % width;
+  picks += i64(place.image) * row_count;
+  int picked[kElementsPerThread], columns[kElementsPerThread], slot = first / width, column = first % width;
+#pragma unroll
+  for (int k = 0; k < kElementsPerThread; ++k) {
+    picked[k] = slot < row_count ? picks[slot] : -1;
+    columns[k] = column;
+    const bool wraps = column + column_step >= width;
+    slot += slot_step + wraps;
+    column += column_step - (wraps ? width : 0);
+  }
+  Bits values[kElementsPerThread];
+#pragma unroll
+  for (int k = 0; k < kElementsPerThread; ++k)
+    values[k] = picked[k] < 0 ? minus_one : read<Bits>(rows.at(place.image, picked[k], columns[k]));
+  Bits* taken = static_cast<Bits*>(output) + i64(place.image) * size;
+#pragma unroll
+  for (int k = 0; k < kElementsPerThread; ++k)
+    if (first + k * kThreads < size) taken[first + k * kThreads] = values[k];
 }
 
-// As integers, so that NaNs and subnormal values arrive unchanged.
-__device__ inline void copy_element(Storage storage, void* output, i64 i, const char* at) {
-  if (storage == Storage::FLOAT32)
-    static_cast<u32*>(output)[i] = read<u32>(at);
-  else if (storage == Storage::FLOAT16)
-    static_cast<short*>(output)[i] = read<short>(at);
-  else
-    static_cast<u64*>(output)[i] = read<u64>(at);
-}
-
-__device__ inline float converted(float4 box, int part, Conversion conversion) {
-  const float first = part % 2 ? box.y : box.x, second = part % 2 ? box.w : box.z;
-  if (conversion == Conversion::TO_CENTER) return part < 2 ? (first + second) * 0.5f : second - first;
-  return part < 2 ? first - second * 0.5f : first + second * 0.5f;
-}
-
-// Launch: per image, a thread for each of its row_count * column_count elements.
+// Launch: per image, a thread for every kElementsPerThread of its elements.
 // Output row i is rows[picks[i]], or all -1 where the pick is -1.
 extern "C" __global__ void __launch_bounds__(kThreads)
-    take_rows(View rows, int image_count, int row_count, const int* picks, Conversion conversion,
-              int coord_start, void* output) {
+    take_rows(View rows, int image_count, int row_count, const int* picks, void* output) {
   const Place place = place_in_batch(image_count);
-  const int slot = u32(place.item) / u32(rows.column_count), column = place.item - slot * rows.column_count;
-  if (slot >= row_count) return;
-  const i64 first_slot = i64(place.image) * row_count, i = first_slot * rows.column_count + place.item;
-  const int row = picks[first_slot + slot], part = column - coord_start;
-  if (row < 0)
-    store_float(rows.storage, output, i, -1.0f);
-  else if (conversion == Conversion::NONE || part < 0 || part >= 4)
-    copy_element(rows.storage, output, i, rows.at(place.image, row, column));
+  if (rows.storage == Storage::FLOAT32)
+    take_elements<u32>(rows, place, row_count, picks, 0xbf800000u, output);
+  else if (rows.storage == Storage::FLOAT16)
+    take_elements<unsigned short>(rows, place, row_count, picks, 0xbc00, output);
   else
-    store_float(rows.storage, output, i,
-                converted(load_four(rows, rows.at(place.image, row, coord_start)), part, conversion));
+    take_elements<u64>(rows, place, row_count, picks, 0xbff0000000000000ull, output);
+}
+
+__device__ inline void store_float(Storage storage, const char* address, float value) {
+  void* at = const_cast<char*>(address);
+  if (storage == Storage::FLOAT32)
+    *static_cast<float*>(at) = value;
+  else if (storage == Storage::FLOAT16)
+    *static_cast<__half*>(at) = __float2half(value);
+  else
+    *static_cast<double*>(at) = value;
+}
+
+// Launch: a thread per row of take_rows' output, as one image. Converts the picked rows' boxes in place.
+extern "C" __global__ void __launch_bounds__(kThreads)
+    convert_boxes(View rows, i64 row_count, const int* picks, Conversion conversion, int coord_start) {
+  const i64 row = thread_number();
+  if (row >= row_count || picks[row] < 0) return;
+  for (int axis = 0; axis < 2; ++axis) {
+    const char *at_first = rows.at(0, int(row), coord_start + axis),
+               *at_second = at_first + 2 * rows.column_stride;
+    const float first = load(rows, at_first), second = load(rows, at_second);
+    const bool to_center = conversion == Conversion::TO_CENTER;
+    store_float(rows.storage, at_first, to_center ? (first + second) * 0.5f : first - second * 0.5f);
+    store_float(rows.storage, at_second, to_center ? second - first : first + second * 0.5f);
+  }
 }
 
 // Launch: a thread per pick. Puts each pick at its own position in `spread`, which starts as all -1.

@@ -70,17 +70,30 @@ __device__ inline u32 screen_batch(const Job& job, const Share& share, int first
   const i64 step = share.slice_count * job.scores.column_stride;
   const int columns_left = job.scores.column_count - first;
   return with_storage(job.scores, [&](auto stored) {
+    const auto hit = [&](float value) { return !(value * factor <= job.screen); };
+    const auto next = [&] {
+      const float value = load_as<decltype(stored)::value>(job.scores, at);
+      at += step;
+      return value;
+    };
     float values[kLoadsInFlight];
+    u32 present = (1u << kLoadsInFlight) - 1;
+    if ((kLoadsInFlight - 1) * share.slice_count < columns_left) {
 #pragma unroll
-    for (int k = 0; k < kLoadsInFlight; ++k) {
-      const bool inside = k * share.slice_count < columns_left;
-      values[k] = inside ? load_as<decltype(stored)::value>(job.scores, at + k * step) : 0.0f;
+      for (int k = 0; k < kLoadsInFlight; ++k) values[k] = next();
+      bool any = false;
+#pragma unroll
+      for (int k = 0; k < kLoadsInFlight; ++k) any |= hit(values[k]);
+      if (!any) return 0u;
+    } else {
+      present = (1u << ceil_div(columns_left, share.slice_count)) - 1;
+#pragma unroll
+      for (int k = 0; k < kLoadsInFlight; ++k) values[k] = present >> k & 1 ? next() : 0.0f;
     }
     u32 hits = 0;
 #pragma unroll
-    for (int k = 0; k < kLoadsInFlight; ++k)
-      hits |= u32(k * share.slice_count < columns_left && !(values[k] * factor <= job.screen)) << k;
-    return hits;
+    for (int k = 0; k < kLoadsInFlight; ++k) hits |= u32(hit(values[k])) << k;
+    return hits & present;
   });
 }
 
@@ -145,11 +158,11 @@ __device__ inline bool admit_best(const Job& job, const Share& share, u64 key, b
   return !invalid;
 }
 
-// Launch: per image, one block for every kThreads / slice_count rows. Neighbouring threads take
+// Launch: per image, one block for every kThreads >> slice_bits rows. Neighbouring threads take
 // neighbouring columns if `columns_adjacent`, else neighbouring rows, so loads coalesce either way.
 // Appends to keys[image][0..capacity) and adds to tallies[image].
 extern "C" __global__ void __launch_bounds__(kThreads)
-    select_candidates(const __grid_constant__ Job job, int slice_count, int columns_adjacent, u64* keys,
+    select_candidates(const __grid_constant__ Job job, int slice_bits, int columns_adjacent, u64* keys,
                       Tally* tallies) {
   using Scan = cub::BlockScan<int, kThreads>;
   using Reduce = cub::BlockReduce<u64, kThreads>;
@@ -160,9 +173,9 @@ extern "C" __global__ void __launch_bounds__(kThreads)
   __shared__ int block_start;
 
   const Place place = place_in_batch(job.image_count);
-  const int thread = threadIdx.x, block_rows = kThreads / slice_count;
-  const int local_row = columns_adjacent ? thread / slice_count : thread % block_rows;
-  const int slice = columns_adjacent ? thread % slice_count : thread / block_rows;
+  const int thread = threadIdx.x, slice_count = 1 << slice_bits, block_rows = kThreads >> slice_bits;
+  const int local_row = columns_adjacent ? thread >> slice_bits : thread & (block_rows - 1);
+  const int slice = columns_adjacent ? thread & (slice_count - 1) : thread * slice_count / kThreads;
   Share share = {place.image, place.block * block_rows + local_row, slice, slice_count, 1.0f, 0.0f, 0.0f};
 
   const RowKind kind = classify_row(job, share.image, share.row);
@@ -202,6 +215,10 @@ extern "C" __global__ void __launch_bounds__(kThreads)
       next[--count] = key;
       worst_key = WorseKey()(worst_key, key);
     });
+    // Only if another process overwrote the scores between the two reads. Later stages need distinct keys
+    // of real rows to stay in bounds and to end.
+    for (; count; --count)
+      next[count - 1] = kNoKey << 32 | u32(key_at(job, share, slice + (count - 1) * slice_count, 0.0f));
   } else if (count) {
     *next = worst_key = best_key;
   }

@@ -72,16 +72,8 @@ def _select(worker: Worker, job: Job, keys: int, tallies: int) -> None:
         slice_count *= 2
     threads = worker.tuning.threads
     blocks = job.image_count * ceil_div(job.row_count * slice_count, threads)
-    worker.launch(
-        "select_candidates",
-        blocks,
-        threads,
-        job,
-        np.int32(slice_count),
-        np.int32(columns_adjacent),
-        keys,
-        tallies,
-    )
+    slicing = (np.int32(slice_count.bit_length() - 1), np.int32(columns_adjacent))
+    worker.launch("select_candidates", blocks, threads, job, *slicing, keys, tallies)
 
 
 def _suits_one_block(worker: Worker, plan: Plan, candidate_count: int) -> bool:

@@ -13,7 +13,7 @@ __device__ inline float decayed(const Job& job, float score, float overlap, floa
 // The candidate's key once `picked` is kept, or kNoKey if that ends it.
 __device__ inline u64 key_after(const Job& job, const Shape& picked, const Shape& candidate, u64 key,
                                 int& class_count) {
-  if (job.max_per_class != kNoLimit && picked.label == candidate.label && ++class_count >= job.max_per_class)
+  if (has_class_limit(job) && picked.label == candidate.label && ++class_count >= job.max_per_class)
     return kNoKey;
   const float overlap = are_rivals(job, picked, candidate) ? overlap_of(job, picked, candidate) : 0.0f;
   if (!(overlap > 0.0f)) return key;

@@ -27,7 +27,7 @@ _OTHERS = {
     "rank.cu": ("sort_chunks", "merge_runs"),
     "gather.cu": ("gather_results",),
     "compact.cu": ("mark_nonzero", "mark_valid_rows", "scan_counts", "list_positions", "list_coordinates"),
-    "rows.cu": ("take_rows", "spread_picks", "list_triples", "reshape_indices"),
+    "rows.cu": ("take_rows", "convert_boxes", "spread_picks", "list_triples", "reshape_indices"),
 }
 
 MODULES = (
@@ -61,7 +61,6 @@ def compile_options(module: Module, tuning: Tuning) -> tuple[str, ...]:
         "WIDE_THREADS": tuning.wide_threads,
         "CHUNK_BITS": tuning.chunk_bits,
         "STRIP": tuning.strip,
-        "TILE_ROUNDS": tuning.tile_rounds,
         "GRID_LANES": tuning.grid_lanes,
         "ROTATED": int(module.rotated),
         "SHAPE_BYTES": shape_bytes(module.rotated),

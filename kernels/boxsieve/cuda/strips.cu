@@ -16,8 +16,30 @@ extern "C" __global__ void __launch_bounds__(BOXSIEVE_THREADS)
   if (ranked) scene.shapes[i] = shape_of(job, place.image, scene.keys[i]);
 }
 
+constexpr int kTestsPerVote = 8;
+constexpr int kSuppressed = -1;
+
+// A whole warp tests one candidate against the kept boxes. Returns kSuppressed, or else how many of them
+// are of its class (0 where no limit needs to know).
+__device__ inline int screen_candidate(const Job& job, const Shape& candidate, const Shape* kept,
+                                       int kept_count) {
+  int classmates = 0;
+  for (int first = 0; first < kept_count; first += kWarp * kTestsPerVote) {
+    bool suppressed = false;
+    for (int i = first + lane_id(); i < min(kept_count, first + kWarp * kTestsPerVote); i += kWarp) {
+      const Shape other = kept[i];
+      classmates += other.label == candidate.label;
+      suppressed |= suppresses(job, other, candidate);
+    }
+    if (__any_sync(kAllLanes, suppressed)) return kSuppressed;
+  }
+  if (!has_class_limit(job)) return 0;
+  for (int step = kWarp / 2; step; step /= 2) classmates += __shfl_xor_sync(kAllLanes, classmates, step);
+  return classmates;
+}
+
 // Launch: a warp per rank of the strip that starts at `first_rank`.
-extern "C" __global__ void __launch_bounds__(BOXSIEVE_THREADS)
+extern "C" __global__ void __launch_bounds__(BOXSIEVE_THREADS, 4)
     screen_strip(const __grid_constant__ Job job, Scene scene, int first_rank, const Shape* kept,
                  const int* kept_counts) {
   const Place place = place_in_batch(job.image_count);
@@ -25,7 +47,7 @@ extern "C" __global__ void __launch_bounds__(BOXSIEVE_THREADS)
   const i64 first = place.image * scene.span, i = first + rank;
   if (rank >= scene.span || kept_count >= job.max_detections || scene.fates[i] != kOpen) return;
   const Shape candidate = scene.shapes[i];
-  const int class_count = test_against_kept(job, candidate, kept + first, 0, kept_count);
+  const int class_count = screen_candidate(job, candidate, kept + first, kept_count);
   __syncwarp();  // Every lane has read the fate.
   if (lane_id() != 0) return;
   if (class_count == kSuppressed || class_count >= job.max_per_class)
@@ -35,7 +57,7 @@ extern "C" __global__ void __launch_bounds__(BOXSIEVE_THREADS)
 }
 
 // Launch: one block per image, after screen_strip on the same strip.
-extern "C" __global__ void __launch_bounds__(kThreads)
+extern "C" __global__ void __launch_bounds__(kThreads, 1)
     settle_strip(const __grid_constant__ Job job, Scene scene, int first_rank, Shape* kept,
                  int* kept_counts) {
   __shared__ Stage stage;

@@ -42,6 +42,7 @@ class Marks(ctypes.Structure):
     starts: Int64
     segment_count: Int32
     length: Int32
+    rounds: Int64
 
 
 @c_struct

@@ -1,71 +1,92 @@
-// Greedy suppression within one block, a tile of 32 ranked candidates at a time.
-// CPU twin: cpu/suppress.py.
+// Greedy suppression of a stage of ranked candidates within one block. The block tests them against the
+// kept boxes and against each other; one warp then resolves them by bit masks, a tile of 32 at a time.
+// CPU twin: cpu/sweep.py.
 #pragma once
 #include "overlap.cuh"
 #include "rank.cuh"
 
-constexpr int kStaged = kThreads / 2;  // Candidates decoded at once. More would not fit when rotated.
-constexpr int kTestsPerVote = 8;
-constexpr int kSuppressed = -1;
+constexpr int kTesters = 2;  // Threads that share a candidate's tests against the kept boxes.
+constexpr int kStaged = kThreads / kTesters;
+constexpr int kTiles = kStaged / kWarp;
+constexpr int kTilePairs = kTiles * (kTiles + 1) / 2;
+constexpr int kKeptAtOnce = kStaged / 2;
+
+// For a tile and an earlier or the same tile, and each candidate of the first: a bit for each of the second.
+struct PairMasks {
+  u32 suppressors[kWarp], classmates[kWarp];
+};
 
 struct Stage {
   Shape shapes[kStaged];
-  int class_counts[kStaged];  // Kept boxes of the candidate's class, or kSuppressed.
-  u32 suppressors[kWarp];     // Per candidate of the tile: the earlier ones that would suppress it,
-  u32 classmates[kWarp];      // and those of its class.
-  int kept_count;
+  int class_counts[kStaged];  // Kept boxes of the candidate's class, where a limit needs to know.
+  u32 dropped[kTiles], survivors[kTiles];
+  union {
+    Shape kept[kKeptAtOnce];
+    PairMasks pairs[kTilePairs];
+  };
 };
 
-__device__ inline bool has_class_limit(const Job& job) { return job.max_per_class != kNoLimit; }
+__device__ inline int pair_index(int tile, int earlier) { return tile * (tile + 1) / 2 + earlier; }
 
-// A whole warp tests one candidate against kept[first..end). Returns kSuppressed, or else how many of
-// those boxes are of its class (0 where no limit needs to know).
-__device__ inline int test_against_kept(const Job& job, const Shape& candidate, const Shape* kept, int first,
-                                        int end) {
+// Sets `dropped` and adds to `class_counts`, by kept[first..end).
+__device__ inline void test_against_kept(const Job& job, Stage& stage, int count, const Shape* kept,
+                                         int first, int end) {
+  const int own = threadIdx.x % kStaged;
+  const Shape candidate = stage.shapes[min(own, count - 1)];
+  bool dropped = own >= count;
   int classmates = 0;
-  for (; first < end; first += kWarp * kTestsPerVote) {
-    bool suppressed = false;
-    for (int i = first + lane_id(); i < min(end, first + kWarp * kTestsPerVote); i += kWarp) {
-      const Shape other = kept[i];
-      classmates += other.label == candidate.label;
-      suppressed |= job.method != Method::NONE && suppresses(job, other, candidate);
+  for (; first < end; first += kKeptAtOnce) {
+    const int size = min(kKeptAtOnce, end - first);
+    if (int(threadIdx.x) < size) stage.kept[threadIdx.x] = kept[first + threadIdx.x];
+    __syncthreads();  // These kept boxes are in shared memory.
+    for (int i = threadIdx.x / kStaged; i < size && !dropped; i += kTesters) {
+      classmates += stage.kept[i].label == candidate.label;
+      dropped = suppresses(job, stage.kept[i], candidate);
     }
-    if (__any_sync(kAllLanes, suppressed)) return kSuppressed;
+    __syncthreads();  // Nobody reads them any more.
   }
-  if (!has_class_limit(job)) return 0;
-  for (int step = kWarp / 2; step; step /= 2) classmates += __shfl_xor_sync(kAllLanes, classmates, step);
-  return classmates;
+  const u32 dropped_lanes = __ballot_sync(kAllLanes, dropped);
+  if (lane_id() == 0) atomicOr(&stage.dropped[own / kWarp], dropped_lanes);
+  if (has_class_limit(job) && !dropped) atomicAdd(&stage.class_counts[own], classmates);
 }
 
-// A whole warp relates one candidate to the kept boxes and to those before it in its tile.
-__device__ inline void examine_candidate(const Job& job, Stage& stage, int tile, int member,
-                                         const Shape* kept, int first_kept, int kept_count) {
-  const Shape candidate = stage.shapes[tile + member];
-  const int class_count = test_against_kept(job, candidate, kept, first_kept, kept_count);
-  u32 suppressors = 0, classmates = 0;
-  if (class_count != kSuppressed) {
-    const bool earlier = lane_id() < member;
-    const Shape other = stage.shapes[tile + (earlier ? lane_id() : member)];
-    suppressors =
-        __ballot_sync(kAllLanes, earlier && job.method != Method::NONE && suppresses(job, other, candidate));
-    if (has_class_limit(job))
-      classmates = __ballot_sync(kAllLanes, earlier && other.label == candidate.label);
+// A warp per pair of tiles, a lane per candidate of the later one.
+__device__ inline void relate_tiles(const Job& job, Stage& stage, int tile_count) {
+  for (int pair = threadIdx.x / kWarp, tile = 0; pair < pair_index(tile_count, 0); pair += kThreads / kWarp) {
+    while (pair >= pair_index(tile + 1, 0)) ++tile;
+    if (stage.dropped[tile] >> lane_id() & 1) continue;
+    const int earlier = pair - pair_index(tile, 0);
+    const Shape candidate = stage.shapes[tile * kWarp + lane_id()];
+    u32 suppressors = 0, classmates = 0;
+    for (u32 open = ~stage.dropped[earlier] & (earlier == tile ? lanes_below() : kAllLanes); open;
+         open &= open - 1) {
+      const int lane = __ffs(open) - 1;
+      const Shape& other = stage.shapes[earlier * kWarp + lane];
+      classmates |= u32(other.label == candidate.label) << lane;
+      suppressors |= u32(suppresses(job, other, candidate)) << lane;
+    }
+    stage.pairs[pair].suppressors[lane_id()] = suppressors;
+    stage.pairs[pair].classmates[lane_id()] = has_class_limit(job) ? classmates : 0;
   }
-  if (lane_id() != 0) return;
-  int& total = stage.class_counts[tile + member];
-  total = class_count == kSuppressed ? kSuppressed : total + class_count;
-  stage.suppressors[member] = suppressors;
-  stage.classmates[member] = classmates;
 }
 
-// One warp, a lane per candidate, returns the mask of those kept. Each round settles every candidate whose
-// fate no longer depends on an open one, and the first open one never does.
-__device__ inline u32 resolve_tile(const Job& job, const Stage& stage, int tile, int size) {
+// One warp, a lane per candidate, returns the mask of a tile's survivors. Each round settles every candidate
+// whose fate no longer depends on an open one, and the first open one never does.
+__device__ inline u32 resolve_tile(const Job& job, const Stage& stage, int tile) {
   const int lane = lane_id();
-  const int class_count = lane < size ? stage.class_counts[tile + lane] : kSuppressed;
-  bool is_open = class_count != kSuppressed;
-  const u32 suppressors = is_open ? stage.suppressors[lane] : 0,
-            classmates = is_open ? stage.classmates[lane] : 0;
+  const PairMasks* pairs = stage.pairs + pair_index(tile, 0);
+  bool is_open = !(stage.dropped[tile] >> lane & 1);
+  int class_count = 0;
+  u32 suppressors = 0, classmates = 0;
+  if (is_open) {
+    class_count = stage.class_counts[tile * kWarp + lane];
+    for (int earlier = 0; earlier < tile; ++earlier) {
+      is_open &= !(pairs[earlier].suppressors[lane] & stage.survivors[earlier]);
+      class_count += __popc(pairs[earlier].classmates[lane] & stage.survivors[earlier]);
+    }
+    suppressors = pairs[tile].suppressors[lane];
+    classmates = pairs[tile].classmates[lane];
+  }
   const auto survives = [&](u32 rivals) {
     return !(suppressors & rivals) && class_count + __popc(classmates & rivals) < job.max_per_class;
   };
@@ -80,29 +101,34 @@ __device__ inline u32 resolve_tile(const Job& job, const Stage& stage, int tile,
 
 // Suppresses stage.shapes[0..count) against kept[first_kept..kept_count) and each other, appends the
 // survivors up to max_detections, and returns the new kept count. Calls on_kept(staged, position) for each.
-// The caller fills shapes and class_counts; this starts and ends with a barrier.
+// The caller fills shapes and class_counts, for at least one candidate. Ends with a barrier.
 template <class OnKept>
 __device__ inline int suppress_staged(const Job& job, Stage& stage, int count, Shape* kept, int first_kept,
                                       int kept_count, OnKept on_kept) {
-  const int warp = threadIdx.x / kWarp;
+  const int tile_count = ceil_div(count, kWarp), own_tile = threadIdx.x / kWarp;
+  if (threadIdx.x < kTiles) stage.dropped[threadIdx.x] = 0;
   __syncthreads();
-  for (int tile = 0; tile < count && kept_count < job.max_detections; tile += kWarp) {
-    const int size = min(kWarp, count - tile);
-    for (int member = warp; member < size; member += kThreads / kWarp)
-      examine_candidate(job, stage, tile, member, kept, first_kept, kept_count);
-    __syncthreads();  // The tile's masks are complete.
-    if (warp == 0) {
-      const u32 survivors = resolve_tile(job, stage, tile, size);
-      const int position = kept_count + __popc(survivors & lanes_below());
-      if ((survivors >> lane_id() & 1) && position < job.max_detections) {
-        kept[position] = stage.shapes[tile + lane_id()];
-        on_kept(tile + lane_id(), position);
-      }
-      if (lane_id() == 0) stage.kept_count = min(kept_count + __popc(survivors), job.max_detections);
+  test_against_kept(job, stage, count, kept, first_kept, kept_count);
+  __syncthreads();
+  relate_tiles(job, stage, tile_count);
+  __syncthreads();
+  if (own_tile == 0) {
+    for (int tile = 0; tile < tile_count; ++tile) {
+      const u32 survivors = resolve_tile(job, stage, tile);
+      if (lane_id() == 0) stage.survivors[tile] = survivors;
+      __syncwarp();
     }
-    __syncthreads();  // The kept list has grown.
-    kept_count = stage.kept_count;
   }
   __syncthreads();
-  return kept_count;
+
+  for (int tile = 0; tile < tile_count; kept_count += __popc(stage.survivors[tile++])) {
+    const u32 survivors = stage.survivors[tile];
+    const int position = kept_count + __popc(survivors & lanes_below());
+    if (tile == own_tile && (survivors >> lane_id() & 1) && position < job.max_detections) {
+      kept[position] = stage.shapes[threadIdx.x];
+      on_kept(threadIdx.x, position);
+    }
+  }
+  __syncthreads();  // The kept list has grown, and the stage is free.
+  return min(kept_count, job.max_detections);
 }

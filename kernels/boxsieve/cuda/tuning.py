@@ -11,7 +11,6 @@ class Tuning:
     wide_threads: int = 512  # where one block ranks or suppresses
     chunk_bits: int = 11  # 300 detections of a real frame need its best 800 to 1,750 candidates
     strip: int = 2048  # ranks; a multiple of wide_threads
-    tile_rounds: int = 8  # elements per thread in ordered compaction; at most 32
     grid_lanes: int = 8  # threads that share a box's neighbours; at most 16
     frame_kept: int = 4096  # the most boxes that one block keeps under a limit
     frame_candidates: int = 2048  # the most candidates that one block takes without a limit
@@ -28,7 +27,6 @@ SMALLEST = Tuning(
     wide_threads=64,
     chunk_bits=7,
     strip=128,
-    tile_rounds=2,
     grid_lanes=2,
     frame_kept=320,
     frame_candidates=64,

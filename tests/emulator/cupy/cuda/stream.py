@@ -7,14 +7,15 @@ from cuda_emulator import machine, queues
 
 class _Current(threading.local):
     def __init__(self):
-        self.by_device = collections.defaultdict(lambda: [Stream.null])
+        self.by_device = collections.defaultdict(lambda: Stream.null)
+        self.entered = collections.defaultdict(lambda: [Stream.null])
 
 
 _current = _Current()
 
 
 def get_current_stream(device_id=-1):
-    return _current.by_device[machine.current_device() if device_id == -1 else device_id][-1]
+    return _current.by_device[machine.current_device() if device_id == -1 else device_id]
 
 
 class Event:
@@ -54,14 +55,17 @@ class Stream:
         return self.ptr
 
     def __enter__(self):
-        self._current_streams().append(self)
-        return self
+        self._entered_streams().append(self)
+        return self.use()
 
     def __exit__(self, *args):
-        self._current_streams().pop()
+        """As in CuPy, this goes back to the enclosing `with` block's stream, forgetting any `use`."""
+        entered = self._entered_streams()
+        entered.pop()
+        entered[-1].use()
 
     def use(self):
-        self._current_streams()[-1] = self
+        _current.by_device[self._checked_device()] = self
         return self
 
     def synchronize(self):
@@ -78,11 +82,14 @@ class Stream:
     def _queue(self):
         return self._own_queue or queues.queue_for(0)
 
-    def _current_streams(self):
+    def _entered_streams(self):
+        return _current.entered[self._checked_device()]
+
+    def _checked_device(self):
         device = machine.current_device()
         if self.device_id not in (-1, device):
             raise RuntimeError(f"This stream was not created on device {device}")
-        return _current.by_device[device]
+        return device
 
 
 Stream.null = Stream(null=True)
