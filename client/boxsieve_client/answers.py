@@ -18,11 +18,13 @@ ON_ERROR = ("raise", "yield")
 
 @dataclass(slots=True)
 class Answer:
-    """Attributes:
-    status: The gRPC status. Input that the client itself refused is INVALID_ARGUMENT.
-    result: The `Detections`, or an operator's outputs, if the status is OK.
-    message: Why not, otherwise.
-    queue_seconds, compute_seconds: The server's own measures, if the status is OK.
+    """A result or a failure.
+
+    Attributes:
+        status: The gRPC status. Input that the client itself refused is INVALID_ARGUMENT.
+        result: The `Detections`, or an operator's outputs, if the status is OK.
+        message: Why not, otherwise.
+        queue_seconds, compute_seconds: The server's own measures, if the status is OK.
     """
 
     status: grpc.StatusCode

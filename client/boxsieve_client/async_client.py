@@ -208,7 +208,9 @@ class _Stream:
         try:
             reply = await self._call.read()
         except grpc.RpcError as error:
-            raise service_error(error) from None
+            # grpc.aio replaces the call's status with this when a write finds the call over.
+            write_failed = error.details() == "Internal error from Core"
+            raise (ended_early() if write_failed else service_error(error)) from None
         if not isinstance(reply, bytes):
             raise ended_early()
         return await self._client._settle(packet, reply)

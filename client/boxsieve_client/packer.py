@@ -112,5 +112,5 @@ def _delivery(inputs: Mapping[str, Array]) -> Callable[[Any], Any] | None:
         if not on_host(array):
             from boxsieve_client.device_memory import to_device
 
-            return partial(to_device, array.device)
+            return partial(to_device, array.device.id)
     return None

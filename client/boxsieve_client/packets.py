@@ -27,11 +27,13 @@ class Rpc:
 
 @dataclass(slots=True)
 class Packet:
-    """Attributes:
-    header: The serialized request, less its inputs.
-    body: All of it.
-    shared: The inputs that wait in `slots`, by name.
-    deliver: Moves a host result to where the caller's input was.
+    """One request.
+
+    Attributes:
+        header: The serialized request, less its inputs.
+        body: All of it.
+        shared: The inputs that wait in `slots`, by name.
+        deliver: Moves a host result to where the caller's input was.
     """
 
     rpc: Rpc

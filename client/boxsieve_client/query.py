@@ -16,11 +16,13 @@ from boxsieve_protos.v1 import postprocess_pb2 as pb
 
 @dataclass(frozen=True, eq=False)
 class Query:
-    """Attributes:
-    source: A head, or the name of a model.
-    options: For a model, only the fields in `chosen` count.
-    chosen: The options that the caller gave, or None for all.
-    serialized: All that, as a PostprocessRequest.
+    """A head or model, with options.
+
+    Attributes:
+        source: A head, or the name of a model.
+        options: For a model, only the fields in `chosen` count.
+        chosen: The options that the caller gave, or None for all.
+        serialized: All that, as a PostprocessRequest.
     """
 
     source: Head | str

@@ -16,13 +16,15 @@ class Model(NamedTuple):
 
 @dataclass(frozen=True)
 class ServerInfo:
-    """Attributes:
-    version: The server's boxsieve release.
-    devices: What it computes on: each name ("cpu", "cuda:0") with a description.
-    models: Its named models, each with a `head` and `options`.
-    operators: The names that `ops` can run there.
-    shared_memory: Whether it allows the transports shared_memory and cuda_ipc.
-    max_message_bytes, max_result_bytes: Its largest request and result.
+    """The answer to GetServerInfo.
+
+    Attributes:
+        version: The server's boxsieve release.
+        devices: What it computes on: each name ("cpu", "cuda:0") with a description.
+        models: Its named models, each with a `head` and `options`.
+        operators: The names that `ops` can run there.
+        shared_memory: Whether it allows the transports shared_memory and cuda_ipc.
+        max_message_bytes, max_result_bytes: Its largest request and result.
     """
 
     version: str

@@ -1,7 +1,8 @@
 """The queue of admitted jobs, and the worker threads that empty it.
 
 A free worker takes whatever is already waiting, up to a budget, so batches form under load and no
-request waits for company. Admission bounds the queue.
+request waits for company. Admission bounds the queue. On the CPU, a slight job that finds the queue
+empty runs at once on the event loop, since the trip to a thread and back would cost several times as much.
 """
 
 import asyncio
@@ -50,6 +51,7 @@ class Batcher:
         self._waiting: dict[asyncio.Future[bytes], _Entry] = {}
         self._changed = threading.Condition(threading.Lock())
         self._stopped = False
+        self._cpu = next((backend for backend in backends if backend.name == "cpu"), None)
         for backend in backends:
             for _ in range(_worker_count(backend)):
                 threading.Thread(target=self._work, args=[backend], name=backend.name, daemon=True).start()
@@ -59,6 +61,10 @@ class Batcher:
         answer: asyncio.Future[bytes] = self._loop.create_future()
         now = time.perf_counter()
         entry = _Entry(job, answer, now, float("inf") if seconds_left is None else now + seconds_left)
+        if self._cpu and not self._waiting and job.is_slight():
+            with result_limit(self._max_result_bytes):
+                _deliver(_run_batch([entry], self._cpu))
+            return answer
         with self._changed:
             self._waiting[answer] = entry
             if job.device is None:
@@ -69,8 +75,9 @@ class Batcher:
 
     def withdraw(self, answer: asyncio.Future[bytes]) -> None:
         """Drop a job that has not started, and ignore the outcome of one that has."""
-        with self._changed:
-            self._waiting.pop(answer, None)
+        if answer in self._waiting:
+            with self._changed:
+                self._waiting.pop(answer, None)
         if not answer.cancel() and not answer.cancelled():
             answer.exception()  # Otherwise asyncio logs a failure that nobody asked for.
 

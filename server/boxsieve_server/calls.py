@@ -160,6 +160,7 @@ class _Stream:
         try:
             while frame := await self._frames.get():
                 await self._write_answer(frame)
+                del frame  # Not to be held while the stream is idle.
             if reader.cancelled():
                 admission.check_open()
             reader.result()
@@ -186,7 +187,7 @@ class _Stream:
                 return
             expected_size = len(body)
             self._frames.put_nowait(self._start(body, ticket))
-            del body  # Not to be held while the stream is idle.
+            del body  # Likewise.
 
     def _start(self, body: bytes, ticket: Ticket) -> _Frame:
         request_id = ""

@@ -7,17 +7,21 @@ from boxsieve.backends import Backend, backend_for, cuda_device_count
 def choose_backends(device: str) -> tuple[list[Backend], str]:
     """The back ends for a --device setting, and a description that says why `auto` chose them."""
     if device != "auto":
-        backends = _every_gpu() if device == "cuda" else [backend_for(device)]
+        backends = [backend_for("cpu")] if device == "cpu" else _gpus(device)
         return backends, _describe(backends)
     try:
-        backends, reason = _every_gpu(), "CUDA is available"
+        backends, reason = _gpus("cuda"), "CUDA is available"
     except DeviceUnavailable as error:
         backends, reason = [backend_for("cpu")], str(error)
     return backends, f"{_describe(backends)}, chosen because {reason}"
 
 
-def _every_gpu() -> list[Backend]:
-    return [backend_for(f"cuda:{index}") for index in range(cuda_device_count())]
+def _gpus(device: str) -> list[Backend]:
+    names = [f"cuda:{index}" for index in range(cuda_device_count())] if device == "cuda" else [device]
+    from boxsieve.cuda.device import OnDevice
+
+    OnDevice.restores = False  # Going back to GPU 0 would claim memory there, even under --device cuda:1.
+    return [backend_for(name) for name in names]
 
 
 def _describe(backends: list[Backend]) -> str:

@@ -16,6 +16,10 @@ from boxsieve_server.regions import SharedTensor
 
 Inputs = Mapping[str, NDArray[Any] | SharedTensor]
 
+# These cover a prefiltered frame of a busy scene, and bound even a worst-case input to milliseconds.
+_SLIGHT_BYTES = 256 * 2**10
+_SLIGHT_CANDIDATES = 512
+
 
 class Timing(NamedTuple):
     queue_seconds: float
@@ -24,11 +28,13 @@ class Timing(NamedTuple):
 
 @dataclass(slots=True)
 class Job:
-    """Attributes:
-    inputs: The request's tensors, by name.
-    reply: Serializes the result. It runs in the worker, off the event loop.
-    nbytes: The size of the inputs.
-    device: The one back end that can reach the inputs, or None for any.
+    """What every kind of job has.
+
+    Attributes:
+        inputs: The request's tensors, by name.
+        reply: Serializes the result, in the thread that computed it.
+        nbytes: The size of the inputs.
+        device: The one back end that can reach the inputs, or None for any.
     """
 
     inputs: Inputs
@@ -44,6 +50,10 @@ class Job:
                 if self.device not in (None, device):
                     raise InvalidInput(f"the inputs must be on one GPU, got {self.device} and {device}")
                 self.device = device
+
+    def is_slight(self) -> bool:
+        """Whether the CPU can do it in about the time that waking a thread takes."""
+        return False
 
     def arrays(self, borrowed: ExitStack) -> dict[str, Array]:
         """The inputs, with their regions borrowed until `borrowed` closes."""
@@ -73,9 +83,21 @@ class PostprocessJob(Job):
     options: Options
     image_sizes: Sequence[tuple[int, int]] | None = None
     row_subset: RowSubset | None = None
+    _request: Request | None = field(init=False, default=None)
 
     def prepare(self, borrowed: ExitStack) -> Request:
-        arrays = self.arrays(borrowed)
+        return self._request or self._prepare(self.arrays(borrowed))
+
+    def is_slight(self) -> bool:
+        """Raises `InvalidInput`."""
+        if self.nbytes > _SLIGHT_BYTES or SharedTensor in map(type, self.inputs.values()):
+            return False
+        self._request = self._prepare(self.inputs)
+        plan = self._request.plan
+        most_kept = plan.capacity if plan.limit is None else plan.limit
+        return plan.image_count * max(plan.capacity, most_kept, 1) <= _SLIGHT_CANDIDATES
+
+    def _prepare(self, arrays: Mapping[str, Array]) -> Request:
         inputs = arrays[""] if len(arrays) == 1 and "" in arrays else arrays
         return prepare(
             inputs, self.head, self.options, image_sizes=self.image_sizes, row_subset=self.row_subset

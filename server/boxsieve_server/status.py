@@ -28,6 +28,13 @@ _CODES: tuple[tuple[type[BaseException], StatusCode, str], ...] = (
 
 def status_of(error: BaseException) -> tuple[StatusCode, str]:
     """The code and message for the caller. An error that is not the caller's doing is logged."""
+    status = _look_up(error)
+    # A traceback holds the request's tensors in a cycle, where they would outlive their share of the budget.
+    error.__traceback__ = error.__context__ = error.__cause__ = None
+    return status
+
+
+def _look_up(error: BaseException) -> tuple[StatusCode, str]:
     for kind, code, template in _CODES:
         if isinstance(error, kind):
             message = template.format(error).encode(errors="replace")

@@ -22,7 +22,10 @@ from boxsieve_server.jobs import CallJob, Inputs, PostprocessJob, Timing
 from boxsieve_server.models import Model, find_model
 from boxsieve_server.regions import Regions, SharedTensor
 
+# These parts are checked item by item on the event loop.
 _MAX_ARGUMENTS = 32
+_MAX_IMAGE_SIZES = 2**16
+_MAX_CHOICE_BYTES = 512 * 2**10
 # Checking a head and options takes longer than a small frame's kernels, and clients repeat theirs.
 _CACHED_CHOICES = 256
 _MAX_CACHED_BYTES = 32 * 2**10
@@ -37,6 +40,7 @@ class Translator:
         request_id = request.id
         if len(request_id) > MAX_ID_LENGTH:
             raise InvalidInput(f"id must have at most {MAX_ID_LENGTH} characters, got {len(request_id)}")
+        _check_count("image_sizes", len(request.image_sizes), _MAX_IMAGE_SIZES)
         head, options = self._choice(request)
         return PostprocessJob(
             self._inputs(request.inputs),
@@ -64,8 +68,9 @@ class Translator:
             raise InvalidInput("a request must have a head or name a model, got neither")
         source = request.model if kind == "model" else request.head.SerializeToString()
         options = request.options.SerializeToString()
-        small = len(source) + len(options) <= _MAX_CACHED_BYTES
-        return (self._cached_choice if small else self._decode_choice)(source, options)
+        size = len(source) + len(options)
+        _check_count("bytes of head and options", size, _MAX_CHOICE_BYTES)
+        return (self._cached_choice if size <= _MAX_CACHED_BYTES else self._decode_choice)(source, options)
 
     def _decode_choice(self, source: str | bytes, options: bytes) -> tuple[Head, Options]:
         if isinstance(source, str):
@@ -92,9 +97,9 @@ class Translator:
         )
 
 
-def _check_count(field: str, count: int) -> None:
-    if count > _MAX_ARGUMENTS:
-        raise InvalidInput(f"a request must have at most {_MAX_ARGUMENTS} {field}, got {count}")
+def _check_count(field: str, count: int, limit: int = _MAX_ARGUMENTS) -> None:
+    if count > limit:
+        raise InvalidInput(f"a request must have at most {limit} {field}, got {count}")
 
 
 def _row_subset(message: pb.RowSubset) -> RowSubset:

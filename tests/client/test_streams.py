@@ -15,7 +15,7 @@ from boxsieve import Head, InvalidInput
 from boxsieve_client import AsyncClient, Client, Frame, ServiceError
 from tests.compare import assert_identical
 from tests.frames import random_rows
-from tests.servers import running_server
+from tests.servers import Server, running_server
 
 FRAMES = [random_rows(seed=seed, row_count=20 + seed) for seed in range(30)]
 END = object()
@@ -151,14 +151,16 @@ def test_an_endless_source_is_read_a_window_ahead_and_let_go(connect, address):
     assert 20 <= len(taken) <= 23
 
 
-def test_a_stream_cut_by_its_server_raises(connect):
-    with running_server() as server, connect(server.address) as stream:
-        answers = stream(itertools.repeat(FRAMES[0]), "rows", on_error="yield")
-        next(answers)
-        server.kill()
-        with pytest.raises(ServiceError) as caught:
-            list(answers)
-    assert caught.value.code() == grpc.StatusCode.UNAVAILABLE
+@pytest.mark.parametrize("end", [Server.kill, Server.stop])
+def test_a_stream_cut_by_its_server_raises(end):
+    with running_server() as server, blocking(server.address) as one, asynchronous(server.address) as other:
+        streams = [each(itertools.repeat(FRAMES[0]), "rows", on_error="yield") for each in (one, other)]
+        assert_answers(map(next, streams), [FRAMES[0]] * 2)
+        end(server)
+        for answers in streams:
+            with pytest.raises(ServiceError) as caught:
+                list(answers)
+            assert caught.value.code() == grpc.StatusCode.UNAVAILABLE
 
 
 def test_bad_arguments_are_refused_before_any_frame(client):

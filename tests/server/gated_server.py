@@ -28,5 +28,6 @@ def open_gate_at_end_of_input():
 
 if __name__ == "__main__":
     jobs.run_together = gated
+    jobs.PostprocessJob.is_slight = lambda _: False
     threading.Thread(target=open_gate_at_end_of_input, daemon=True).start()
     cli.main()

@@ -83,16 +83,16 @@ def test_what_is_waiting_is_joined_up_to_a_budget(batches):
 def test_withdrawn_and_expired_jobs_never_run(batches):
     async def scenario():
         async with held_up("cpu") as (batcher, release):
-            batcher.withdraw(batcher.submit(postprocess(random_rows(1, 1)), None))
-            expired = batcher.submit(postprocess(random_rows(1, 2)), 0)
-            wanted = batcher.submit(postprocess(random_rows(1, 3)), 100)
+            batcher.withdraw(batcher.submit(postprocess(random_rows(1, 1001)), None))
+            expired = batcher.submit(postprocess(random_rows(1, 1002)), 0)
+            wanted = batcher.submit(postprocess(random_rows(1, 1003)), 100)
             release(1)
             await wanted
             with pytest.raises(Expired):
                 await expired
 
     asyncio.run(scenario())
-    assert batches == [[3]]
+    assert batches == [[1003]]
 
 
 def test_each_gpu_has_two_workers_and_keeps_its_own_jobs():
@@ -121,3 +121,19 @@ def test_a_failure_in_a_batch_fails_one_job(monkeypatch):
     failed, refused, found = run_jobs([postprocess(rows) for rows in frames], backend_for("cpu"))
     assert (type(failed), type(refused)) == (MemoryError, InvalidInput)
     assert_same_image(found[0], boxsieve.postprocess(frames[2], "rows")[0])
+
+
+def test_only_slight_jobs_run_on_the_event_loop(batches):
+    async def done_at_once(device, job):
+        batcher = Batcher([SimpleNamespace(name=device)], 2**20)
+        answer = batcher.submit(job, None)
+        done = answer.done()
+        await answer
+        batcher.stop()
+        return done
+
+    long_padding = PostprocessJob({"": random_rows()}, as_is, Head("rows"), Options(max_detections=10**6))
+    assert asyncio.run(done_at_once("cpu", postprocess(random_rows())))
+    assert not asyncio.run(done_at_once("cuda:0", postprocess(random_rows())))
+    for job in (postprocess(random_rows(1, 2000)), postprocess(random_rows(100, 10)), long_padding):
+        assert not asyncio.run(done_at_once("cpu", job))

@@ -1,5 +1,6 @@
 """Starting, overload and shutting down, on servers whose work the tests hold up."""
 
+import mmap
 import subprocess
 import sys
 from pathlib import Path
@@ -145,3 +146,23 @@ def test_a_stream_is_read_no_further_than_its_window(connect):
         answered = []
         assert refusal(lambda: answered.extend(stream)).startswith("UNAVAILABLE")
         assert 1 <= len(answered) <= 2
+
+
+def test_refused_requests_free_their_tensors_without_the_collector(connect):
+    program = ["-c", "import gc; gc.disable(); from boxsieve_server.cli import main; main()"]
+    big = random_rows(1, 300_000)
+    refused = [
+        request(inputs=[tensor(big, shape=[1, 2, 3])]),  # On the event loop.
+        request(inputs=[tensor(big)], head={"layout": pb.Head.LAYOUT_YOLOV8}),  # In a worker.
+    ]
+    with running_server(program=program) as server:
+        stub, _ = connect(server)
+
+        def resident_bytes_after(rounds):
+            for message in refused * rounds:
+                assert refusal(stub.Postprocess, message).startswith("INVALID_ARGUMENT")
+                assert next(stub.PostprocessStream(iter([message]))).HasField("error")
+            return int(Path(f"/proc/{server.process.pid}/statm").read_text().split()[1]) * mmap.PAGESIZE
+
+        before = resident_bytes_after(3)
+        assert resident_bytes_after(20) - before < 10 * big.nbytes
