@@ -37,6 +37,8 @@ def hardware() -> str:
 
 def versions() -> str:
     found = {
-        f"{each.name} {each.version}" for each in metadata.distributions() if _PACKAGES.fullmatch(each.name)
+        f"{each.name} {each.version}"
+        for each in metadata.distributions()
+        if _PACKAGES.fullmatch(each.name or "")
     }
     return ", ".join([f"Python {platform.python_version()}", *sorted(found)])

@@ -19,11 +19,19 @@ def distinct_scores(random: np.random.Generator, count: int) -> np.ndarray:
     return random.permutation(np.linspace(0.05, 1, count, dtype=np.float32))
 
 
+def _owners(count: int) -> np.ndarray:
+    return np.random.default_rng(0).integers(count // _BOXES_PER_OBJECT, size=count)
+
+
+def clustered_classes(count: int, class_count: int) -> np.ndarray:
+    """For `clustered`: the boxes of one object share a class."""
+    return _owners(count) % class_count
+
+
 def clustered(count: int, canvas: float | None = None) -> Scene:
     """About ten boxes round each object. Objects are 20 to 120 pixels a side."""
     random = np.random.default_rng(count)
-    object_count = max(count // _BOXES_PER_OBJECT, 1)
-    owners = random.integers(object_count, size=count)
+    object_count, owners = count // _BOXES_PER_OBJECT, _owners(count)
     sizes = random.uniform(20, 120, (object_count, 2))[owners]
     centres = random.uniform(0, canvas or CANVAS_PIXELS[count], (object_count, 2))[owners]
     centres += random.normal(0, 0.06, (count, 2)) * sizes

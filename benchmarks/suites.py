@@ -4,8 +4,9 @@ import sys
 import time
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
+from types import ModuleType
 
-from benchmarks.targets import Case, Row
+from benchmarks.targets import Case, Row, Section, Table
 
 
 def chosen(cases: Iterable[Case], patterns: Sequence[str]) -> list[Case]:
@@ -13,11 +14,12 @@ def chosen(cases: Iterable[Case], patterns: Sequence[str]) -> list[Case]:
     return [case for case in cases if any(fnmatchcase(case.name, pattern) for pattern in patterns or ["*"])]
 
 
-def run_cases(cases: Iterable[Case], rounds: int) -> list[Row]:
-    rows: list[Row] = []
+def run_suite(suite: ModuleType, cases: Iterable[Case], rounds: int) -> Section:
+    results: list[Row | Table] = []
     for case in cases:
         print(f"{case.name} ... ", end="", file=sys.stderr, flush=True)
         start = time.monotonic()
-        rows += case.run(rounds)
+        results += case.run(rounds)
         print(f"{time.monotonic() - start:.0f} s", file=sys.stderr, flush=True)
-    return rows
+    rows, tables = ([each for each in results if isinstance(each, kind)] for kind in (Row, Table))
+    return Section(suite.TITLE, suite.method(), rows, tables)

@@ -1,6 +1,6 @@
 """What a time is held to, and the rows that report it."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -79,13 +79,6 @@ def compare(
     return Row(work, best, target, (timings[ours].seconds, timings[best].seconds), " ".join(remarks))
 
 
-class Case(NamedTuple):
-    """`run` takes the number of rounds. `name` selects it on the command line."""
-
-    name: str
-    run: Callable[[int], list[Row]]
-
-
 class Table(NamedTuple):
     """Figures that are not times."""
 
@@ -95,10 +88,17 @@ class Table(NamedTuple):
     rows: list[tuple[str, ...]]
 
 
+class Case(NamedTuple):
+    """`run` takes the number of rounds. `name` selects it on the command line."""
+
+    name: str
+    run: Callable[[int], Sequence[Row | Table]]
+
+
 class Section(NamedTuple):
     """One suite's results."""
 
     title: str
     method: str
     rows: list[Row]
-    tables: tuple[Table, ...] = ()
+    tables: Sequence[Table] = ()
