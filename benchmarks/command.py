@@ -53,5 +53,7 @@ def main(words: Sequence[str]) -> None:
         elif cases[name]:
             sections.append(run_suite(suite, cases[name], arguments.rounds))
             print(f"\n{report.as_text(sections[-1])}\n", flush=True)
+    if failed := [row.work for section in sections for row in section.rows if row.failed]:
+        raise SystemExit(f"failed, so nothing was written: {', '.join(failed)}")
     if sections and not arguments.names:
         _write_page(sections, arguments.rounds, arguments.docs)

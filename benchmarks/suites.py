@@ -2,6 +2,7 @@
 
 import sys
 import time
+import traceback
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from types import ModuleType
@@ -19,7 +20,11 @@ def run_suite(suite: ModuleType, cases: Iterable[Case], rounds: int) -> Section:
     for case in cases:
         print(f"{case.name} ... ", end="", file=sys.stderr, flush=True)
         start = time.monotonic()
-        results += case.run(rounds)
+        try:
+            results += case.run(rounds)
+        except Exception as error:  # A wrong answer or a broken peer must not cost the other cases' figures.
+            traceback.print_exc()
+            results.append(Row(case.name, "", remark=f"{type(error).__name__}: {error}", failed=True))
         print(f"{time.monotonic() - start:.0f} s", file=sys.stderr, flush=True)
     rows, tables = ([each for each in results if isinstance(each, kind)] for kind in (Row, Table))
     return Section(suite.TITLE, suite.method(), rows, tables)

@@ -49,6 +49,7 @@ class Row:
     target: Target = FOR_THE_RECORD
     seconds: tuple[float, float] | None = None  # Ours, then theirs.
     remark: str = ""
+    failed: bool = False
 
     @property
     def speedup(self) -> float:
@@ -58,7 +59,7 @@ class Row:
     @property
     def verdict(self) -> str:
         if self.seconds is None:
-            return "NOT RUN"
+            return "FAILED" if self.failed else "NOT RUN"
         if self.target.least_speedup is None:
             return "slower" if self.speedup < 1 else ""
         return "met" if self.speedup >= self.target.least_speedup else "MISSED"
