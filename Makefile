@@ -65,6 +65,7 @@ constraints: ## pin the newest versions of every dependency
 .venv/.has-test .venv/.has-lint: .venv/.has-%: pyproject.toml constraints.txt | .venv/pyvenv.cfg
 	$(BIN)/python $(INSTALL) 'pip>=25.1'
 	$(BIN)/python $(INSTALL) $(PINNED) --editable '.[$(or $(CUDA),cuda12)]' --group $*
+	$(if $(filter test,$*),$(BIN)/python $(INSTALL) --no-deps --group test-alone)
 	@touch $@ .venv/.has-boxsieve$(or $(CUDA),cuda12)
 
 .venv-protoc/.has-protoc: protos/requirements.txt | .venv-protoc/pyvenv.cfg

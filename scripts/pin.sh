@@ -11,6 +11,6 @@ trap 'rm -rf "$work"' EXIT
 "$work/bin/pip" freeze --exclude boxsieve >"$work/frozen"
 {
     echo "# The versions that the Makefile and the Dockerfile install. Written by \`make constraints\`."
-    echo "# NVIDIA's packages are left free, since their versions differ between CUDA 12 and 13."
-    grep -Ev '^(cuda-|nvidia-|nvmath-)' "$work/frozen" | sed '/^cupy-cuda12x/{p;s/12x/13x/;}'
+    echo "# NVIDIA's packages and CuPy for CUDA 13 are left free: their versions differ from CUDA 12's."
+    grep -Ev '^(cuda-|nvidia-|nvmath-)' "$work/frozen"
 } >constraints.txt
