@@ -7,8 +7,9 @@ from enum import IntEnum
 from functools import lru_cache
 from typing import Any, Protocol
 
+import numpy as np
+
 from boxsieve import checks
-from boxsieve.arrays import on_host
 from boxsieve.detections import Array
 from boxsieve.errors import InvalidInput
 from boxsieve.joining import Source
@@ -110,9 +111,12 @@ def stages_for(
     arrays: Iterable[Array], device: str | None, *, originals: Iterable[Any]
 ) -> AbstractContextManager[Stages]:
     """The stages of `device`, or of wherever `arrays` live. `originals` are what the caller passed."""
-    homes = {array.device.id for array in arrays if not on_host(array)}
+    homes = set()
+    for array in arrays:
+        if type(array) is not np.ndarray:
+            homes.add(array.device.id)
     if not homes:
-        return backend_for("cpu" if device is None else device).stages()
+        return (_backend_for("cpu") if device is None else backend_for(device)).stages()
     home = f"cuda:{min(homes)}"
     if len(homes) > 1:
         raise InvalidInput(f"the inputs are on several GPUs ({sorted(homes)}); move them to one")

@@ -39,8 +39,10 @@ def integer(name: str, value: Any, low: int = 0, high: int = INT32_MAX, cure: st
 
 
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
+    if type(value) is float and low <= value <= high:
+        return value
     bare = plain(value)
-    if type(bare) is not float and (isinstance(bare, bool) or not isinstance(bare, numbers.Real)):
+    if isinstance(bare, bool) or not isinstance(bare, numbers.Real):
         raise refuse(name, "a number", value)
     if not low <= bare <= high:  # type: ignore[operator]
         raise refuse(name, f"a number from {low:g} to {high:g}", value)

@@ -41,7 +41,7 @@ class Activation(IntEnum):
 class NanRule(IntEnum):
     DROP_ROW = 0
     DROP_SCORE = 1  # and, for a box that is not finite, only its own class
-    RANK_FIRST = 2
+    RANK_FIRST = 2  # only with one score a row, and no filter
 
 
 class LabelRule(IntEnum):

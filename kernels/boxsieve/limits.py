@@ -39,6 +39,8 @@ def result_limit(max_bytes: int) -> Iterator[None]:
 def check_result_size(needed: int, input_bytes: int) -> None:
     limit = _max_bytes.get()
     if limit is None:
+        if needed <= _ALWAYS_ALLOWED_BYTES:
+            return
         limit = max(_ALWAYS_ALLOWED_BYTES, _ALLOWED_GROWTH * input_bytes)
     if needed > limit:
         raise ResultTooLarge(needed, limit)

@@ -7,7 +7,7 @@ import numpy as np
 
 from boxsieve.arrays import on_host
 from boxsieve.backends import Backend, Stages, stages_for
-from boxsieve.detections import Array, Detections
+from boxsieve.detections import Array, Detections, from_fields
 from boxsieve.head import Head
 from boxsieve.options import Options, as_options
 from boxsieve.request import Request, RowSubset, prepare
@@ -47,7 +47,7 @@ def postprocess(
         inputs.values() if type(inputs) is not np.ndarray and isinstance(inputs, Mapping) else (inputs,)
     )
     with stages_for(request.inputs.values(), device, originals=originals) as stages:
-        return Detections(**_sieve(request, stages))
+        return from_fields(_sieve(request, stages))
 
 
 def _sieve(request: Request, stages: Stages) -> dict[str, Array]:
@@ -89,7 +89,7 @@ def _run_group(requests: Sequence[Request], backend: Backend) -> list[Detections
     first = requests[0]
     with backend.stages() as stages:
         if len(requests) == 1:
-            return [Detections(**_sieve(first, stages))]
+            return [from_fields(_sieve(first, stages))]
         inputs = {
             name: stages.place_joined([each.inputs[name] for each in requests]) for name in first.inputs
         }

@@ -4,6 +4,7 @@ import ctypes
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,8 +43,7 @@ Signature = tuple[tuple[int, ...], tuple[int, ...], np.dtype[Any]]
 """All that planning may know about an array: shape, strides and dtype."""
 
 
-def signature(array: Array) -> Signature:
-    return array.shape, array.strides, array.dtype
+signature: Callable[[Array], Signature] = attrgetter("shape", "strides", "dtype")
 
 
 def as_float32(value: float) -> float:
@@ -52,7 +52,7 @@ def as_float32(value: float) -> float:
 
 
 class Tensor(NamedTuple):
-    """An input, by the name under which it is passed to `Plan.bind`."""
+    """An input, by the name under which it is passed to the stages."""
 
     name: str
     shape: tuple[int, ...]
@@ -91,24 +91,12 @@ class Plan:
     capacity: int
     limit: int | None
     width: int | None  # None: the largest count
+    most_kept: int
     input_bytes: int
 
     @property
     def bytes_per_detection(self) -> int:
         return bytes_per_detection(self.outputs)
-
-    @property
-    def most_kept(self) -> int:
-        return min(self.capacity, self.template.max_detections, self.template.max_candidates)
-
-    def bind(self, arrays: Mapping[str, Array], address_of: Callable[[Array], int]) -> Job:
-        """A job for these inputs and tables, which the caller keeps alive while it runs."""
-        job = Job.from_buffer_copy(self.template)
-        words = memoryview(job).cast("B").cast("q")
-        addresses = {name: address_of(array) for name, array in arrays.items()}
-        for word, name, offset in self.bindings:
-            words[word] = addresses[name] + offset
-        return job
 
     def layout(self, width: int) -> ResultLayout:
         layout = result_layout(self.outputs, self.image_count, width)
@@ -187,6 +175,7 @@ class Draft:
             capacity=capacity,
             limit=limit,
             width=width,
+            most_kept=min(capacity, job.max_detections, job.max_candidates),
             input_bytes=sum(self._input_bytes.values()),
         )
 

@@ -16,7 +16,7 @@ from boxsieve.job import NO_LIMIT, BoxFormat, Job, LabelRule, Method, Overlap
 from boxsieve.layouts import read_head
 from boxsieve.options import Options, as_options
 from boxsieve.photos import photo_table
-from boxsieve.plan import Draft, Plan, Signature, Tensor
+from boxsieve.plan import Draft, Plan, Signature, Tensor, signature
 from boxsieve.results import Outputs
 
 # Both are made here as new C-ordered arrays, so planning needs only to know that they are present.
@@ -77,20 +77,20 @@ def _row_numbers(subset: RowSubset, row_count: int) -> NDArray[np.int32]:
 def _plan_for(
     head: Head, options: Options, inputs: Mapping[str, Array], has_photos: bool, full_row_count: int | None
 ) -> Plan:
-    signatures = tuple([(name, (array.shape, array.strides, array.dtype)) for name, array in inputs.items()])
-    return _plan(head, options, signatures, has_photos, full_row_count)
+    return _plan(head, options, has_photos, full_row_count, tuple(inputs), *map(signature, inputs.values()))
 
 
 @lru_cache(maxsize=512)
 def _plan(
     head: Head,
     options: Options,
-    signatures: tuple[tuple[str, Signature], ...],
     has_photos: bool,
     full_row_count: int | None,
+    names: tuple[str, ...],
+    *signatures: Signature,
 ) -> Plan:
     draft = Draft()
-    read_head(draft, head, dict(signatures), full_row_count)
+    read_head(draft, head, dict(zip(names, signatures, strict=True)), full_row_count)
     _read_filter(draft, head, options)
     _read_suppression(draft.job, head, options)
     if has_photos:

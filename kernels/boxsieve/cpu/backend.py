@@ -2,19 +2,18 @@
 
 import platform
 from collections.abc import Mapping, Sequence
-from ctypes import addressof
 from typing import Self
 
 import numpy as np
 
 from boxsieve.cpu import threads
-from boxsieve.cpu.gather import KEPT, gather_results
-from boxsieve.cpu.memory import address_of
+from boxsieve.cpu.gather import KEYS
+from boxsieve.cpu.program import JOB_WORDS, program_for
 from boxsieve.cpu.rows import RowStages
-from boxsieve.cpu.sieve import sieve_greedily, sieve_softly
+from boxsieve.cpu.sieve import GATHER, SUPPRESS, run_stages
 from boxsieve.detections import Array
-from boxsieve.job import SOFT_METHODS, Job
 from boxsieve.joining import Source, join_on_host
+from boxsieve.limits import check_result_size
 from boxsieve.plan import Plan
 
 
@@ -34,10 +33,8 @@ class CpuBackend(RowStages):
         pass
 
     def warm_up(self) -> None:
-        no_images, nothing = Job(), np.empty((0, 0), np.int64)
-        for run in (sieve_greedily, sieve_softly):
-            run(addressof(no_images), 0, 1, nothing, nothing)
-        gather_results(addressof(no_images), nothing, nothing)
+        no_images = np.zeros(JOB_WORDS + 1, np.int64)
+        run_stages(no_images.ctypes.data, 0, 0, np.empty((0, KEYS), np.int64), 0, 1)
 
     def memory_bytes(self) -> int:
         return 0
@@ -55,23 +52,30 @@ class CpuBackend(RowStages):
         return array
 
     def sieve(self, plan: Plan, inputs: Mapping[str, Array], *, deliver: bool = True) -> dict[str, Array]:
-        job = plan.bind({**inputs, **plan.tables} if plan.tables else inputs, address_of)
-        layout = None if plan.width is None else plan.layout(plan.width)
-        image_count = plan.image_count
-        kept_keys, tallies = (
-            np.empty((image_count, plan.most_kept), np.int64),
-            np.empty((image_count, 4), np.int64),
-        )
-        run = sieve_softly if job.method in SOFT_METHODS else sieve_greedily
-        if image_count == 1:
-            run(addressof(job), 0, 1, kept_keys, tallies)
-        else:
-            count = threads.thread_count(image_count, image_count * plan.row_count * plan.class_count)
-            threads.run_shares(lambda share: run(addressof(job), share, count, kept_keys, tallies), count)
+        if plan.tables:
+            inputs = {**inputs, **plan.tables}
+        outcomes = np.empty((plan.image_count, KEYS + plan.most_kept), np.int64)
+        if plan.width is not None:
+            return _run(plan, inputs, plan.width, SUPPRESS | GATHER, outcomes)[0]
+        _, width = _run(plan, inputs, 0, SUPPRESS, outcomes)
+        return _run(plan, inputs, width, GATHER, outcomes)[0]
 
-        layout = layout or plan.layout(max(tallies[:, KEPT].tolist(), default=0))
-        memory = np.empty(layout.byte_count, np.uint8)
-        job.results = layout.offsets
-        job.results.address = address_of(memory)
-        gather_results(addressof(job), kept_keys, tallies)
-        return layout.host_views(memory)
+
+def _run(
+    plan: Plan, inputs: Mapping[str, Array], width: int, stages: int, outcomes: Array
+) -> tuple[dict[str, Array], int]:
+    """Returns the outputs, and the most boxes that an image keeps."""
+    address, input_names, output_names, shapes, dtypes, output_bytes, _words = program_for(plan, width)
+    check_result_size(output_bytes, plan.input_bytes)
+    outputs = [*map(np.empty, shapes, dtypes)]
+    arrays = (*map(inputs.__getitem__, input_names), *outputs)
+    if plan.image_count == 1:
+        most_kept = run_stages(address, id(arrays), stages, outcomes, 0, 1)
+    else:
+        count = threads.thread_count(plan.image_count, plan.image_count * plan.row_count * plan.class_count)
+        most_kept = max(
+            threads.run_shares(
+                lambda share: run_stages(address, id(arrays), stages, outcomes, share, count), count
+            )
+        )
+    return dict(zip(output_names, outputs, strict=False)), most_kept

@@ -6,7 +6,7 @@ import numpy as np
 
 from boxsieve.cpu.jit import HALF, ZERO, Float, Record, f32, inlined, step
 from boxsieve.cpu.maths import clamp, exact_exp
-from boxsieve.cpu.memory import element_at, float_bits, load, load_integer, read_float
+from boxsieve.cpu.memory import element_at, float_bits, load, load_any, load_integer, read_float
 from boxsieve.job import BoxFormat, LabelRule, Storage
 
 Four = tuple[Float, Float, Float, Float]
@@ -48,7 +48,14 @@ def row_number(job: Record, image: int, row: int) -> Any:
 @inlined
 def _load_four(view: Record, at: int) -> Four:
     gap = view.column_stride
-    return load(view, at), load(view, at + gap), load(view, at + 2 * gap), load(view, at + 3 * gap)
+    if view.storage == Storage.FLOAT32:
+        return read_float(at), read_float(at + gap), read_float(at + 2 * gap), read_float(at + 3 * gap)
+    return (
+        load_any(view, at),
+        load_any(view, at + gap),
+        load_any(view, at + 2 * gap),
+        load_any(view, at + 3 * gap),
+    )
 
 
 @step
@@ -82,7 +89,7 @@ def _apply_grid(job: Record, image: int, row: int, offset: Four) -> Four:
     )
 
 
-@step
+@inlined
 def decode_box(job: Record, image: int, row: int, column: int) -> Box:
     box_set = image if job.images_per_box_set == 1 else image // job.images_per_box_set
     address = element_at(job.boxes, box_set, row, 0) + column * job.box_class_stride

@@ -3,12 +3,11 @@
 import numpy as np
 
 from boxsieve.cpu.decode import decode_box, label_of, row_number
-from boxsieve.cpu.jit import ZERO, Float, Record, Vector, entry_point, f32, inlined, step
+from boxsieve.cpu.jit import ZERO, Float, Record, Vector, f32, inlined, step
 from boxsieve.cpu.keys import position_of, score_of
 from boxsieve.cpu.maths import clamp
 from boxsieve.cpu.memory import (
     element_at,
-    job_at,
     load,
     read_float,
     write_byte,
@@ -18,8 +17,8 @@ from boxsieve.cpu.memory import (
 )
 from boxsieve.job import ABSENT, BoxFormat
 
-# The columns of an image's tally.
-KEPT, VALID, INVALID, TRUNCATED = range(4)
+# An image's outcome is these four numbers, and then its kept keys.
+KEPT, VALID, INVALID, TRUNCATED, KEYS = range(5)
 
 
 @inlined
@@ -122,17 +121,15 @@ def _pad(job: Record, first: int, end: int) -> None:
         _fill(job, output, first * words, end * words, value)
 
 
-@entry_point
-def gather_results(job_address: int, kept_keys: Vector, tallies: Vector) -> None:
-    job = job_at(job_address)
+@step
+def gather_image(job: Record, image: int, outcome: Vector) -> None:
     results = job.results
-    for image in range(job.image_count):
-        first, count = image * results.width, tallies[image, KEPT]
-        for i in range(count):
-            _gather_detection(job, image, kept_keys[image, i], first + i)
-        _pad(job, first + count, first + results.width)
-        _put_int(job, results.counts, image, count)
-        _put_int(job, results.valid_counts, image, tallies[image, VALID])
-        _put_int(job, results.invalid_counts, image, tallies[image, INVALID])
-        if results.truncated != ABSENT:
-            write_byte(results.address + results.truncated + image, np.uint8(tallies[image, TRUNCATED]))
+    first, count = image * results.width, outcome[KEPT]
+    for i in range(count):
+        _gather_detection(job, image, outcome[KEYS + i], first + i)
+    _pad(job, first + count, first + results.width)
+    _put_int(job, results.counts, image, count)
+    _put_int(job, results.valid_counts, image, outcome[VALID])
+    _put_int(job, results.invalid_counts, image, outcome[INVALID])
+    if results.truncated != ABSENT:
+        write_byte(results.address + results.truncated + image, np.uint8(outcome[TRUNCATED]))

@@ -13,10 +13,10 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from boxsieve.cpu.jit import Float, Record, inlined
+from boxsieve.cpu.jit import Float, Record, inlined, step
 from boxsieve.job import Job, Storage
 
-LANES = 16
+LANES, WORD = 16, 64
 
 FLOAT, INT32, INT64 = ir.FloatType(), ir.IntType(32), ir.IntType(64)
 _JOB = numba.from_dtype(np.dtype(Job))
@@ -62,7 +62,7 @@ def splat(builder: Any, value: Any, lanes: int = LANES) -> Any:
 
 
 def lane_mask(builder: Any, flags: Any) -> Any:
-    return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), INT64)
+    return builder.zext(builder.bitcast(flags, ir.IntType(flags.type.count)), INT64)
 
 
 def _widen(builder: Any, stored: Any, storage: Storage, zero_point: Any, scale: Any) -> Any:
@@ -107,13 +107,30 @@ def _load_one(builder: Any, *source: Any) -> Any:
     return builder.extract_element(_load_floats(builder, *source, lanes=1), INT32(0))  # type: ignore[misc]
 
 
-@instructions(types.int64(*_SOURCE, types.float32, types.float32))
-def screen_lanes(
-    builder: Any, address: Any, storage: Any, zero: Any, scale: Any, factor: Any, screen: Any
-) -> Any:
-    """Bit k: the k-th element from `address`, times `factor`, is above `screen` or is NaN."""
-    values = builder.fmul(_load_floats(builder, address, storage, zero, scale, LANES), splat(builder, factor))
-    return lane_mask(builder, builder.fcmp_unordered(">", values, splat(builder, screen)))
+def _screen(lanes: int) -> Any:
+    def screen(
+        builder: Any, address: Any, storage: Any, zero: Any, scale: Any, factor: Any, bound: Any
+    ) -> Any:
+        """Bit k: the k-th element from `address`, times `factor`, is above `bound` or is NaN."""
+        values = _load_floats(builder, address, storage, zero, scale, lanes)
+        values = builder.fmul(values, splat(builder, factor, lanes))
+        return lane_mask(builder, builder.fcmp_unordered(">", values, splat(builder, bound, lanes)))
+
+    return instructions(types.int64(*_SOURCE, types.float32, types.float32))(screen)
+
+
+screen_lanes, screen_word = _screen(LANES), _screen(WORD)
+
+
+@instructions(types.void(types.int64))
+def prefetch(builder: Any, address: Any) -> None:
+    """Any address will do: a prefetch never faults."""
+    pointer = builder.inttoptr(address, ir.IntType(8).as_pointer())
+    kind = ir.FunctionType(ir.VoidType(), [pointer.type, INT32, INT32, INT32])
+    builder.call(
+        builder.module.declare_intrinsic("llvm.prefetch", [pointer.type], kind),
+        [pointer, INT32(0), INT32(3), INT32(1)],
+    )
 
 
 def _reader(kind: Any, stored_as: Any) -> Any:
@@ -162,6 +179,11 @@ job_at = intrinsic(_job_at)
 
 
 @inlined
+def keep_alive(array: Any) -> None:
+    """Numba frees an array after its last use, and knows nothing of addresses into it."""
+
+
+@inlined
 def element_at(view: Record, image: int, row: int, column: int) -> int:
     address: int = (
         view.address + image * view.image_stride + row * view.row_stride + column * view.column_stride
@@ -169,9 +191,14 @@ def element_at(view: Record, image: int, row: int, column: int) -> int:
     return address
 
 
+@step
+def load_any(view: Record, address: int) -> Float:
+    return _load_one(address, view.storage, view.zero_point, view.scale)
+
+
 @inlined
 def load(view: Record, address: int) -> Float:
-    return _load_one(address, view.storage, view.zero_point, view.scale)
+    return read_float(address) if view.storage == Storage.FLOAT32 else load_any(view, address)
 
 
 @inlined
@@ -183,8 +210,3 @@ def load_integer(view: Record, address: int) -> Any:
     if view.storage == Storage.INT16:
         return np.int64(read_int16(address))
     return np.int64(read_int8(address)) if view.storage == Storage.INT8 else np.int64(read_uint8(address))
-
-
-def address_of(array: Any) -> int:
-    address: int = array.ctypes.data
-    return address

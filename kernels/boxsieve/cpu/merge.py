@@ -1,14 +1,14 @@
 """What a merge does with a suppressed box: enclose it, or fuse it. CUDA twin: merge.cu."""
 
+from typing import Any
+
 import numpy as np
 
-from boxsieve.cpu.cells import Grid, add_to_grid, remove_from_grid
 from boxsieve.cpu.jit import ZERO, Record, Vector, allocating, f32, step
 from boxsieve.cpu.keys import NUMBER_MASK, make_key, score_of
 from boxsieve.cpu.maths import clamp
 from boxsieve.cpu.memory import element_at, read_float, write_float
 from boxsieve.cpu.rank import rank_first
-from boxsieve.cpu.sweep import set_in_tiles
 
 # Doubles, so that no sum of float32 products overflows.
 CLUSTER = np.dtype(
@@ -47,30 +47,16 @@ def start_cluster(cluster: Record, key: int, shape: Record) -> None:
 
 
 @step
-def fuse_into(
-    job: Record,
-    cluster: Record,
-    key: int,
-    kept: Vector,
-    position: int,
-    member: Record,
-    tiles: Vector,
-    grid: Grid,
-    gridded: bool,
-) -> None:
-    """Add `member` to the cluster of kept[position], which moves to its members' weighted mean."""
+def fuse_into(cluster: Record, fused: Record, key: int, member: Record) -> Any:
+    """Add `member`, and move `fused` to the members' weighted mean. Returns whether it moved."""
     _add_member(cluster, key, member)
     if cluster.weight_sum == 0:
-        return
-    if gridded:
-        remove_from_grid(job, grid, kept, position)
-    fused = kept[position]
+        return False
+    before = fused.x1, fused.y1, fused.x2, fused.y2
     fused.x1, fused.y1 = cluster.x1 / cluster.weight_sum, cluster.y1 / cluster.weight_sum
     fused.x2, fused.y2 = cluster.x2 / cluster.weight_sum, cluster.y2 / cluster.weight_sum
     fused.area = (fused.x2 - fused.x1) * (fused.y2 - fused.y1)
-    set_in_tiles(job, tiles, position, fused)
-    if gridded:
-        add_to_grid(job, grid, kept, position)
+    return before != (fused.x1, fused.y1, fused.x2, fused.y2)
 
 
 @allocating

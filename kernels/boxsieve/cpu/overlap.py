@@ -16,7 +16,6 @@ SHAPE = np.dtype(
         *((name, np.float32) for name in ("x1", "y1", "x2", "y2", "area", "iou_threshold")),
         ("label", np.int64),
         *((name, np.float32) for name in Pose._fields),
-        ("next_in_bucket", np.int64),
     ],
     align=True,
 )

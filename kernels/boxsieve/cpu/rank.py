@@ -4,11 +4,11 @@ A run of keys is dealt into buckets by its leading bits, and only the first buck
 ends of the runs still unsorted wait on a stack, nearest on top.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from boxsieve.cpu.jit import Vector, allocating, step
+from boxsieve.cpu.jit import Vector, allocating, inlined, step
 from boxsieve.cpu.memory import bit_length, shift_unsigned
 
 _SHORT_RUN = 32  # Sorted by insertion, which is quick because the dealing left them nearly in order.
@@ -19,14 +19,14 @@ class Ranking(NamedTuple):
     keys: Vector
     spare: Vector
     buckets: Vector
-    run_ends: Vector  # run_ends[0] is the stack's depth
+    run_ends: Vector  # Where the stack's top is, the number of keys in order, and then the stack.
 
 
 @allocating
 def start_ranking(keys: Vector) -> Ranking:
     count = len(keys)
-    run_ends = np.empty(count + 2, np.int64)
-    run_ends[0], run_ends[1] = 1, count
+    run_ends = np.empty(count + 3, np.int32)
+    run_ends[0], run_ends[1], run_ends[2] = 2, 0, count
     buckets = np.empty(1 << min(bit_length(count), _MOST_BUCKET_BITS), np.int64)
     return Ranking(keys, np.empty(count, np.int64), buckets, run_ends)
 
@@ -63,12 +63,12 @@ def _deal(ranking: Ranking, start: int, end: int) -> None:
 
 
 @step
-def rank_next_run(ranking: Ranking, start: int) -> int:
-    """Given that keys[:start] are in rank order, put some more in order and return where they end."""
+def _rank_next_run(ranking: Ranking) -> None:
     keys, run_ends = ranking.keys, ranking.run_ends
+    start = int(np.int64(run_ends[1]))
     while run_ends[run_ends[0]] - start > _SHORT_RUN:
         _deal(ranking, start, run_ends[run_ends[0]])
-    end: int = run_ends[run_ends[0]]
+    end = run_ends[1] = run_ends[run_ends[0]]
     run_ends[0] -= 1
     for i in range(start + 1, end):
         key, place = keys[i], i
@@ -76,12 +76,19 @@ def rank_next_run(ranking: Ranking, start: int) -> int:
             keys[place] = keys[place - 1]
             place -= 1
         keys[place] = key
-    return end
+
+
+@inlined
+def ranked_key(ranking: Ranking, rank: int) -> Any:
+    """The key of this rank, given that every earlier one has been asked for."""
+    if rank == ranking.run_ends[1]:
+        _rank_next_run(ranking)
+    return ranking.keys[np.uint64(rank)]
 
 
 @allocating
 def rank_first(keys: Vector, count: int) -> None:
     """Put the best `count` keys at the front, in rank order."""
-    ranking, ranked_count = start_ranking(keys), 0
-    while ranked_count < count:
-        ranked_count = rank_next_run(ranking, ranked_count)
+    ranking = start_ranking(keys)
+    while ranking.run_ends[1] < count:
+        _rank_next_run(ranking)

@@ -13,14 +13,15 @@ from boxsieve.cpu.keys import NO_KEY, make_key, score_of
 from boxsieve.cpu.maths import exact_exp, sigmoid
 from boxsieve.cpu.memory import (
     LANES,
+    WORD,
     bit_length,
     element_at,
     load,
     load_integer,
     lowest_bit,
     read_int32,
-    screen_lanes,
 )
+from boxsieve.cpu.screen import columns_of_groups, screen_along_columns, screen_along_rows, screen_one_by_one
 from boxsieve.job import Activation, LabelRule, NanRule, Storage
 
 _ELEMENT_BYTES = (4, 2, 2, 8, 1, 1)  # By Storage.
@@ -80,6 +81,17 @@ def _passes(job: Record, label: int, score: Float) -> Any:
 
 
 @inlined
+def _counted(counts: tuple[int, int], found: int) -> tuple[int, int]:
+    """The valid and invalid counts, after a row with `found` candidates or an _INVALID one."""
+    return counts[0] + max(found, 0), counts[1] + (found == _INVALID)
+
+
+@step
+def _has_finite_box(job: Record, image: int, row: int, column: int) -> Any:
+    return is_finite(decode_box(job, image, row, column))
+
+
+@step
 def _examine_row(
     job: Record, image: int, row: int, objectness: Float, columns: Vector, keys: Vector, start: int
 ) -> int:
@@ -105,7 +117,7 @@ def _examine_row(
             if key < best_key:
                 best_key, best_column = key, column
         elif _passes(job, label_of(job, image, row, column), score):
-            if (count == 0 or job.box_class_stride) and not is_finite(decode_box(job, image, row, column)):
+            if (count == 0 or job.box_class_stride) and not _has_finite_box(job, image, row, column):
                 if job.nan_rule == NanRule.DROP_SCORE:
                     continue
                 return _INVALID
@@ -114,115 +126,92 @@ def _examine_row(
     if best_key == NO_KEY or not _passes(job, label_of(job, image, row, best_column), score_of(best_key)):
         return count
     keys[start] = best_key
-    return 1 if is_finite(decode_box(job, image, row, best_column)) else _INVALID
+    return 1 if _has_finite_box(job, image, row, best_column) else _INVALID
 
 
 @step
-def _screen_along_rows(job: Record, image: int, row_count: int, group_bits: int, row_hits: Vector) -> None:
-    """Set bit g of row_hits[row] if one of the row's g-th 2**group_bits columns may pass."""
-    scores = job.scores
-    storage, zero_point, scale, screen = scores.storage, scores.zero_point, scores.scale, job.screen
-    gap, last = scores.row_stride, row_count - LANES
-    for column in range(scores.column_count):
-        address, bit = element_at(scores, image, 0, column), 1 << (column >> group_bits)
-        for block in range(0, row_count, LANES):
-            first = min(block, last)  # The last vector overlaps the one before it.
-            hits = screen_lanes(address + first * gap, storage, zero_point, scale, ONE, screen)
-            while hits:
-                row_hits[first + lowest_bit(hits)] |= bit
-                hits &= hits - 1
-
-
-@inlined
-def _columns_of_groups(job: Record, groups: int, group_bits: int, columns: Vector) -> int:
-    count = 0
-    while groups:
-        first = lowest_bit(groups) << group_bits
-        for column in range(first, min(first + (1 << group_bits), job.scores.column_count)):
-            columns[count] = column
-            count += 1
-        groups &= groups - 1
-    return count
-
-
-@inlined
-def _screen_along_columns(job: Record, address: int, factor: Float, columns: Vector) -> int:
-    scores = job.scores
-    count, last = 0, scores.column_count - LANES
-    for block in range(0, scores.column_count, LANES):
-        first = min(block, last)
-        at = address + first * scores.column_stride
-        hits = (
-            screen_lanes(at, scores.storage, scores.zero_point, scores.scale, factor, job.screen)
-            >> block - first
-        )
-        while hits:
-            columns[count] = block + lowest_bit(hits)
-            count += 1
-            hits &= hits - 1
-    return count
-
-
-@inlined
-def _screen_one_by_one(job: Record, address: int, factor: Float, columns: Vector) -> int:
-    count = 0
-    for column in range(job.scores.column_count):
-        columns[count] = column
-        count += not load(job.scores, address + column * job.scores.column_stride) * factor <= job.screen
-    return count
+def _select_hit_rows(
+    job: Record,
+    image: int,
+    hit_rows: Vector,
+    hit_groups: Vector,
+    group_bits: int,
+    columns: Vector,
+    keys: Vector,
+) -> tuple[int, int]:
+    counts = 0, 0
+    for word in range(len(hit_rows)):
+        rows = hit_rows[word]
+        while rows:
+            row = word * WORD + lowest_bit(rows)
+            hit_count = columns_of_groups(job, hit_groups[row], group_bits, columns)
+            counts = _counted(
+                counts, _examine_row(job, image, row, ONE, columns[:hit_count], keys, counts[0])
+            )
+            rows &= rows - 1
+    return counts
 
 
 @step
-def _select_rows(
-    job: Record, image: int, row_count: int, row_hits: Vector, group_bits: int, columns: Vector, keys: Vector
+def _select_row_by_row(
+    job: Record, image: int, row_count: int, columns: Vector, keys: Vector
 ) -> tuple[int, int]:
     scores = job.scores
     along_columns = scores.column_count >= LANES and scores.column_stride == _ELEMENT_BYTES[scores.storage]
-    valid_count = invalid_count = 0
+    counts = 0, 0
     for row in range(row_count):
-        objectness = ONE
-        if len(row_hits):
-            if not row_hits[row]:
-                continue
-            hit_count = _columns_of_groups(job, row_hits[row], group_bits, columns)
+        kind = _ORDINARY if job.label_rule == LabelRule.COLUMN else _classify_by_id(job, image, row)
+        if kind != _ORDINARY:
+            counts = _counted(counts, min(kind, 0))
+            continue
+        objectness = _objectness(job, image, row)
+        factor = objectness if job.activation == Activation.NONE or objectness != objectness else ONE
+        address = element_at(scores, image, row, 0)
+        if along_columns:
+            hit_count = screen_along_columns(job, address, factor, columns)
         else:
-            kind = _ORDINARY if job.label_rule == LabelRule.COLUMN else _classify_by_id(job, image, row)
-            if kind != _ORDINARY:
-                invalid_count += kind == _INVALID
-                continue
-            objectness = _objectness(job, image, row)
-            factor = objectness if job.activation == Activation.NONE or objectness != objectness else ONE
-            address = element_at(scores, image, row, 0)
-            if along_columns:
-                hit_count = _screen_along_columns(job, address, factor, columns)
-            else:
-                hit_count = _screen_one_by_one(job, address, factor, columns)
+            hit_count = screen_one_by_one(job, address, factor, columns)
         if hit_count:
-            found = _examine_row(job, image, row, objectness, columns[:hit_count], keys, valid_count)
-            valid_count += max(found, 0)
-            invalid_count += found == _INVALID
-    return valid_count, invalid_count
+            counts = _counted(
+                counts, _examine_row(job, image, row, objectness, columns[:hit_count], keys, counts[0])
+            )
+    return counts
+
+
+@inlined
+def _is_unfiltered(job: Record) -> Any:
+    """Whether every row with a finite box is a candidate, as in torchvision's operators."""
+    has_plain_labels = job.label_rule == LabelRule.COLUMN or job.ids.storage >= Storage.INT8
+    return job.nan_rule == NanRule.RANK_FIRST and has_plain_labels
+
+
+@step
+def _select_every_row(job: Record, image: int, row_count: int, keys: Vector) -> tuple[int, int]:
+    valid_count = 0
+    for row in range(row_count):
+        keys[np.uint64(valid_count)] = make_key(load(job.scores, element_at(job.scores, image, row, 0)), row)
+        valid_count += is_finite(decode_box(job, image, row, 0))
+    return valid_count, row_count - valid_count
 
 
 @allocating
 def select_candidates(job: Record, image: int, keys: Vector) -> tuple[int, int]:
     """Fill `keys` from the front. Returns the valid count and the invalid count."""
-    scores, row_count = job.scores, int(job.row_count)
+    scores, row_count = job.scores, int(np.int64(job.row_count))
     if job.row_counts.address:
         row_count = min(row_count, load_integer(job.row_counts, element_at(job.row_counts, image, 0, 0)))
-    along_rows = (
-        row_count >= LANES
-        and scores.row_stride == _ELEMENT_BYTES[scores.storage]
-        and job.screen == job.screen
-        and job.label_rule == LabelRule.COLUMN
-        and not job.objectness.address
-    )
-    row_hits = np.empty(row_count if along_rows else 0, np.int64)
-    group_bits = bit_length((scores.column_count - 1) >> 6)
-    if along_rows:
-        for row in range(row_count):
-            row_hits[row] = 0
-        _screen_along_rows(job, image, row_count, group_bits, row_hits)
-    return _select_rows(
-        job, image, row_count, row_hits, group_bits, np.empty(scores.column_count, np.int64), keys
-    )
+    if _is_unfiltered(job):
+        return _select_every_row(job, image, row_count, keys)
+    columns = np.empty(scores.column_count, np.int64)
+    if (
+        row_count < WORD
+        or scores.row_stride != _ELEMENT_BYTES[scores.storage]
+        or job.screen != job.screen
+        or job.label_rule != LabelRule.COLUMN
+        or job.objectness.address
+    ):
+        return _select_row_by_row(job, image, row_count, columns, keys)
+    hit_rows, hit_groups = np.empty((row_count + WORD - 1) // WORD, np.int64), np.empty(row_count, np.int64)
+    group_bits = bit_length((scores.column_count - 1) // WORD)
+    screen_along_rows(job, image, row_count, group_bits, hit_rows, hit_groups)
+    return _select_hit_rows(job, image, hit_rows, hit_groups, group_bits, columns, keys)

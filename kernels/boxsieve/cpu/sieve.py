@@ -1,50 +1,44 @@
-"""Runs select, rank and suppress over a range of images."""
+"""The compiled entry point, which runs the stages over a share of a batch's images."""
 
 import numpy as np
 
-from boxsieve.cpu.gather import INVALID, KEPT, TRUNCATED, VALID
-from boxsieve.cpu.jit import Record, Vector, entry_point, step
-from boxsieve.cpu.memory import job_at
+from boxsieve.cpu.gather import INVALID, KEPT, KEYS, TRUNCATED, VALID, gather_image
+from boxsieve.cpu.jit import Record, Vector, allocating, entry_point
+from boxsieve.cpu.memory import keep_alive
+from boxsieve.cpu.program import JOB_WORDS, bind_job
 from boxsieve.cpu.select import select_candidates
 from boxsieve.cpu.soft import suppress_softly
 from boxsieve.cpu.suppress import suppress_greedily
+from boxsieve.job import Method
+
+# Without a limit the results' width is known only after every image is suppressed, so there are two calls.
+SUPPRESS, GATHER = 1, 2
 
 
-@step
-def _record(
-    job: Record, tally: Vector, kept_count: int, valid_count: int, invalid_count: int, left: bool
-) -> None:
-    """`left` says that a candidate ranks below the last one kept."""
-    tally[KEPT], tally[VALID], tally[INVALID] = kept_count, valid_count, invalid_count
-    tally[TRUNCATED] = valid_count > job.max_candidates or (kept_count == job.max_detections and left)
-
-
-@step
-def _any_worse(keys: Vector, kept_keys: Vector) -> bool:
-    for key in keys:  # noqa: SIM110 (Numba has no generator expressions)
-        if not len(kept_keys) or key > kept_keys[-1]:
-            return True
-    return False
-
-
-@entry_point
-def sieve_greedily(job_address: int, first: int, stride: int, kept_keys: Vector, tallies: Vector) -> None:
-    job = job_at(job_address)
-    keys = np.empty(job.capacity, np.int64)
-    for image in range(first, job.image_count, stride):
-        valid_count, invalid_count = select_candidates(job, image, keys)
-        kept_count = suppress_greedily(job, image, keys[:valid_count], kept_keys[image])
-        left = kept_count == job.max_detections and _any_worse(
-            keys[:valid_count], kept_keys[image][:kept_count]
-        )
-        _record(job, tallies[image], kept_count, valid_count, invalid_count, left)
+@allocating
+def _sieve_image(job: Record, image: int, outcome: Vector) -> None:
+    keys, kept_keys = np.empty(job.capacity, np.int64), outcome[KEYS:]
+    valid_count, invalid_count = select_candidates(job, image, keys)
+    keys = keys[:valid_count]
+    if job.method == Method.SOFT_GAUSSIAN or job.method == Method.SOFT_LINEAR:
+        kept_count, any_left = suppress_softly(job, image, keys, kept_keys)
+    else:
+        kept_count, any_left = suppress_greedily(job, image, keys, kept_keys)
+    outcome[KEPT], outcome[VALID], outcome[INVALID] = kept_count, valid_count, invalid_count
+    outcome[TRUNCATED] = valid_count > job.max_candidates or (kept_count == job.max_detections and any_left)
 
 
 @entry_point
-def sieve_softly(job_address: int, first: int, stride: int, kept_keys: Vector, tallies: Vector) -> None:
-    job = job_at(job_address)
-    keys = np.empty(job.capacity, np.int64)
+def run_stages(program: int, arrays: int, stages: int, outcomes: Vector, first: int, stride: int) -> int:
+    """Returns the most boxes that one of these images keeps."""
+    words = np.empty(JOB_WORDS, np.int64)
+    job = bind_job(program, arrays, words)
+    most_kept = 0
     for image in range(first, job.image_count, stride):
-        valid_count, invalid_count = select_candidates(job, image, keys)
-        kept_count, left = suppress_softly(job, image, keys[:valid_count], kept_keys[image])
-        _record(job, tallies[image], kept_count, valid_count, invalid_count, left)
+        if stages & SUPPRESS:
+            _sieve_image(job, image, outcomes[image])
+        if stages & GATHER:
+            gather_image(job, image, outcomes[image])
+        most_kept = max(most_kept, outcomes[image, KEPT])
+    keep_alive(words)
+    return most_kept

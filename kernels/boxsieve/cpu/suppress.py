@@ -1,19 +1,16 @@
 """Greedy suppression of one image's candidates. CUDA twins: frames.cu, strips.cu and grid.cu."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from boxsieve.cpu.cells import GAVE_UP, add_to_grid, new_grid, search_grid
-from boxsieve.cpu.jit import Record, Vector, allocating, step
-from boxsieve.cpu.memory import LANES, bit_length, shift_unsigned
+from boxsieve.cpu.grid import Grid, add_to_grid, is_full, new_grid, search_grid
+from boxsieve.cpu.jit import Record, Vector, allocating, inlined, step
+from boxsieve.cpu.memory import bit_length, shift_unsigned
 from boxsieve.cpu.merge import CLUSTER, enclose, finish_fusion, fuse_into, start_cluster
 from boxsieve.cpu.overlap import SHAPE, set_shape
-from boxsieve.cpu.rank import rank_next_run, start_ranking
-from boxsieve.cpu.sweep import add_to_tiles, new_tiles, sweep_tiles
+from boxsieve.cpu.rank import Ranking, ranked_key, start_ranking
 from boxsieve.job import NO_LIMIT, Method
-
-_GRID_FROM_KEPT = 1024
 
 
 @step
@@ -27,59 +24,68 @@ def _class_slot(class_counts: Vector, label: int) -> Any:
     return slot
 
 
-@allocating
-def suppress_greedily(job: Record, image: int, keys: Vector, kept_keys: Vector) -> int:
-    """Fill `kept_keys` from the front, in rank order, and return how many there are."""
-    candidate_count = min(len(keys), job.max_candidates)
-    most_kept = min(candidate_count, job.max_detections)
-    ranking, ranked_count = start_ranking(keys), 0
-    kept, tiles = np.empty(most_kept + 1, SHAPE), new_tiles(most_kept)
-    grid, gridded = new_grid(job, kept, 0), False
-    compares, fuses = job.method != Method.NONE, job.method == Method.FUSE
-    clusters = np.empty(most_kept if fuses else 0, CLUSTER)
-    capped = job.max_per_class != NO_LIMIT
-    class_counts = np.empty((2 << bit_length(most_kept) if capped else 1, 2), np.int64)
-    for slot in range(len(class_counts)):
-        class_counts[slot, 1] = 0
+class _Kept(NamedTuple):
+    keys: Vector
+    shapes: Vector  # The one after the last kept is the candidate's.
+    clusters: Vector  # When fusing.
+    class_counts: Vector  # Under a class limit.
 
-    kept_count = slot = 0
-    for rank in range(candidate_count):
-        if kept_count == most_kept:
-            break
-        if rank == ranked_count:
-            ranked_count = rank_next_run(ranking, rank)
-        shape = kept[kept_count]
-        set_shape(job, image, keys[rank], shape)
-        if capped:
-            slot = _class_slot(class_counts, shape.label)
-            if class_counts[slot, 1] >= job.max_per_class:
+
+@inlined
+def _absorb(job: Record, grid: Grid, kept: _Kept, leader: int, key: int, shape: Record) -> None:
+    if job.method == Method.ENCLOSE:
+        enclose(job, kept.keys[leader], shape)
+    elif job.method == Method.FUSE and fuse_into(kept.clusters[leader], kept.shapes[leader], key, shape):
+        add_to_grid(job, grid, kept.shapes, leader)
+
+
+@step
+def _suppress_run(
+    job: Record, image: int, ranking: Ranking, rank: int, end: int, grid: Grid, kept: _Kept, kept_count: int
+) -> tuple[int, int]:
+    """Settle the candidates from `rank`, until `end`, the limit or a full grid. Returns both new counts."""
+    slot = 0
+    while rank < end and kept_count < job.max_detections and not is_full(grid):
+        key, shape = ranked_key(ranking, rank), kept.shapes[np.uint64(kept_count)]
+        rank += 1
+        set_shape(job, image, key, shape)
+        if job.max_per_class != NO_LIMIT:
+            slot = _class_slot(kept.class_counts, shape.label)
+            if kept.class_counts[slot, 1] >= job.max_per_class:
                 continue
-        if compares:
-            # The grid gives up before it has cost as much as the sweep, so no scene makes it much worse.
-            leader = search_grid(job, grid, kept, shape, kept_count // LANES) if gridded else GAVE_UP
-            if leader == GAVE_UP:
-                leader = sweep_tiles(job, tiles, kept, kept_count, shape)
+        if job.method != Method.NONE:
+            leader = search_grid(job, grid, kept.shapes, shape)
             if leader >= 0:
-                if job.method == Method.ENCLOSE:
-                    enclose(job, kept_keys[leader], shape)
-                elif fuses:
-                    fuse_into(job, clusters[leader], keys[rank], kept, leader, shape, tiles, grid, gridded)
+                _absorb(job, grid, kept, leader, key, shape)
                 continue
-            add_to_tiles(job, tiles, kept_count, shape)
-            if gridded:
-                add_to_grid(job, grid, kept, kept_count)
-            if fuses:
-                start_cluster(clusters[kept_count], keys[rank], shape)
-        class_counts[slot, 1] += 1
-        kept_keys[kept_count] = keys[rank]
+            add_to_grid(job, grid, kept.shapes, kept_count)
+            if job.method == Method.FUSE:
+                start_cluster(kept.clusters[kept_count], key, shape)
+        kept.class_counts[slot, 1] += 1
+        kept.keys[kept_count] = key
         kept_count += 1
-        if (
-            compares
-            and job.least_iou >= 0
-            and kept_count >= _GRID_FROM_KEPT
-            and 4 * kept_count > len(grid.heads)
-        ):
-            grid, gridded = new_grid(job, kept, kept_count), True
-    if fuses:
-        finish_fusion(job, clusters, kept, kept_keys[:kept_count])
-    return kept_count
+    return rank, kept_count
+
+
+@allocating
+def suppress_greedily(job: Record, image: int, keys: Vector, kept_keys: Vector) -> tuple[int, bool]:
+    """Fill `kept_keys` from the front. Returns how many there are, and whether the limit left a candidate."""
+    end = min(len(keys), job.max_candidates)
+    most_kept = min(end, job.max_detections)
+    kept = _Kept(
+        kept_keys,
+        np.empty(most_kept + 1, SHAPE),
+        np.empty(most_kept if job.method == Method.FUSE else 0, CLUSTER),
+        np.empty((1 if job.max_per_class == NO_LIMIT else 2 << bit_length(most_kept), 2), np.int64),
+    )
+    for slot in range(len(kept.class_counts)):
+        kept.class_counts[slot, 1] = 0
+
+    ranking = start_ranking(keys)
+    rank = kept_count = 0
+    while rank < end and kept_count < job.max_detections:
+        grid = new_grid(job, kept.shapes[:kept_count])
+        rank, kept_count = _suppress_run(job, image, ranking, rank, end, grid, kept, kept_count)
+    if job.method == Method.FUSE:
+        finish_fusion(job, kept.clusters, kept.shapes, kept_keys[:kept_count])
+    return kept_count, rank < len(keys)

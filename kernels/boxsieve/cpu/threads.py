@@ -26,12 +26,11 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(thread_limit(), "boxsieve-cpu")
 
 
-def run_shares(run: Callable[[int], None], count: int) -> None:
+def run_shares(run: Callable[[int], int], count: int) -> list[int]:
     """Call run(0) to run(count - 1) at once. All end before this does, since they hold raw addresses."""
     others = [_pool(os.getpid()).submit(run, share) for share in range(1, count)]
     try:
-        run(0)
+        own = run(0)
     finally:
         wait(others)
-    for other in others:
-        other.result()
+    return [own, *(other.result() for other in others)]

@@ -1,4 +1,4 @@
-// The geometry of the spatial grid. CPU twin: cpu/cells.py.
+// The geometry of the spatial grid.
 //
 // A box lives on the level whose cells, 2^level a side, are just larger than it, in the cell of its centre.
 // An IoU above t needs sides within a factor t of each other and centres close together, so a box's

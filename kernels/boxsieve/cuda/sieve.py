@@ -20,7 +20,7 @@ _MOST_GATHER_THREADS = 2**20
 
 def sieve(worker: Worker, plan: Plan, inputs: Mapping[str, Array]) -> tuple[device.Memory, ResultLayout]:
     """Enqueue a whole call. Waits only to learn counts: without a limit, under a large one, or when soft."""
-    job = plan.bind(inputs, address_of)
+    job = _bind(plan, inputs)
     results = None if plan.width is None else _allocate_results(job, plan.layout(plan.width))
     if not plan.image_count:
         return results or _allocate_results(job, plan.layout(0))
@@ -49,6 +49,14 @@ def sieve(worker: Worker, plan: Plan, inputs: Mapping[str, Array]) -> tuple[devi
         *(job, tallies, np.int32(survivors.span), survivors.keys, survivors.picks, survivors.counts),
     )
     return results
+
+
+def _bind(plan: Plan, inputs: Mapping[str, Array]) -> Job:
+    job = Job.from_buffer_copy(plan.template)
+    words = memoryview(job).cast("B").cast("q")
+    for word, name, offset in plan.bindings:
+        words[word] = address_of(inputs[name]) + offset
+    return job
 
 
 def _allocate_results(job: Job, layout: ResultLayout) -> tuple[device.Memory, ResultLayout]:

@@ -18,6 +18,8 @@ def wrong_dtype(name: str, array: Array, wanted: str, suggested: str) -> Invalid
 
 
 def floats(name: str, value: Any) -> Array:
+    if type(value) is np.ndarray and value.dtype in FLOAT_STORAGE:
+        return value
     array = as_array(name, np.asarray(value, np.float32) if _is_list_of_integers(name, value) else value)
     if array.dtype not in FLOAT_STORAGE:
         raise wrong_dtype(name, array, "float32, float16, bfloat16 or float64", "float32")

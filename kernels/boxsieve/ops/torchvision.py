@@ -12,6 +12,8 @@ from boxsieve.job import LabelRule, NanRule
 from boxsieve.ops import arguments
 from boxsieve.plan import FLOAT_STORAGE, Draft, Plan, Signature, Tensor, signature
 
+_INPUT_NAMES = ("boxes", "scores", "idxs")
+
 
 def nms(boxes: Any, scores: Any, iou_threshold: float, *, device: str | None = None) -> Any:
     """Return the int64 indices of the boxes that survive greedy suppression, best first.
@@ -19,8 +21,8 @@ def nms(boxes: Any, scores: Any, iou_threshold: float, *, device: str | None = N
     A box of `boxes` [N, 4] (x1, y1, x2, y2) goes when its IoU with a better, kept box is above
     `iou_threshold`. Equal `scores` [N] favour the lower index. Torch tensors give a torch tensor.
     """
-    inputs = {"boxes": arguments.floats("boxes", boxes), "scores": arguments.floats("scores", scores)}
-    return _suppress(inputs, iou_threshold, device, (boxes, scores))
+    arrays = arguments.floats("boxes", boxes), arguments.floats("scores", scores)
+    return _suppress(arrays, iou_threshold, device, (boxes, scores))
 
 
 def batched_nms(
@@ -30,21 +32,19 @@ def batched_nms(
     groups = as_array("idxs", idxs)
     if groups.dtype.kind not in "biu" and groups.dtype not in FLOAT_STORAGE:
         raise arguments.wrong_dtype("idxs", groups, "integers or floats", "int64")
-    inputs = {
-        "boxes": arguments.floats("boxes", boxes),
-        "scores": arguments.floats("scores", scores),
-        "idxs": groups,
-    }
-    return _suppress(inputs, iou_threshold, device, (boxes, scores, idxs))
+    arrays = arguments.floats("boxes", boxes), arguments.floats("scores", scores), groups
+    return _suppress(arrays, iou_threshold, device, (boxes, scores, idxs))
 
 
 def _suppress(
-    inputs: dict[str, Array], iou_threshold: float, device: str | None, originals: tuple[Any, ...]
+    arrays: tuple[Array, ...], iou_threshold: float, device: str | None, originals: tuple[Any, ...]
 ) -> Any:
     iou_threshold = checks.number("iou_threshold", iou_threshold)
-    with stages_for(inputs.values(), device, originals=originals) as stages:
-        inputs = {name: stages.place(array) for name, array in inputs.items()}
-        kept = stages.sieve(_plan(iou_threshold, *map(signature, inputs.values())), inputs)["wide_indices"][0]
+    with stages_for(arrays, device, originals=originals) as stages:
+        placed = [*map(stages.place, arrays)]
+        plan = _plan(iou_threshold, *map(signature, placed))
+        found = stages.sieve(plan, dict(zip(_INPUT_NAMES, placed, strict=False)))
+        kept = found["wide_indices"][0, : int(found["counts"][0])]
     if not is_torch_tensor(originals[0]):
         return kept
     torch = sys.modules["torch"]
@@ -66,4 +66,5 @@ def _plan(iou_threshold: float, boxes: Signature, scores: Signature, idxs: Signa
         draft.job.label_rule = LabelRule.EXACT
     draft.set_threshold("iou_threshold", iou_threshold)
     draft.job.nan_rule = NanRule.RANK_FIRST
-    return draft.finish((("wide_indices", ()),), None, None)
+    # Room for every box, so that the indices are gathered without first waiting for their count.
+    return draft.finish((("counts", ()), ("wide_indices", ())), None, box_count)
