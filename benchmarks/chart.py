@@ -22,7 +22,7 @@ def draw(sections: Sequence[Section], path: Path) -> None:
     groups = {title: rows for title, rows in groups.items() if rows}
     heights = [len(rows) + 0.5 for rows in groups.values()]
     speedups = [row.speedup for rows in groups.values() for row in rows]
-    with matplotlib.rc_context({"font.size": 9, "svg.hashsalt": "boxsieve", "svg.fonttype": "none"}):
+    with matplotlib.rc_context({"font.size": 9, "svg.hashsalt": "boxsieve"}):
         figure = Figure((10, _ROW_INCHES * sum(heights) + 0.4 * len(groups) + 0.9), layout="constrained")
         panels = figure.subplots(len(groups), sharex=True, height_ratios=heights, squeeze=False)[:, 0]
         for panel, (title, rows) in zip(panels, groups.items(), strict=True):

@@ -52,6 +52,7 @@ def cases() -> Iterator[Case]:
         yield Case(
             "frames-together", partial(_deployment, f"the {len(together)} frames in one call", together)
         )
+    yield Case("frame-worst", _worst_frame)
     yield Case("evaluation", _evaluation)
     yield Case("yolov5", partial(_other_tensor, "YOLOv5n frame", "yolov5n", "yolov5"))
     yield Case("float16", partial(_other_tensor, "float16 frame", "yolov8n_640_fp16", "yolov8"))
@@ -73,25 +74,40 @@ def _ours_and_lean(output: np.ndarray, layout: str, options: boxsieve.Options) -
     ]
 
 
-def _deployment(work: str, output: np.ndarray, rounds: int) -> list[Row]:
+def _deployment_contenders(output: np.ndarray) -> list[Contender]:
     ours, lean_peer = _ours_and_lean(output, "yolov8", DEPLOYMENT)
     # Some releases of ultralytics write to their input. It gets a copy, and the second check would tell.
     ultralytics = partial(
         non_max_suppression, torch.tensor(output), DEPLOYMENT.score_threshold, DEPLOYMENT.iou_threshold
     )
-    others = [
-        replace(lean_peer, name="ultralytics", call=ultralytics),
-        Contender("ndarray.max()", output.max, None),
-    ]
-    timings = race([ours, lean_peer, *others], rounds)
+    return [ours, replace(lean_peer, name="ultralytics", call=ultralytics), lean_peer]
+
+
+def _deployment(work: str, output: np.ndarray, rounds: int) -> list[Row]:
+    timings = race([*_deployment_contenders(output), Contender("ndarray.max()", output.max, None)], rounds)
     targets = {"ultralytics": faster(5), "lean": faster(3), "ndarray.max()": costs_at_most(2)}
     return [compare(work, timings, name, target) for name, target in targets.items()]
+
+
+def _worst_frame(rounds: int) -> list[Row]:
+    """The floor that every frame must clear, below the goal of `_deployment`."""
+    rows = [
+        compare(
+            f"the worst frame ({photo})",
+            race(_deployment_contenders(frame)[:2], rounds),
+            "ultralytics",
+            faster(3),
+        )
+        for photo, frame in real_frames().items()
+    ]
+    return [min(rows, key=lambda row: row.speedup)]
 
 
 def _evaluation(rounds: int) -> list[Row]:
     photo, frame = busiest_frame()
     timings = race(_ours_and_lean(frame, "yolov8", EVALUATION), rounds)
-    return [compare(f"{photo} frame, evaluation setting", timings, "lean", faster(15))]
+    target = faster(15) if photo == "mosaic" else FOR_THE_RECORD  # The sample is far less crowded.
+    return [compare(f"{photo} frame, evaluation setting", timings, "lean", target)]
 
 
 def _other_tensor(work: str, file: str, layout: str, rounds: int) -> list[Row]:
