@@ -86,7 +86,10 @@ class PostprocessJob(Job):
     _request: Request | None = field(init=False, default=None)
 
     def prepare(self, borrowed: ExitStack) -> Request:
-        return self._request or self._prepare(self.arrays(borrowed))
+        request = self._request or self._prepare(self.arrays(borrowed))
+        # Raises if even the smallest possible result is too large, before any workspace is allocated.
+        request.plan.layout(request.plan.limit or 0)
+        return request
 
     def is_slight(self) -> bool:
         """Raises `InvalidInput`."""

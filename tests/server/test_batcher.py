@@ -132,7 +132,7 @@ def test_only_slight_jobs_run_on_the_event_loop(batches):
         batcher.stop()
         return done
 
-    long_padding = PostprocessJob({"": random_rows()}, as_is, Head("rows"), Options(max_detections=10**6))
+    long_padding = PostprocessJob({"": random_rows()}, as_is, Head("rows"), Options(max_detections=10**4))
     assert asyncio.run(done_at_once("cpu", postprocess(random_rows())))
     assert not asyncio.run(done_at_once("cuda:0", postprocess(random_rows())))
     for job in (postprocess(random_rows(1, 2000)), postprocess(random_rows(100, 10)), long_padding):

@@ -49,6 +49,7 @@ BAD_REQUESTS = [
     (rows_with(shape=[0, 2**62, 2**62], data=b""), "small enough"),
     (rows_with(shape=[2**40, 0, 6], data=b""), "split the batch"),
     (rows_with(shape=[2**30, 0, 6], data=b""), "--max-result-bytes"),
+    (rows_with(shape=[2**30, 0, 6], data=b"") | {"options": {"max_detections": -1}}, "--max-result-bytes"),
     (rows_with(shape=[360]), "shape"),
     ({"image_sizes": [{"height": 0, "width": 5}]}, "image_sizes"),
     ({"row_subset": {"rows": b"123"}}, "int32"),
