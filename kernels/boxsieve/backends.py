@@ -12,7 +12,7 @@ import numpy as np
 from boxsieve import checks
 from boxsieve.detections import Array
 from boxsieve.errors import InvalidInput
-from boxsieve.joining import Source
+from boxsieve.joining import Sources
 from boxsieve.plan import Plan
 
 
@@ -55,7 +55,7 @@ class Stages(Protocol):
     def list_triples(self, picks: Array, counts: Array, class_count: int) -> Array:
         """Rows of image, class and pick, from picks of shape [B * C, M]."""
 
-    def join_sources(self, sources: Sequence[Source]) -> Array:
+    def join_sources(self, sources: Sources) -> Array:
         """The table that boxsieve.joining describes, placed. The sources need not be."""
 
     def argwhere(self, condition: Array) -> Array:

@@ -12,38 +12,51 @@ import numpy as np
 from boxsieve.detections import Array
 
 
-class Source(NamedTuple):
-    """One image's detections, without padding."""
+class Part(NamedTuple):
+    """A padded batch, each image of which is a source."""
 
-    boxes: Array
-    scores: Array
-    classes: Array
-    keypoints: Array  # [n, 3 * K]
-    extras: Array
-    x: float
-    y: float
-    weight: float
+    counts: Array  # On the host.
+    arrays: tuple[Array, ...]  # Boxes, scores, classes, keypoints and extras, each as [B, M, columns].
+
+
+class Sources(NamedTuple):
+    parts: Sequence[Part]
+    counts: Array  # Per source.
+    placements: Array  # Per source: x, y and weight, as float32.
 
     @property
-    def column_count(self) -> int:
-        return int(self.boxes.shape[1] + 2 + self.keypoints.shape[1] + self.extras.shape[1])
+    def widths(self) -> list[int]:
+        """The table's columns for each of a part's arrays."""
+        return [array.shape[2] for array in self.parts[0].arrays]
+
+    @property
+    def table_shape(self) -> tuple[int, int]:
+        return int(self.counts.sum()), sum(self.widths)
+
+
+def _without_padding(part: Part) -> list[Array]:
+    if len(part.counts) == 1:
+        return [array[0, : part.counts[0]] for array in part.arrays]
+    image_count, width, _ = part.arrays[0].shape
+    real = np.flatnonzero(np.arange(width) < part.counts[:, None])
+    return [array.reshape(image_count * width, array.shape[2]).take(real, axis=0) for array in part.arrays]
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def join_on_host(sources: Sequence[Source]) -> Array:
-    boxes, scores, classes, keypoints, extras, *placements = zip(*sources, strict=True)
-    counts = [len(each) for each in scores]
-    x, y, weight = np.repeat(np.array(placements, np.float32), counts, axis=1)
-    box_end = boxes[0].shape[1]
-    keypoint_end = box_end + 2 + keypoints[0].shape[1]
+def join_on_host(sources: Sources) -> Array:
+    table = np.empty(sources.table_shape, np.float32)
+    boxes, scores, classes, keypoints, extras = np.split(table, np.cumsum(sources.widths[:-1]), axis=1)
+    columns = zip(*map(_without_padding, sources.parts), strict=True)
+    for target, pieces in zip(
+        (boxes, scores, classes.view(np.int32), keypoints, extras), columns, strict=True
+    ):
+        np.concatenate(pieces, out=target)
 
-    table = np.empty((sum(counts), sources[0].column_count), np.float32)
-    np.concatenate(boxes, out=table[:, :box_end])
-    np.multiply(np.concatenate(scores), weight, out=table[:, box_end])
-    np.concatenate(classes, out=table.view(np.int32)[:, box_end + 1])
-    np.concatenate(keypoints, out=table[:, box_end + 2 : keypoint_end])
-    np.concatenate(extras, out=table[:, keypoint_end:])
-    for column in (*((0, 2) if box_end == 4 else (0,)), *range(box_end + 2, keypoint_end, 3)):
-        table[:, column] += x
-        table[:, column + 1] += y
+    x, y, weight = np.repeat(sources.placements.T, sources.counts, axis=1)[..., None]
+    scores *= weight
+    corners = boxes if boxes.shape[1] == 4 else boxes[:, :2]
+    for points, step in ((corners, 2), (keypoints, 3)):
+        for column in range(0, points.shape[1], step):
+            points[:, column : column + 1] += x
+            points[:, column + 1 : column + 2] += y
     return table

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from boxsieve.backends import stages_for
 from boxsieve.detections import PADDING, Array, Detections, ImageDetections
 from boxsieve.errors import InvalidInput
 from boxsieve.job import BoxFormat, LabelRule, Method, Overlap
-from boxsieve.joining import Source
+from boxsieve.joining import Part, Sources
 from boxsieve.limits import check_result_size
 from boxsieve.plan import Draft, Plan, Tensor, signature
 from boxsieve.request import detection_outputs
@@ -33,7 +32,9 @@ _FIELDS = {
     "extras": (np.float32, 3),
 }
 
-Part = dict[str, Array]
+_MOST = 1e30  # Of an offset or a weight, so that it stays finite as a float32.
+
+Batch = dict[str, Array]
 
 
 def merge(
@@ -71,11 +72,11 @@ def merge(
     job.overlap = Overlap[checks.choice("overlap", overlap, OVERLAPS).upper()]
     job.iou_threshold = checks.number("threshold", threshold, 0, 1)
     job.class_agnostic = checks.flag("class_agnostic", class_agnostic)
-    if sources[0].boxes.shape[1] == 5:
+    if sources.widths[0] == 5:
         job.box_format = BoxFormat.CXCYWHR
         if job.method != Method.GREEDY:
             raise checks.refuse("method", '"greedy" for rotated boxes', method)
-    table_bytes = 4 * sources[0].column_count * sum(len(source.scores) for source in sources)
+    table_bytes = 4 * math.prod(sources.table_shape)
     check_result_size(table_bytes, table_bytes)
 
     with stages_for([array for part in checked for array in part.values()], device, originals=()) as stages:
@@ -85,14 +86,14 @@ def merge(
         invalid_count = sum(int(to_host(each["invalid_counts"]).sum()) for each in (merged, *checked))
         truncated = any(to_host(part["truncated"]).any() for part in checked)
         merged["invalid_counts"] = stages.deliver(
-            stages.place(np.int32([min(invalid_count, checks.INT32_MAX)]))
+            stages.place(np.array([min(invalid_count, checks.INT32_MAX)], np.int32))
         )
         merged["truncated"] = stages.deliver(stages.place(np.array([truncated])))
-    merged["extras"] = merged["extras"][..., sources[0].keypoints.shape[1] :]
+    merged["extras"] = merged["extras"][..., sources.widths[3] :]
     return Detections(**merged)
 
 
-def _checked_parts(parts: Any) -> list[Part]:
+def _checked_parts(parts: Any) -> list[Batch]:
     if isinstance(parts, Detections | ImageDetections):
         parts = [parts]
     if not isinstance(parts, Iterable):
@@ -115,15 +116,15 @@ def as_batch(part: Detections | ImageDetections) -> Detections:
     if isinstance(part, Detections):
         return part
     return Detections(
-        counts=np.int32([len(part)]),
-        valid_counts=np.int32([part.valid_count]),
-        invalid_counts=np.int32([part.invalid_count]),
+        counts=np.array([len(part)], np.int32),
+        valid_counts=np.array([part.valid_count], np.int32),
+        invalid_counts=np.array([part.invalid_count], np.int32),
         truncated=np.array([part.truncated]),
         **{field: getattr(part, field)[None] for field in PADDING},
     )
 
 
-def _checked_part(name: str, part: Any) -> Part:
+def _checked_part(name: str, part: Any) -> Batch:
     if not isinstance(part, Detections | ImageDetections):
         raise checks.refuse(name, "a boxsieve.Detections", part)
     batch = as_batch(part)
@@ -141,50 +142,54 @@ def _checked_part(name: str, part: Any) -> Part:
     return arrays
 
 
-def _per_source(name: str, values: Any, source_count: int, entry: str) -> Any:
-    if not checks.is_sequence(values) or len(values) != source_count:
-        raise checks.refuse(name, f"{entry} for each of the {source_count} images in parts", values)
-    return values.tolist() if isinstance(values, np.ndarray) else values
+def _per_source(name: str, values: Any, shape: tuple[int, ...], entry: str, low: float) -> Array:
+    rule = f"{entry} for each of the {shape[0]} images in parts"
+    try:
+        array = np.asarray(values)
+    except (TypeError, ValueError):
+        raise checks.refuse(name, rule, values) from None
+    if array.shape != shape or array.dtype.kind not in "iuf":
+        raise checks.refuse(name, rule, values)
+    array = array.astype(np.float64)
+    for position in np.argwhere(~((low <= array) & (array <= _MOST)))[:1]:
+        where = "".join(f"[{index}]" for index in position)
+        raise checks.refuse(f"{name}{where}", f"a number from {low:g} to {_MOST:g}", array[*position].item())
+    return array
 
 
-def _offset(name: str, value: Any) -> tuple[float, float]:
-    if not checks.is_sequence(value) or len(value) != 2:
-        raise checks.refuse(name, "a pair (x, y)", value)
-    x, y = checks.each(name, value, partial(checks.number, low=-1e30, high=1e30))
-    return x + 0.0, y + 0.0  # Without -0.0 here no corner is -0.0, so enclosing boxes has one answer.
-
-
-def _sources(parts: Sequence[Part], offsets: Any, weights: Any) -> list[Source]:
-    count = sum(len(part["counts"]) for part in parts)
-    shifts, factors = ((0.0, 0.0),) * count, (1.0,) * count
+def _sources(batches: Sequence[Batch], offsets: Any, weights: Any) -> Sources:
+    parts = [_part(f"parts[{position}]", batch) for position, batch in enumerate(batches)]
+    counts = np.concatenate([part.counts for part in parts])
+    placements = np.tile(np.array([0, 0, 1], np.float32), (len(counts), 1))
     if offsets is not None:
-        shifts = checks.each("offsets", _per_source("offsets", offsets, count, "an (x, y)"), _offset)
+        placements[:, :2] = _per_source("offsets", offsets, (len(counts), 2), "an (x, y)", -_MOST)
     if weights is not None:
-        factors = checks.each("weights", _per_source("weights", weights, count, "a number"), checks.positive)
-
-    sources: list[Source] = []
-    for position, part in enumerate(parts):
-        image_count, width, keypoint_count, _ = part["keypoints"].shape
-        keypoints = part["keypoints"].reshape(image_count, width, 3 * keypoint_count)
-        batch = (part["boxes"], part["scores"], part["classes"], keypoints, part["extras"])
-        for image, size in enumerate(to_host(part["counts"]).tolist()):
-            if not 0 <= size <= width:
-                raise checks.refuse(f"parts[{position}].counts[{image}]", f"from 0 to {width}", size)
-            arrays = [array[image, :size] for array in batch]
-            sources.append(Source._make((*arrays, *shifts[len(sources)], factors[len(sources)])))
-    return sources
+        placements[:, 2] = _per_source("weights", weights, (len(counts),), "a number", 1 / _MOST)
+    # Without an offset of -0.0 no corner is -0.0, so enclosing boxes has one answer.
+    return Sources(parts, counts, placements + 0)
 
 
-def _plan(draft: Draft, table: Array, sources: Sequence[Source]) -> Plan:
+def _part(name: str, batch: Batch) -> Part:
+    image_count, width, keypoint_count, _ = batch["keypoints"].shape
+    counts = to_host(batch["counts"])
+    for image, count in enumerate(counts.tolist()):
+        if not 0 <= count <= width:
+            raise checks.refuse(f"{name}.counts[{image}]", f"from 0 to {width}", count)
+    keypoints = batch["keypoints"].reshape(image_count, width, 3 * keypoint_count)
+    scores, classes = batch["scores"][..., None], batch["classes"][..., None]
+    return Part(counts, (batch["boxes"], scores, classes, keypoints, batch["extras"]))
+
+
+def _plan(draft: Draft, table: Array, sources: Sources) -> Plan:
     tensor, axes = Tensor("table", *signature(table)), (None, 0, 1)
-    box_width = sources[0].boxes.shape[1]
+    box_width, _, _, keypoint_width, extra_count = sources.widths
     draft.set_extent(1, len(table), 1)
     draft.attach("boxes", tensor, axes, 0, 4)
     draft.attach("scores", tensor, axes, box_width, 1)
     draft.attach("ids", tensor._replace(dtype=np.dtype(np.int32)), axes, box_width + 1, 1)
-    draft.attach("extras", tensor, axes, box_width + 2, table.shape[1] - box_width - 2)
+    draft.attach("extras", tensor, axes, box_width + 2, keypoint_width + extra_count)
     job = draft.job
     job.label_rule, job.angle_offset = LabelRule.EXACT, 4 * table.itemsize
-    job.keypoint_count = sources[0].keypoints.shape[1] // 3
-    job.source_count, job.total_weight = len(sources), math.fsum(source.weight for source in sources)
+    job.keypoint_count = keypoint_width // 3
+    job.source_count, job.total_weight = len(sources.counts), math.fsum(sources.placements[:, 2].tolist())
     return draft.finish(detection_outputs(job), None, None)

@@ -170,7 +170,7 @@ ONE = found([[0, 0, 1, 1, 0.5, 0]])
         (7, {}, "parts must be a list of Detections"),
         ([np.zeros((1, 6))], {}, r"parts\[0\] must be a boxsieve.Detections"),
         ([ONE, ONE], {"offsets": [(0, 0)]}, r"an \(x, y\) for each of the 2 images"),
-        ([ONE, ONE], {"offsets": (0, 0)}, r"offsets\[0\] must be a pair"),
+        ([ONE, ONE], {"offsets": (0, 0)}, r"offsets must be an \(x, y\) for each"),
         ([ONE], {"offsets": [(np.nan, 0)]}, r"offsets\[0\]\[0\]"),
         ([ONE], {"weights": [0]}, r"weights\[0\]"),
         ([ONE], {"method": "wbf"}, "greedy, enclose, fuse"),

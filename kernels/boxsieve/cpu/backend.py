@@ -12,7 +12,7 @@ from boxsieve.cpu.program import JOB_WORDS, program_for
 from boxsieve.cpu.rows import RowStages
 from boxsieve.cpu.sieve import GATHER, SUPPRESS, run_stages
 from boxsieve.detections import Array
-from boxsieve.joining import Source, join_on_host
+from boxsieve.joining import Sources, join_on_host
 from boxsieve.limits import check_result_size
 from boxsieve.plan import Plan
 
@@ -45,7 +45,7 @@ class CpuBackend(RowStages):
     def place_joined(self, arrays: Sequence[Array]) -> Array:
         return np.concatenate(arrays)
 
-    def join_sources(self, sources: Sequence[Source]) -> Array:
+    def join_sources(self, sources: Sources) -> Array:
         return join_on_host(sources)
 
     def deliver(self, array: Array) -> Array:

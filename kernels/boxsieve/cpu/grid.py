@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from boxsieve.cpu.jit import Record, Vector, allocating, inlined, step
+from boxsieve.cpu.jit import NOUGHT, Record, Vector, allocating, inlined, step
 from boxsieve.cpu.memory import LANES, bits_double, double_bits, lowest_bit, shift_unsigned
 from boxsieve.cpu.overlap import NO_MATCH, Match, is_settled
 from boxsieve.cpu.tiles import TILE, clear_tile, group_of, least_share, search_tile, set_lane
@@ -24,15 +24,14 @@ _MOST_ENTRIES_PER_BOX = 4
 _FARTHEST_CELL = 2.0**40
 _GROUP, _LEVEL, _COLUMN, _ROW = 0x56E8FEB86659FD93, 0x20761D6478BD642F, 0x1E3779B97F4A7C15, 0x42B2AE3D27D4EB4F
 
+# `room` counts entries, and `levels` has a bit for each level in use.
 _STATE = np.dtype(
     [
-        *(
-            (name, np.int64) for name in ("bucket_count", "tile_count", "room", "levels")
-        ),  # a bit per level in use
+        *((name, np.int64) for name in ("bucket_count", "tile_count", "room", "levels")),
         *((name, np.float64, _LEVEL_COUNT) for name in ("cells_per_unit", "least_side", "greatest_side")),
     ]
 )
-# Per tile: the next of its chain, or 0. For a bucket's first tile: the chain's last tile, and its entry count.
+# Per tile: the next of its chain, or 0. For a chain's first tile: its last tile, and its entry count.
 _LINK = np.dtype([("next", np.int32), ("last", np.int32), ("entry_count", np.int32)])
 
 
@@ -104,7 +103,7 @@ def add_to_grid(job: Record, grid: Grid, kept: Vector, position: int) -> None:
     """The grid must not be full."""
     state, shape = grid.state[0], kept[position]
     if state.bucket_count == 1:
-        _append(job, grid, 0, shape, position)
+        _append(job, grid, NOUGHT, shape, position)
         return
     core = _core_of(job, shape)
     if core.side == 0:

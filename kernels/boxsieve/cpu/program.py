@@ -42,10 +42,10 @@ def program_for(plan: Plan, width: int) -> Program:
     input_names = tuple(dict.fromkeys(name for _, name, _ in plan.bindings))
     output_names, shapes, dtypes, _ = zip(*layout.placements, strict=True)
     bindings = [(word, input_names.index(name), offset) for word, name, offset in plan.bindings] + [
-        ((Job.results.offset + getattr(Results, name).offset) // 8, item, 0)  # type: ignore[attr-defined]
+        ((Job.results.offset + getattr(Results, name).offset) // 8, item, 0)
         for item, name in enumerate(output_names, len(input_names))
     ]
-    words = np.concatenate([np.frombuffer(job, np.int64), [len(bindings)], np.ravel(bindings)])
+    words = np.concatenate([np.frombuffer(bytes(job), np.int64), [len(bindings)], np.ravel(bindings)])
     return Program(words.ctypes.data, input_names, output_names, shapes, dtypes, layout.byte_count, words)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from boxsieve.cpu.decode import decode_box, for_class, is_finite, label_of
-from boxsieve.cpu.jit import ONE, ZERO, Float, Record, Vector, allocating, inlined, step
+from boxsieve.cpu.jit import NOUGHT, ONE, ZERO, Float, Record, Vector, allocating, inlined, step
 from boxsieve.cpu.keys import NO_KEY, make_key, score_of
 from boxsieve.cpu.maths import exact_exp, sigmoid
 from boxsieve.cpu.memory import (
@@ -98,7 +98,7 @@ def _examine_row(
     """Write the row's candidates among `columns` from keys[start]. Returns how many, or _INVALID."""
     peak, total = _softmax_terms(job, image, row) if job.activation == Activation.SOFTMAX else (ZERO, ONE)
     first_number = row * job.scores.column_count
-    count, best_key, best_column = 0, NO_KEY, 0
+    count, best_key, best_column = 0, NO_KEY, NOUGHT
     for column in columns:
         score = load(job.scores, element_at(job.scores, image, row, column))
         if job.activation != Activation.NONE:
@@ -139,7 +139,7 @@ def _select_hit_rows(
     columns: Vector,
     keys: Vector,
 ) -> tuple[int, int]:
-    counts = 0, 0
+    counts = NOUGHT, NOUGHT
     for word in range(len(hit_rows)):
         rows = hit_rows[word]
         while rows:
@@ -158,7 +158,7 @@ def _select_row_by_row(
 ) -> tuple[int, int]:
     scores = job.scores
     along_columns = scores.column_count >= LANES and scores.column_stride == _ELEMENT_BYTES[scores.storage]
-    counts = 0, 0
+    counts = NOUGHT, NOUGHT
     for row in range(row_count):
         kind = _ORDINARY if job.label_rule == LabelRule.COLUMN else _classify_by_id(job, image, row)
         if kind != _ORDINARY:
@@ -190,7 +190,7 @@ def _select_every_row(job: Record, image: int, row_count: int, keys: Vector) -> 
     valid_count = 0
     for row in range(row_count):
         keys[np.uint64(valid_count)] = make_key(load(job.scores, element_at(job.scores, image, row, 0)), row)
-        valid_count += is_finite(decode_box(job, image, row, 0))
+        valid_count += is_finite(decode_box(job, image, row, NOUGHT))
     return valid_count, row_count - valid_count
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from boxsieve.cpu.gather import INVALID, KEPT, KEYS, TRUNCATED, VALID, gather_image
-from boxsieve.cpu.jit import Record, Vector, allocating, entry_point
+from boxsieve.cpu.jit import Vector, entry_point
 from boxsieve.cpu.memory import keep_alive
 from boxsieve.cpu.program import JOB_WORDS, bind_job
 from boxsieve.cpu.select import select_candidates
@@ -15,30 +15,26 @@ from boxsieve.job import Method
 SUPPRESS, GATHER = 1, 2
 
 
-@allocating
-def _sieve_image(job: Record, image: int, outcome: Vector) -> None:
-    keys, kept_keys = np.empty(job.capacity, np.int64), outcome[KEYS:]
-    valid_count, invalid_count = select_candidates(job, image, keys)
-    keys = keys[:valid_count]
-    if job.method == Method.SOFT_GAUSSIAN or job.method == Method.SOFT_LINEAR:
-        kept_count, any_left = suppress_softly(job, image, keys, kept_keys)
-    else:
-        kept_count, any_left = suppress_greedily(job, image, keys, kept_keys)
-    outcome[KEPT], outcome[VALID], outcome[INVALID] = kept_count, valid_count, invalid_count
-    outcome[TRUNCATED] = valid_count > job.max_candidates or (kept_count == job.max_detections and any_left)
-
-
 @entry_point
 def run_stages(program: int, arrays: int, stages: int, outcomes: Vector, first: int, stride: int) -> int:
     """Returns the most boxes that one of these images keeps."""
     words = np.empty(JOB_WORDS, np.int64)
     job = bind_job(program, arrays, words)
+    keys = np.empty(job.capacity if stages & SUPPRESS else 0, np.int64)
     most_kept = 0
     for image in range(first, job.image_count, stride):
+        outcome = outcomes[image]
         if stages & SUPPRESS:
-            _sieve_image(job, image, outcomes[image])
+            valid_count, outcome[INVALID] = select_candidates(job, image, keys)
+            if job.method == Method.SOFT_GAUSSIAN or job.method == Method.SOFT_LINEAR:
+                kept_count, any_left = suppress_softly(job, image, keys[:valid_count], outcome[KEYS:])
+            else:
+                kept_count, any_left = suppress_greedily(job, image, keys[:valid_count], outcome[KEYS:])
+            cut_short = kept_count == job.max_detections and any_left
+            outcome[KEPT], outcome[VALID] = kept_count, valid_count
+            outcome[TRUNCATED] = cut_short or valid_count > job.max_candidates
         if stages & GATHER:
-            gather_image(job, image, outcomes[image])
-        most_kept = max(most_kept, outcomes[image, KEPT])
+            gather_image(job, image, outcome)
+        most_kept = max(most_kept, outcome[KEPT])
     keep_alive(words)
     return most_kept

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from boxsieve.cpu.grid import Grid, add_to_grid, is_full, new_grid, search_grid
-from boxsieve.cpu.jit import Record, Vector, allocating, inlined, step
+from boxsieve.cpu.jit import NOUGHT, Record, Vector, allocating, inlined, step
 from boxsieve.cpu.memory import bit_length, shift_unsigned
 from boxsieve.cpu.merge import CLUSTER, enclose, finish_fusion, fuse_into, start_cluster
 from boxsieve.cpu.overlap import SHAPE, set_shape
@@ -82,7 +82,7 @@ def suppress_greedily(job: Record, image: int, keys: Vector, kept_keys: Vector) 
         kept.class_counts[slot, 1] = 0
 
     ranking = start_ranking(keys)
-    rank = kept_count = 0
+    rank = kept_count = NOUGHT
     while rank < end and kept_count < job.max_detections:
         grid = new_grid(job, kept.shapes[:kept_count])
         rank, kept_count = _suppress_run(job, image, ranking, rank, end, grid, kept, kept_count)

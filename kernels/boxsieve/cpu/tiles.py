@@ -65,7 +65,7 @@ def set_lane(job: Record, tile: Record, lane: int, shape: Record, position: int)
 
 @inlined
 def least_share(job: Record) -> Any:
-    """An IoU above t is a shared area above t / (1 + t) of the areas' sum. NaN makes every rival a suspect."""
+    """An IoU above t is a shared area above t / (1 + t) of the areas' sum. NaN lets every rival by."""
     return job.least_iou / (ONE + job.least_iou) if job.least_iou >= 0 else f32(np.nan)
 
 

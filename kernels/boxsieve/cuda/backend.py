@@ -16,7 +16,7 @@ from boxsieve.cuda.sieve import sieve
 from boxsieve.cuda.sources import MODULES
 from boxsieve.cuda.worker import Worker, address_of, ceil_div, view_of
 from boxsieve.detections import Array
-from boxsieve.joining import Source
+from boxsieve.joining import Sources
 from boxsieve.limits import check_result_size
 from boxsieve.plan import Plan
 
@@ -106,7 +106,7 @@ class CudaStages:
     ) -> tuple[Array, Array]:
         return compact.list_valid_rows(self._worker, rows, threshold, score_index, id_index)
 
-    def join_sources(self, sources: Sequence[Source]) -> Array:
+    def join_sources(self, sources: Sources) -> Array:
         return join_sources(self._worker, sources, self.place)
 
     def argwhere(self, condition: Array) -> Array:
