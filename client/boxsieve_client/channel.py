@@ -28,7 +28,7 @@ class Methods:
         self.channel = channel
         self.unary = {
             name: channel.unary_unary(f"/{SERVICE}/{name}")
-            for name in ("Postprocess", "RunOperator", "GetServerInfo")
+            for name in ("Postprocess", "RunOperator", "Merge", "GetServerInfo")
         }
         self.stream = channel.stream_stream(f"/{SERVICE}/PostprocessStream")
         self.register_region = channel.unary_stream(f"/{SERVICE}/RegisterRegion")

@@ -9,6 +9,7 @@ from typing import Any, Self
 import grpc
 
 from boxsieve import Detections, Head, InvalidInput, Options, checks
+from boxsieve.merging import MergeRules, prepare_merge
 from boxsieve_client.answers import ON_ERROR, Answer
 from boxsieve_client.channel import size_metadata
 from boxsieve_client.errors import ServiceError, ended_early, service_error
@@ -102,6 +103,24 @@ class Client:
         checks.choice("on_error", on_error, ON_ERROR)
         query = make_query(head, model, options, option_fields)
         return _Stream(self, query).results(iter(frames), on_error)
+
+    def merge(
+        self,
+        parts: Any,
+        *,
+        offsets: Any = None,
+        weights: Any = None,
+        method: str = "greedy",
+        overlap: str = "iou",
+        threshold: float = 0.5,
+        class_agnostic: bool = False,
+    ) -> Detections:
+        """`boxsieve.merge`, run by the server."""
+        request = prepare_merge(
+            parts, offsets, weights, MergeRules(method, overlap, threshold, class_agnostic)
+        )
+        merged: Detections = self._send(self._packer.pack_merge(request)).unwrap()
+        return merged
 
     def _run_operator(self, call: OperatorCall) -> Any:
         return call.finish(self._send(_pack(self._packer.pack_operator, call)).unwrap())

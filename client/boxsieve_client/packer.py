@@ -10,16 +10,18 @@ import grpc
 from boxsieve import Head, InvalidInput, checks
 from boxsieve.arrays import as_array, named_arrays, on_host
 from boxsieve.detections import Array
+from boxsieve.merging import MergeRequest
 from boxsieve.prefilter import prefilter, prefilter_pays
 from boxsieve_client.channel import CHANNEL_OPTIONS, Methods, check_address
 from boxsieve_client.errors import service_error
 from boxsieve_client.frame import Frame, frame_id
-from boxsieve_client.packets import POSTPROCESS, RUN_OPERATOR, Packet
+from boxsieve_client.packets import MERGE, POSTPROCESS, RUN_OPERATOR, Packet
 from boxsieve_client.query import Query
 from boxsieve_client.remote_ops import OperatorCall
 from boxsieve_client.server_info import Model, ServerInfo, decode_server_info
 from boxsieve_client.slots import SlotPool
 from boxsieve_client.transports import TRANSPORTS, NeedsSetup, Transport
+from boxsieve_protos.merges import encode_merge
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 
 
@@ -70,6 +72,11 @@ class Packer:
         packet = self.transport.pack(RUN_OPERATOR, call.header, self.transport.staged(call.arrays))
         packet.deliver = _delivery(call.arrays)
         return packet
+
+    def pack_merge(self, request: MergeRequest) -> Packet:
+        """Detections are small, so they travel inline under every transport."""
+        body = encode_merge(request).SerializeToString()
+        return Packet(MERGE, body, body, deliver=_delivery(request.batches[0]))
 
     def _prefilters(self, arrays: dict[str, Array], head: Head, query: Query) -> bool:
         if self.transport.name != "auto":

@@ -18,7 +18,7 @@ _STATUS_BY_NUMBER = {code.value[0]: code for code in grpc.StatusCode}
 
 @dataclass(frozen=True)
 class Rpc:
-    """A method whose request has tensors in a field `inputs`."""
+    """A method. If its request has tensors, they are in a field `inputs`."""
 
     name: str
     request_type: Any
@@ -63,5 +63,11 @@ def _read_outputs(reply: bytes) -> Answer:
     return _success(outputs[0] if len(outputs) == 1 else outputs, response.timing)
 
 
+def _read_merged(reply: bytes) -> Answer:
+    response = pb.MergeResponse.FromString(reply)
+    return _success(decode_detections(response.detections), response.timing)
+
+
+MERGE = Rpc("Merge", pb.MergeRequest, _read_merged)
 POSTPROCESS = Rpc("Postprocess", pb.PostprocessRequest, _read_detections)
 RUN_OPERATOR = Rpc("RunOperator", pb.RunOperatorRequest, _read_outputs)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,14 +20,16 @@ from boxsieve.request import detection_outputs
 METHODS = ("greedy", "enclose", "fuse")
 OVERLAPS = ("iou", "ios")
 
-# The fields that a merge reads, with their dtypes and their ranks in a batch.
+# The fields of a part, with their dtypes and their ranks in a batch.
 _FIELDS = {
     "counts": (np.int32, 1),
+    "valid_counts": (np.int32, 1),
     "invalid_counts": (np.int32, 1),
     "truncated": (np.bool_, 1),
     "boxes": (np.float32, 3),
     "scores": (np.float32, 2),
     "classes": (np.int32, 2),
+    "indices": (np.int32, 2),
     "keypoints": (np.float32, 4),
     "extras": (np.float32, 3),
 }
@@ -35,6 +37,19 @@ _FIELDS = {
 _MOST = 1e30  # Of an offset or a weight, so that it stays finite as a float32.
 
 Batch = dict[str, Array]
+
+
+class MergeRules(NamedTuple):
+    method: str = "greedy"
+    overlap: str = "iou"
+    threshold: float = 0.5
+    class_agnostic: bool = False
+
+
+class MergeRequest(NamedTuple):
+    batches: list[Batch]
+    sources: Sources
+    rules: MergeRules
 
 
 def merge(
@@ -64,31 +79,41 @@ def merge(
         A batch of one image. `indices` count through the sources' detections in order, without padding.
         Classes, keypoints and extras are those of each group's best box.
     """
-    checked = _checked_parts(parts)
-    sources = _sources(checked, offsets, weights)
-    draft = Draft()
-    job = draft.job
-    job.method = Method[checks.choice("method", method, METHODS).upper()]
-    job.overlap = Overlap[checks.choice("overlap", overlap, OVERLAPS).upper()]
-    job.iou_threshold = checks.number("threshold", threshold, 0, 1)
-    job.class_agnostic = checks.flag("class_agnostic", class_agnostic)
-    if sources.widths[0] == 5:
-        job.box_format = BoxFormat.CXCYWHR
-        if job.method != Method.GREEDY:
-            raise checks.refuse("method", '"greedy" for rotated boxes', method)
+    rules = MergeRules(method, overlap, threshold, class_agnostic)
+    return run_merge(prepare_merge(parts, offsets, weights, rules), device)
+
+
+def prepare_merge(
+    parts: Any, offsets: Any, weights: Any, rules: MergeRules, source_counts: Array | None = None
+) -> MergeRequest:
+    """Check a call. With `source_counts`, the parts' images are unpadded runs of sources of those sizes."""
+    batches = _checked_parts(parts)
+    sources = _sources(batches, offsets, weights, source_counts)
+    rules = MergeRules(
+        checks.choice("method", rules.method, METHODS),
+        checks.choice("overlap", rules.overlap, OVERLAPS),
+        checks.number("threshold", rules.threshold, 0, 1),
+        checks.flag("class_agnostic", rules.class_agnostic),
+    )
+    if sources.widths[0] == 5 and rules.method != "greedy":
+        raise checks.refuse("method", '"greedy" for rotated boxes', rules.method)
+    return MergeRequest(batches, sources, rules)
+
+
+def run_merge(request: MergeRequest, device: str | None) -> Detections:
+    batches, sources, rules = request
     table_bytes = 4 * math.prod(sources.table_shape)
     check_result_size(table_bytes, table_bytes)
-
-    with stages_for([array for part in checked for array in part.values()], device, originals=()) as stages:
+    with stages_for([array for batch in batches for array in batch.values()], device, originals=()) as stages:
         table = stages.join_sources(sources)
-        merged = stages.sieve(_plan(draft, table, sources), {"table": table})
+        merged = stages.sieve(_plan(table, sources, rules), {"table": table})
         # What a source lost stays on record.
-        invalid_count = sum(int(to_host(each["invalid_counts"]).sum()) for each in (merged, *checked))
-        truncated = any(to_host(part["truncated"]).any() for part in checked)
-        merged["invalid_counts"] = stages.deliver(
-            stages.place(np.array([min(invalid_count, checks.INT32_MAX)], np.int32))
-        )
-        merged["truncated"] = stages.deliver(stages.place(np.array([truncated])))
+        invalid_count = sum(int(to_host(each["invalid_counts"]).sum()) for each in (merged, *batches))
+        losses = {
+            "invalid_counts": np.array([min(invalid_count, checks.INT32_MAX)], np.int32),
+            "truncated": np.array([any(to_host(batch["truncated"]).any() for batch in batches)]),
+        }
+        merged |= {name: stages.deliver(stages.place(array)) for name, array in losses.items()}
     merged["extras"] = merged["extras"][..., sources.widths[3] :]
     return Detections(**merged)
 
@@ -112,7 +137,7 @@ def _checked_parts(parts: Any) -> list[Batch]:
     return checked
 
 
-def as_batch(part: Detections | ImageDetections) -> Detections:
+def _as_batch(part: Detections | ImageDetections) -> Detections:
     if isinstance(part, Detections):
         return part
     return Detections(
@@ -127,7 +152,7 @@ def as_batch(part: Detections | ImageDetections) -> Detections:
 def _checked_part(name: str, part: Any) -> Batch:
     if not isinstance(part, Detections | ImageDetections):
         raise checks.refuse(name, "a boxsieve.Detections", part)
-    batch = as_batch(part)
+    batch = _as_batch(part)
     arrays = {field: as_array(name, getattr(batch, field)) for field in _FIELDS}
     leading = arrays["scores"].shape
     for field, (dtype, rank) in _FIELDS.items():
@@ -157,9 +182,10 @@ def _per_source(name: str, values: Any, shape: tuple[int, ...], entry: str, low:
     return array
 
 
-def _sources(batches: Sequence[Batch], offsets: Any, weights: Any) -> Sources:
+def _sources(batches: Sequence[Batch], offsets: Any, weights: Any, counts: Array | None) -> Sources:
     parts = [_part(f"parts[{position}]", batch) for position, batch in enumerate(batches)]
-    counts = np.concatenate([part.counts for part in parts])
+    if counts is None:
+        counts = np.concatenate([part.counts for part in parts])
     placements = np.tile(np.array([0, 0, 1], np.float32), (len(counts), 1))
     if offsets is not None:
         placements[:, :2] = _per_source("offsets", offsets, (len(counts), 2), "an (x, y)", -_MOST)
@@ -180,7 +206,8 @@ def _part(name: str, batch: Batch) -> Part:
     return Part(counts, (batch["boxes"], scores, classes, keypoints, batch["extras"]))
 
 
-def _plan(draft: Draft, table: Array, sources: Sources) -> Plan:
+def _plan(table: Array, sources: Sources, rules: MergeRules) -> Plan:
+    draft = Draft()
     tensor, axes = Tensor("table", *signature(table)), (None, 0, 1)
     box_width, _, _, keypoint_width, extra_count = sources.widths
     draft.set_extent(1, len(table), 1)
@@ -189,6 +216,9 @@ def _plan(draft: Draft, table: Array, sources: Sources) -> Plan:
     draft.attach("ids", tensor._replace(dtype=np.dtype(np.int32)), axes, box_width + 1, 1)
     draft.attach("extras", tensor, axes, box_width + 2, keypoint_width + extra_count)
     job = draft.job
+    job.method, job.overlap = Method[rules.method.upper()], Overlap[rules.overlap.upper()]
+    job.iou_threshold, job.class_agnostic = rules.threshold, rules.class_agnostic
+    job.box_format = BoxFormat.CXCYWHR if box_width == 5 else BoxFormat.XYXY
     job.label_rule, job.angle_offset = LabelRule.EXACT, 4 * table.itemsize
     job.keypoint_count = keypoint_width // 3
     job.source_count, job.total_weight = len(sources.counts), math.fsum(sources.placements[:, 2].tolist())

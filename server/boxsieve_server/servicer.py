@@ -11,7 +11,7 @@ from boxsieve_protos.options import encode_options
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 from boxsieve_server.calls import Context, Handler, abort
 from boxsieve_server.core import Core
-from boxsieve_server.translator import Translator, postprocess_refusal
+from boxsieve_server.translator import Translator, merge_job, postprocess_refusal
 
 
 class PostprocessServicer:
@@ -27,6 +27,7 @@ class PostprocessServicer:
                 pb.PostprocessRequest, translator.postprocess_job, postprocess_refusal
             ),
             "RunOperator": calls.unary(pb.RunOperatorRequest, translator.operator_job),
+            "Merge": calls.unary(pb.MergeRequest, merge_job),
             "GetServerInfo": grpc.stream_unary_rpc_method_handler(self._get_server_info),
             "RegisterRegion": grpc.stream_stream_rpc_method_handler(self._register_region),
         }

@@ -10,9 +10,11 @@ import numpy as np
 from boxsieve import Detections, Head, InvalidInput, Options, checks, ops
 from boxsieve.arrays import to_host
 from boxsieve.detections import Array
+from boxsieve.merging import run_merge
 from boxsieve.prefilter import RowSubset
 from boxsieve_protos.detections import encode_detections
 from boxsieve_protos.heads import decode_head
+from boxsieve_protos.merges import decode_merge
 from boxsieve_protos.operators import Scalar, check_argument_names, decode_parameter
 from boxsieve_protos.options import decode_options
 from boxsieve_protos.rpc import MAX_ID_LENGTH
@@ -132,3 +134,15 @@ def _operator_reply(outputs: Iterable[Array], timing: Timing) -> bytes:
     header = pb.RunOperatorResponse(timing=timing._asdict()).SerializeToString()
     unnamed = [("", output) for output in outputs]
     return serialize_with(header, pb.RunOperatorResponse.OUTPUTS_FIELD_NUMBER, unnamed)
+
+
+def merge_job(request: pb.MergeRequest) -> CallJob:
+    """Decoded by the worker, since a request can hold many parts."""
+    _check_count("parts", len(request.parts), _MAX_IMAGE_SIZES)
+    return CallJob({}, _merge_reply, lambda _, device: run_merge(decode_merge(request), device))
+
+
+def _merge_reply(merged: Detections, timing: Timing) -> bytes:
+    response = pb.MergeResponse(timing=timing._asdict())
+    encode_detections(merged, None, response.detections)
+    return response.SerializeToString()

@@ -414,3 +414,46 @@ class RegisterRegionResponse(_message.Message):
     region_id: str
     size_bytes: int
     def __init__(self, region_id: _Optional[str] = ..., size_bytes: _Optional[int] = ...) -> None: ...
+
+class MergeRequest(_message.Message):
+    __slots__ = ("parts", "offsets", "weights", "method", "overlap", "threshold", "class_agnostic")
+    class Method(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        METHOD_UNSPECIFIED: _ClassVar[MergeRequest.Method]
+        METHOD_GREEDY: _ClassVar[MergeRequest.Method]
+        METHOD_ENCLOSE: _ClassVar[MergeRequest.Method]
+        METHOD_FUSE: _ClassVar[MergeRequest.Method]
+    METHOD_UNSPECIFIED: MergeRequest.Method
+    METHOD_GREEDY: MergeRequest.Method
+    METHOD_ENCLOSE: MergeRequest.Method
+    METHOD_FUSE: MergeRequest.Method
+    class Offset(_message.Message):
+        __slots__ = ("x", "y")
+        X_FIELD_NUMBER: _ClassVar[int]
+        Y_FIELD_NUMBER: _ClassVar[int]
+        x: float
+        y: float
+        def __init__(self, x: _Optional[float] = ..., y: _Optional[float] = ...) -> None: ...
+    PARTS_FIELD_NUMBER: _ClassVar[int]
+    OFFSETS_FIELD_NUMBER: _ClassVar[int]
+    WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    METHOD_FIELD_NUMBER: _ClassVar[int]
+    OVERLAP_FIELD_NUMBER: _ClassVar[int]
+    THRESHOLD_FIELD_NUMBER: _ClassVar[int]
+    CLASS_AGNOSTIC_FIELD_NUMBER: _ClassVar[int]
+    parts: _containers.RepeatedCompositeFieldContainer[Detections]
+    offsets: _containers.RepeatedCompositeFieldContainer[MergeRequest.Offset]
+    weights: _containers.RepeatedScalarFieldContainer[float]
+    method: MergeRequest.Method
+    overlap: Options.Overlap
+    threshold: float
+    class_agnostic: bool
+    def __init__(self, parts: _Optional[_Iterable[_Union[Detections, _Mapping]]] = ..., offsets: _Optional[_Iterable[_Union[MergeRequest.Offset, _Mapping]]] = ..., weights: _Optional[_Iterable[float]] = ..., method: _Optional[_Union[MergeRequest.Method, str]] = ..., overlap: _Optional[_Union[Options.Overlap, str]] = ..., threshold: _Optional[float] = ..., class_agnostic: bool = ...) -> None: ...
+
+class MergeResponse(_message.Message):
+    __slots__ = ("detections", "timing")
+    DETECTIONS_FIELD_NUMBER: _ClassVar[int]
+    TIMING_FIELD_NUMBER: _ClassVar[int]
+    detections: Detections
+    timing: Timing
+    def __init__(self, detections: _Optional[_Union[Detections, _Mapping]] = ..., timing: _Optional[_Union[Timing, _Mapping]] = ...) -> None: ...

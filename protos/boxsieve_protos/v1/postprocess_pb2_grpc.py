@@ -55,6 +55,11 @@ class PostprocessServiceStub(object):
                 request_serializer=boxsieve__protos_dot_v1_dot_postprocess__pb2.RunOperatorRequest.SerializeToString,
                 response_deserializer=boxsieve__protos_dot_v1_dot_postprocess__pb2.RunOperatorResponse.FromString,
                 _registered_method=True)
+        self.Merge = channel.unary_unary(
+                '/boxsieve.v1.PostprocessService/Merge',
+                request_serializer=boxsieve__protos_dot_v1_dot_postprocess__pb2.MergeRequest.SerializeToString,
+                response_deserializer=boxsieve__protos_dot_v1_dot_postprocess__pb2.MergeResponse.FromString,
+                _registered_method=True)
         self.GetServerInfo = channel.unary_unary(
                 '/boxsieve.v1.PostprocessService/GetServerInfo',
                 request_serializer=boxsieve__protos_dot_v1_dot_postprocess__pb2.GetServerInfoRequest.SerializeToString,
@@ -97,6 +102,13 @@ class PostprocessServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Merge(self, request, context):
+        """Joins the detections of several tiles or models into one image's.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetServerInfo(self, request, context):
         """Describes the server: its devices, models and limits.
         """
@@ -130,6 +142,11 @@ def add_PostprocessServiceServicer_to_server(servicer, server):
                     servicer.RunOperator,
                     request_deserializer=boxsieve__protos_dot_v1_dot_postprocess__pb2.RunOperatorRequest.FromString,
                     response_serializer=boxsieve__protos_dot_v1_dot_postprocess__pb2.RunOperatorResponse.SerializeToString,
+            ),
+            'Merge': grpc.unary_unary_rpc_method_handler(
+                    servicer.Merge,
+                    request_deserializer=boxsieve__protos_dot_v1_dot_postprocess__pb2.MergeRequest.FromString,
+                    response_serializer=boxsieve__protos_dot_v1_dot_postprocess__pb2.MergeResponse.SerializeToString,
             ),
             'GetServerInfo': grpc.unary_unary_rpc_method_handler(
                     servicer.GetServerInfo,
@@ -228,6 +245,33 @@ class PostprocessService(object):
             '/boxsieve.v1.PostprocessService/RunOperator',
             boxsieve__protos_dot_v1_dot_postprocess__pb2.RunOperatorRequest.SerializeToString,
             boxsieve__protos_dot_v1_dot_postprocess__pb2.RunOperatorResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Merge(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/boxsieve.v1.PostprocessService/Merge',
+            boxsieve__protos_dot_v1_dot_postprocess__pb2.MergeRequest.SerializeToString,
+            boxsieve__protos_dot_v1_dot_postprocess__pb2.MergeResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -1,0 +1,63 @@
+import asyncio
+
+import grpc
+import numpy as np
+import pytest
+
+import boxsieve
+from boxsieve_client import AsyncClient
+from boxsieve_protos.v1 import postprocess_pb2 as pb
+from tests.compare import assert_identical
+from tests.library.test_merge import METHODS, pose_parts, random_part, rotated_parts
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_server_merges_as_the_library_does(client, method):
+    random = np.random.default_rng(1)
+    parts = [random_part(random, 40, 3), random_part(random, 0), random_part(random, 9)[0]]
+    arguments = {"offsets": random.normal(0, 9, (5, 2)), "weights": [1, 0.3, 2, 1, 1], "overlap": "ios"}
+    assert_identical(
+        client.merge(parts, method=method, threshold=0.3, **arguments),
+        boxsieve.merge(parts, method=method, threshold=0.3, **arguments),
+    )
+
+
+@pytest.mark.parametrize("make", [pose_parts, rotated_parts])
+def test_keypoints_and_angles_cross_the_wire(server, make):
+    part, placement = make()
+
+    async def merge():
+        async with AsyncClient(server.address) as client:
+            return await client.merge([part], **placement)
+
+    assert_identical(asyncio.run(merge()), boxsieve.merge([part], **placement))
+
+
+def twins(**fields):
+    boxes, scores = np.float32([[0, 0, 9, 9]] * 2), np.float32([0.5, 0.75])
+    usual = {"counts": [1, 1], "boxes": boxes.tobytes(), "scores": scores.tobytes(), "classes": bytes(8)}
+    return pb.Detections(**usual | fields)
+
+
+def test_only_counts_boxes_scores_and_classes_are_needed(stub):
+    merged = stub.Merge(pb.MergeRequest(parts=[twins()])).detections
+    assert (merged.counts, np.frombuffer(merged.indices, "<i4").tolist()) == ([1], [1])
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({}, "at least one image"),
+        ({"parts": [twins(counts=[3, -1])]}, "0 or more"),
+        ({"parts": [twins(counts=[2**31 - 1] * 2)]}, "to match its counts"),
+        ({"parts": [twins(extra_count=-1)]}, "extra_count"),
+        ({"parts": [twins()], "weights": [1]}, "each of the 2 images"),
+        ({"parts": [twins()], "method": 9}, "greedy"),
+        ({"parts": [twins()], "overlap": pb.Options.OVERLAP_DIOU}, "iou, ios"),
+    ],
+)
+def test_bad_requests_are_named(stub, fields, message):
+    with pytest.raises(grpc.RpcError) as refused:
+        stub.Merge(pb.MergeRequest(**fields))
+    assert refused.value.code() == grpc.StatusCode.INVALID_ARGUMENT
+    assert message in refused.value.details()
