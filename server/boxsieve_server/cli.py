@@ -1,6 +1,5 @@
 """The `boxsieve-server` command."""
 
-import logging
 import sys
 
 import uvloop
@@ -8,15 +7,17 @@ import uvloop
 from boxsieve import DeviceUnavailable
 from boxsieve_server.allocator import keep_freed_memory
 from boxsieve_server.errors import CannotStart
+from boxsieve_server.logs import start_logging
 from boxsieve_server.server import serve
 from boxsieve_server.settings import load_settings
 
 
 def main() -> None:
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     keep_freed_memory()
     try:
-        uvloop.run(serve(*load_settings(sys.argv[1:])))
+        settings, models = load_settings(sys.argv[1:])
+        start_logging(settings.log_format)
+        uvloop.run(serve(settings, models))
     except (CannotStart, DeviceUnavailable) as error:
         sys.exit(f"boxsieve-server: {error}")
     except KeyboardInterrupt:  # During warm-up. Later, the server handles the signal itself.

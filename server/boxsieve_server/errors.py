@@ -21,5 +21,9 @@ class RegionUnavailable(Exception):
     """Shared memory is off, or the region is missing or no longer whole."""
 
 
+class Unauthenticated(Exception):
+    """The call lacks the server's token."""
+
+
 class CannotStart(Exception):
     """The server's settings are wrong. The message names the key."""

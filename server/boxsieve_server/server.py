@@ -14,7 +14,9 @@ from boxsieve_protos.rpc import SERVICE
 from boxsieve_server.core import Core
 from boxsieve_server.devices import choose_backends
 from boxsieve_server.errors import CannotStart
+from boxsieve_server.gate import Gate
 from boxsieve_server.models import Model
+from boxsieve_server.security import load_token, tls_credentials
 from boxsieve_server.servicer import PostprocessServicer
 from boxsieve_server.settings import Settings
 
@@ -39,8 +41,12 @@ def _transport_options(settings: Settings) -> list[tuple[str, int]]:
 def _bind(server: grpc.aio.Server, settings: Settings) -> str:
     is_bare_ipv6 = ":" in settings.host and not settings.host.startswith("[")
     host = f"[{settings.host}]" if is_bare_ipv6 else settings.host
+    address, credentials = f"{host}:{settings.port}", tls_credentials(settings)
     try:
-        return f"{host}:{server.add_insecure_port(f'{host}:{settings.port}')}"
+        port = (
+            server.add_secure_port(address, credentials) if credentials else server.add_insecure_port(address)
+        )
+        return f"{host}:{port}"
     except RuntimeError:
         raise CannotStart(
             f"cannot listen on {host}:{settings.port}: the port is in use, or the host is not an address "
@@ -63,7 +69,10 @@ async def _drain(core: Core) -> None:
 
 async def serve(settings: Settings, models: Mapping[str, Model]) -> None:
     """Return after SIGTERM or SIGINT, once what was admitted is answered."""
-    server = grpc.aio.server(options=_transport_options(settings))
+    token = load_token(settings)
+    server = grpc.aio.server(
+        options=_transport_options(settings), interceptors=[Gate(token)] if token else []
+    )
     address = _bind(server, settings)
     backends, description = choose_backends(settings.device)
     core = Core(settings, models, backends)

@@ -6,7 +6,7 @@ import tomllib
 from argparse import HelpFormatter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, ValidationError
 from pydantic_settings import (
@@ -39,6 +39,7 @@ def _refuse_bool(value: Any) -> Any:
 
 _NOT_BOOL = BeforeValidator(_refuse_bool)
 Count = Annotated[int, Field(ge=1), _NOT_BOOL]
+Port = Annotated[int, Field(ge=0, le=65535), _NOT_BOOL]
 Size = Annotated[ByteSize, Field(ge=1), _NOT_BOOL]
 
 
@@ -60,7 +61,7 @@ class Settings(BaseSettings):
     )
 
     host: str = Field("127.0.0.1", min_length=1, description="the address to listen on")
-    port: Annotated[int, _NOT_BOOL] = Field(50051, ge=0, le=65535, description="0 picks a free port")
+    port: Port = Field(50051, description="0 picks a free port")
     device: Annotated[str, AfterValidator(_check_device)] = Field(
         "auto", description="cpu, cuda (every GPU), cuda:N, or auto: cuda if it works, otherwise cpu"
     )
@@ -76,6 +77,14 @@ class Settings(BaseSettings):
     shutdown_grace_seconds: Annotated[float, _NOT_BOOL] = Field(
         25, ge=0, le=86400, description="how long SIGTERM waits for admitted work"
     )
+    tls_cert: Path | None = Field(None, description="serve TLS with this PEM certificate chain")
+    tls_key: Path | None = Field(None, description="its PEM private key")
+    tls_client_ca: Path | None = Field(None, description="require client certificates signed by these CAs")
+    token_file: Path | None = Field(
+        None, description="require this file's bearer token; or put the token in BOXSIEVE_TOKEN"
+    )
+    metrics_port: Port | None = Field(None, description="serve Prometheus metrics here; 0 picks a free port")
+    log_format: Literal["text", "json"] = Field("text", description="json writes one object a line")
 
     @classmethod
     def settings_customise_sources(cls, *_: Any, **sources: Any) -> tuple[PydanticBaseSettingsSource, ...]:

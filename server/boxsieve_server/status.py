@@ -17,6 +17,7 @@ _MAX_MESSAGE_BYTES = 2000
 _CODES: tuple[tuple[type[BaseException], StatusCode, str], ...] = (
     (ResultTooLarge, StatusCode.INVALID_ARGUMENT, "{} (the server's limit is --max-result-bytes)"),
     (InvalidInput, StatusCode.INVALID_ARGUMENT, "{}"),
+    (errors.Unauthenticated, StatusCode.UNAUTHENTICATED, "{}"),
     (errors.UnknownModel, StatusCode.NOT_FOUND, "{}"),
     (errors.OverLimit, StatusCode.RESOURCE_EXHAUSTED, "{}"),
     (MemoryError, StatusCode.RESOURCE_EXHAUSTED, "the server ran out of memory; send a smaller batch. {}"),

@@ -1,0 +1,150 @@
+import grpc
+import pytest
+import trustme
+from cryptography.hazmat.primitives import serialization
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+
+from boxsieve_protos.v1.postprocess_pb2_grpc import PostprocessServiceStub
+from boxsieve_server.errors import CannotStart, Unauthenticated
+from boxsieve_server.security import load_token, tls_credentials
+from boxsieve_server.settings import Settings, load_settings
+from tests.server.messages import refusal, request
+from tests.servers import running_server
+
+TOKEN = "correct-horse"
+BEARER = [("authorization", f"Bearer {TOKEN}")]
+
+
+@pytest.fixture(scope="module")
+def authority():
+    return trustme.CA()
+
+
+@pytest.fixture(scope="module")
+def files(authority, tmp_path_factory):
+    """The server's are saved as Notepad would save them."""
+    folder, leaf = tmp_path_factory.mktemp("secrets"), authority.issue_cert("127.0.0.1")
+    key = leaf.private_key_pem.bytes()
+    for name, contents in {
+        "cert": leaf.cert_chain_pems[0].bytes(),
+        "key": key,
+        "ca": authority.cert_pem.bytes(),
+        "token": f"{TOKEN}\n".encode(),
+    }.items():
+        (folder / name).write_bytes(contents.decode().replace("\n", "\r\n").encode("utf-8-sig"))
+    authority.private_key_pem.write_to_path(folder / "other_key")
+    locked = serialization.load_pem_private_key(key, None).private_bytes(
+        serialization.Encoding.PEM,
+        serialization.PrivateFormat.PKCS8,
+        serialization.BestAvailableEncryption(b"a"),
+    )
+    (folder / "locked_key").write_bytes(locked)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def guarded(files):
+    flags = "--tls-cert", files / "cert", "--tls-key", files / "key", "--tls-client-ca", files / "ca"
+    with running_server(*flags, "--token-file", files / "token") as server:
+        yield server
+    assert TOKEN not in server.log
+
+
+def secure_channel(server, authority, signer):
+    leaf = signer and signer.issue_cert("client.example")
+    identity = (leaf.private_key_pem.bytes(), leaf.cert_chain_pems[0].bytes()) if leaf else ()
+    return grpc.secure_channel(
+        server.address, grpc.ssl_channel_credentials(authority.cert_pem.bytes(), *identity)
+    )
+
+
+@pytest.fixture(scope="module")
+def trusted(guarded, authority):
+    with secure_channel(guarded, authority, authority) as channel:
+        yield channel
+
+
+def test_a_client_with_a_certificate_and_the_token_is_served(trusted):
+    stub = PostprocessServiceStub(trusted)
+    assert stub.Postprocess(request(), metadata=BEARER).detections.counts
+    assert next(stub.PostprocessStream(iter([request()]), metadata=BEARER)).detections.counts
+
+
+def test_other_clients_cannot_connect(guarded, authority):
+    strangers = [secure_channel(guarded, authority, signer) for signer in (None, trustme.CA())]
+    for channel in (grpc.insecure_channel(guarded.address), *strangers):
+        with channel:
+            call = PostprocessServiceStub(channel).Postprocess
+            assert refusal(call, request(), metadata=BEARER).startswith("UNAVAILABLE")
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        "/boxsieve.v1.PostprocessService/Postprocess",
+        "/boxsieve.v1.PostprocessService/PostprocessStream",
+        "/boxsieve.v1.PostprocessService/GetServerInfo",
+        "/boxsieve.v1.PostprocessService/RegisterRegion",
+        "/inference.GRPCInferenceService/ModelInfer",
+        "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo",
+        "/no.Such/Method",
+    ],
+)
+def test_every_service_needs_the_token(trusted, method):
+    assert refusal(trusted.unary_unary(method), b"").startswith("UNAUTHENTICATED: this server needs a token")
+
+
+@pytest.mark.parametrize(
+    "value", ["", "Bearer", f"Bearer {TOKEN}x", f"Bearer {TOKEN[:-1]}", f"Basic {TOKEN}", TOKEN]
+)
+def test_a_wrong_token_is_refused(trusted, value):
+    call = PostprocessServiceStub(trusted).Postprocess
+    assert refusal(call, request(), metadata=[("authorization", value)]).startswith("UNAUTHENTICATED")
+
+
+def test_health_needs_no_token(trusted):
+    answer = health_pb2_grpc.HealthStub(trusted).Check(health_pb2.HealthCheckRequest())
+    assert answer.status == health_pb2.HealthCheckResponse.SERVING
+
+
+def test_the_token_may_come_from_the_environment(monkeypatch, files):
+    monkeypatch.setenv("BOXSIEVE_TOKEN", f"{TOKEN}\n")
+    token = load_token(Settings())
+    token.check([("authorization", f"bearer {TOKEN}")])
+    with pytest.raises(Unauthenticated):
+        token.check([])
+    with pytest.raises(CannotStart, match="both set"):
+        load_token(Settings(token_file=files / "token"))
+
+
+@pytest.mark.parametrize("secret", ["", " \n", "two words", "two\nlines", "naïve"])
+def test_an_unusable_token_does_not_leave_the_server_open(monkeypatch, secret):
+    monkeypatch.setenv("BOXSIEVE_TOKEN", secret)
+    with pytest.raises(CannotStart, match="BOXSIEVE_TOKEN must hold one token"):
+        load_token(Settings())
+
+
+def test_no_flag_takes_the_token():
+    with pytest.raises(SystemExit):
+        load_settings(["--token", TOKEN])
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        ({"tls_cert": "cert"}, "needs both"),
+        ({"tls_client_ca": "ca"}, "needs both"),
+        ({"tls_cert": "absent", "tls_key": "key"}, "--tls-cert: cannot read .*absent"),
+        ({"tls_cert": "key", "tls_key": "cert"}, "--tls-cert: .* holds no certificate"),
+        ({"tls_cert": "cert", "tls_key": "cert"}, "--tls-key: .* must be the PEM private key"),
+        ({"tls_cert": "cert", "tls_key": "other_key"}, "--tls-key: .* must be the PEM private key"),
+        ({"tls_cert": "cert", "tls_key": "locked_key"}, "--tls-key: .* is encrypted"),
+        (
+            {"tls_cert": "cert", "tls_key": "key", "tls_client_ca": "token"},
+            "--tls-client-ca: .* no certificate",
+        ),
+    ],
+)
+def test_bad_tls_files_are_named(files, names, message):
+    with pytest.raises(CannotStart, match=message):
+        tls_credentials(Settings(**{key: files / name for key, name in names.items()}))
