@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tracemalloc
 from contextlib import contextmanager
 
 import numpy as np
@@ -208,3 +209,16 @@ def test_asking_for_cuda_where_there_is_none_says_why():
     errors = subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, text=True).stderr
     assert "DeviceUnavailable: " in errors
     assert any(cause in errors.split("DeviceUnavailable: ")[-1] for cause in ("driver", "CuPy", "device"))
+
+
+@pytest.mark.parametrize("max_detections", [None, 300])
+def test_a_billion_empty_images_are_refused_before_any_workspace(postprocess, max_detections):
+    empty = np.zeros((2**30, 0, 6), np.float32)
+    postprocess(empty[:1], "rows")
+    tracemalloc.start()
+    try:
+        with pytest.raises(InvalidInput, match="the result would take"):
+            postprocess(empty, "rows", max_detections=max_detections)
+        assert tracemalloc.get_traced_memory()[1] < 2**20
+    finally:
+        tracemalloc.stop()

@@ -8,7 +8,7 @@ import numpy as np
 
 from boxsieve.cpu import threads
 from boxsieve.cpu.gather import KEYS
-from boxsieve.cpu.program import JOB_WORDS, program_for
+from boxsieve.cpu.program import JOB_WORDS, Program, program_for
 from boxsieve.cpu.rows import RowStages
 from boxsieve.cpu.sieve import GATHER, SUPPRESS, run_stages
 from boxsieve.detections import Array
@@ -54,19 +54,21 @@ class CpuBackend(RowStages):
     def sieve(self, plan: Plan, inputs: Mapping[str, Array], *, deliver: bool = True) -> dict[str, Array]:
         if plan.tables:
             inputs = {**inputs, **plan.tables}
+        program = program_for(plan, plan.width or 0)
+        check_result_size(program.output_bytes, plan.input_bytes)
         outcomes = np.empty((plan.image_count, KEYS + plan.most_kept), np.int64)
         if plan.width is not None:
-            return _run(plan, inputs, plan.width, SUPPRESS | GATHER, outcomes)[0]
-        _, width = _run(plan, inputs, 0, SUPPRESS, outcomes)
-        return _run(plan, inputs, width, GATHER, outcomes)[0]
+            return _run(plan, program, inputs, SUPPRESS | GATHER, outcomes)[0]
+        program = program_for(plan, _run(plan, program, inputs, SUPPRESS, outcomes)[1])
+        check_result_size(program.output_bytes, plan.input_bytes)
+        return _run(plan, program, inputs, GATHER, outcomes)[0]
 
 
 def _run(
-    plan: Plan, inputs: Mapping[str, Array], width: int, stages: int, outcomes: Array
+    plan: Plan, program: Program, inputs: Mapping[str, Array], stages: int, outcomes: Array
 ) -> tuple[dict[str, Array], int]:
     """Returns the outputs, and the most boxes that an image keeps."""
-    address, input_names, output_names, shapes, dtypes, output_bytes, _words = program_for(plan, width)
-    check_result_size(output_bytes, plan.input_bytes)
+    address, input_names, output_names, shapes, dtypes, _, _ = program
     outputs = [*map(np.empty, shapes, dtypes)]
     arrays = (*map(inputs.__getitem__, input_names), *outputs)
     if plan.image_count == 1:

@@ -108,7 +108,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) allot_buckets(Grid grid) 
 }
 
 // Launch: a thread per rank. Also adds up what a round would cost.
-extern "C" __global__ void __launch_bounds__(kThreads)
+extern "C" __global__ void __launch_bounds__(kThreads, 2)
     fill_buckets(const __grid_constant__ Job job, Scene scene, Grid grid) {
   using Reduce = cub::BlockReduce<int, kThreads>;
   __shared__ typename Reduce::TempStorage storage;

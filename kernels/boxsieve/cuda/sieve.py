@@ -21,9 +21,10 @@ _MOST_GATHER_THREADS = 2**20
 def sieve(worker: Worker, plan: Plan, inputs: Mapping[str, Array]) -> tuple[device.Memory, ResultLayout]:
     """Enqueue a whole call. Waits only to learn counts: without a limit, under a large one, or when soft."""
     job = _bind(plan, inputs)
-    results = None if plan.width is None else _allocate_results(job, plan.layout(plan.width))
+    least = plan.layout(plan.width or 0)  # Refuses too large a call before anything is allocated.
     if not plan.image_count:
-        return results or _allocate_results(job, plan.layout(0))
+        return _allocate_results(job, least)
+    results = None if plan.width is None else _allocate_results(job, least)
 
     keys = worker.scratch("keys", plan.image_count * plan.capacity * 8)
     tallies = worker.scratch("tallies", plan.image_count * TALLY_BYTES, starts_zeroed=True)
