@@ -52,10 +52,13 @@ def _import_array(name: str, value: Any) -> Array:
     kind, index = value.__dlpack_device__()
     if is_torch_tensor(value):
         value = value.detach()
-        if kind in (_DLPACK_HOST, _DLPACK_PINNED):
-            return _from_host_torch(value)
     if kind in (_DLPACK_HOST, _DLPACK_PINNED):
-        return np.from_dlpack(value)
+        try:
+            return _from_host_torch(value) if is_torch_tensor(value) else np.from_dlpack(value)
+        except (BufferError, RuntimeError, TypeError) as error:
+            raise InvalidInput(
+                f"{name} cannot be read as an array ({error}); pass a dense float32 one"
+            ) from None
     if kind not in (_DLPACK_CUDA, _DLPACK_MANAGED):
         raise InvalidInput(
             f"{name} is on DLPack device type {int(kind)}; move it to the CPU or a CUDA device"

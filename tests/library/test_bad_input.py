@@ -222,3 +222,15 @@ def test_a_billion_empty_images_are_refused_before_any_workspace(postprocess, ma
         assert tracemalloc.get_traced_memory()[1] < 2**20
     finally:
         tracemalloc.stop()
+
+
+def test_a_host_tensor_that_numpy_cannot_import_is_bad_input():
+    class Unreadable:
+        def __dlpack_device__(self):
+            return 1, 0
+
+        def __dlpack__(self, **_):
+            raise BufferError("an unusual dtype")
+
+    with pytest.raises(InvalidInput, match=r"inputs cannot be read as an array \(an unusual dtype\)"):
+        boxsieve.postprocess(Unreadable(), "rows")
