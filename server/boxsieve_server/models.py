@@ -1,22 +1,62 @@
-"""Named models: a head and default options, from the `[models.NAME]` tables of the TOML file."""
+"""Named models: a head, default options and its inputs, from the TOML file's `[models.NAME]` tables."""
 
 import reprlib
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from functools import partial
+from math import prod
 from typing import Any
 
+import numpy as np
+
 from boxsieve import Head, InvalidInput, Options, checks
+from boxsieve.arrays import named_arrays
 from boxsieve.head import LAYOUTS
+from boxsieve.pipeline import prepare
+from boxsieve.plan import Plan
 from boxsieve_protos.options import LIMITS
+from boxsieve_protos.tensors import checked_shape
 from boxsieve_server.errors import UnknownModel
 
-_UNLIMITED = "unlimited"  # TOML has no None.
+ANY_SIZE = -1
+IMAGE_SIZES = "image_sizes"
+UNLIMITED = "unlimited"  # TOML has no None.
+
+_TENSOR_DTYPES = ("float32", "float16", "bfloat16", "float64", "int8", "uint8")
+_SIZE_DTYPES = ("int32", "int64", "float32")
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * self.dtype.itemsize
 
 
 @dataclass(frozen=True)
 class Model:
+    """`inputs` only describes, for tools that make requests from metadata. No request is held to it."""
+
     head: Head
     options: Options
+    inputs: Mapping[str, TensorSpec] | None = None
+
+    def stated_plan(self) -> Plan | None:
+        """The plan for the stated inputs, if only their batch size is free. Raises `InvalidInput`."""
+        if self.inputs is None:
+            return None
+        specs = {name: spec for name, spec in self.inputs.items() if name != IMAGE_SIZES}
+        named_arrays({name: np.empty(0) for name in specs}, self.head)
+        if any(ANY_SIZE in spec.shape[name != "anchors" :] for name, spec in specs.items()):
+            return None
+        arrays = {
+            name: np.broadcast_to(np.zeros((), spec.dtype), checked_shape(name, [*map(abs, spec.shape)]))
+            for name, spec in specs.items()
+        }
+        return prepare(arrays, self.head, self.options).plan
 
 
 def find_model(models: Mapping[str, Model], name: str) -> Model:
@@ -37,10 +77,16 @@ def _parse_model(key: str, table: Any) -> Model:
     _check_table(key, table, Model)
     if "head" not in table:
         raise InvalidInput(f'{key}.head is missing; add one, such as head = {{ layout = "yolov8" }}')
-    return Model(
+    model = Model(
         _parse_head(f"{key}.head", table["head"]),
         _parse_options(f"{key}.options", table.get("options", {})),
+        _parse_inputs(f"{key}.inputs", table["inputs"]) if "inputs" in table else None,
     )
+    try:
+        model.stated_plan()
+    except InvalidInput as error:
+        raise InvalidInput(f"{key}.inputs does not suit the model's head and options: {error}") from None
+    return model
 
 
 def _parse_head(key: str, value: Any) -> Head:
@@ -64,12 +110,31 @@ def _parse_options(key: str, table: Any) -> Options:
 
 
 def _parse_limit(key: str, value: Any) -> int | None:
-    if value == _UNLIMITED:
+    if value == UNLIMITED:
         return None
-    return checks.integer(key, value, cure=f'write "{_UNLIMITED}" for no limit')
+    return checks.integer(key, value, cure=f'write "{UNLIMITED}" for no limit')
 
 
-def _check_table(key: str, table: Any, kind: type[Head | Options | Model]) -> None:
+def _parse_inputs(key: str, tables: Any) -> dict[str, TensorSpec]:
+    if not isinstance(tables, dict):
+        raise checks.refuse(key, "a table such as { output0 = { shape = [-1, 84, 8400] } }", tables)
+    return {name: _parse_input(f"{key}.{name}", table, name == IMAGE_SIZES) for name, table in tables.items()}
+
+
+def _parse_input(key: str, table: Any, holds_sizes: bool) -> TensorSpec:
+    _check_table(key, table, TensorSpec)
+    if "shape" not in table:
+        raise InvalidInput(f"{key}.shape is missing; add one, with {ANY_SIZE} for an axis of any size")
+    shape = checks.each(f"{key}.shape", table["shape"], partial(checks.integer, low=ANY_SIZE))
+    if holds_sizes and shape[1:] != (2,):
+        raise checks.refuse(f"{key}.shape", "[B, 2], a height and a width for each image", list(shape))
+    if not 2 <= len(shape) <= 4:
+        raise checks.refuse(f"{key}.shape", "2 to 4 sizes, with the batch axis", list(shape))
+    dtypes = _SIZE_DTYPES if holds_sizes else _TENSOR_DTYPES
+    return TensorSpec(shape, np.dtype(checks.choice(f"{key}.dtype", table.get("dtype", dtypes[0]), dtypes)))
+
+
+def _check_table(key: str, table: Any, kind: type[Head | Options | Model | TensorSpec]) -> None:
     valid = [field.name for field in fields(kind)]
     if not isinstance(table, dict):
         raise checks.refuse(key, f"a table with keys from {', '.join(valid)}", table)

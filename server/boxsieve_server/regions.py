@@ -14,6 +14,7 @@ from math import prod
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from boxsieve import InvalidInput, checks
 from boxsieve.detections import Array
@@ -43,6 +44,10 @@ class Region(ABC):
     @abstractmethod
     def read(self, tensor: "SharedTensor") -> Array:
         """The tensor's array, valid while the region is borrowed."""
+
+    @abstractmethod
+    def write(self, offset: int, array: NDArray[Any]) -> None:
+        """Copy a host array in, while the region is borrowed. The caller has checked that it fits."""
 
     @abstractmethod
     def _free(self) -> None: ...
@@ -96,31 +101,47 @@ class SharedTensor:
 
 
 class HostRegion(Region):
-    """Read with pread, never mapped: touching a mapping that its owner has truncated kills the process."""
+    """Never mapped: touching a mapping that its owner has truncated kills the process."""
 
-    def __init__(self, name: str) -> None:
-        self._file = _open_shared_memory(name)
+    def __init__(self, name: str, writable: bool) -> None:
+        self._file = _open_shared_memory(name, os.O_RDWR if writable else os.O_RDONLY)
         super().__init__(os.fstat(self._file).st_size, device=None)
 
     def read(self, tensor: SharedTensor) -> Array:
         data = np.empty(tensor.nbytes, np.uint8)
         if os.preadv(self._file, [data.data], tensor.offset) < len(data):
-            raise RegionUnavailable(
-                f"the region of {label(tensor.name)} has shrunk since it was registered; register it again"
-            )
+            raise _shrunk(f"the region of {label(tensor.name)}")
         return view_bytes(tensor.name, data, tensor.shape, tensor.dtype)
+
+    def write(self, offset: int, array: NDArray[Any]) -> None:
+        if os.fstat(self._file).st_size < offset + array.nbytes:  # Writing would grow it again.
+            raise _shrunk("an output's region")
+        data = memoryview(array.tobytes())
+        try:
+            while data:
+                written = os.pwrite(self._file, data, offset)
+                data, offset = data[written:], offset + written
+        except OSError as error:
+            raise RegionUnavailable(
+                f"the server cannot write to the region: {error.strerror}; "
+                f"check that {SHARED_MEMORY_DIRECTORY} has room"
+            ) from None
 
     def _free(self) -> None:
         os.close(self._file)
 
 
-def _open_shared_memory(name: str) -> int:
+def _shrunk(region: str) -> RegionUnavailable:
+    return RegionUnavailable(f"{region} has shrunk since it was registered; register it again")
+
+
+def _open_shared_memory(name: str, access: int) -> int:
     match = _OBJECT_NAME.fullmatch(name)
     if not match:
         raise checks.refuse("a shared-memory name", "one word without slashes, as for shm_open", name)
     try:
         # Without O_NONBLOCK, opening a named pipe would wait for a writer.
-        file = os.open(SHARED_MEMORY_DIRECTORY / match[1], os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        file = os.open(SHARED_MEMORY_DIRECTORY / match[1], access | os.O_NOFOLLOW | os.O_NONBLOCK)
     except OSError as error:
         raise RegionUnavailable(
             f"the server cannot open the shared memory {reprlib.repr(name)}: {error.strerror}; "
@@ -147,6 +168,9 @@ class CudaRegion(Region):
     def read(self, tensor: SharedTensor) -> Array:
         return self._memory.array(tensor.offset, tensor.shape, tensor.dtype)
 
+    def write(self, offset: int, array: NDArray[Any]) -> None:
+        self._memory.write(offset, array)
+
     def _free(self) -> None:
         self._memory.close()
 
@@ -159,9 +183,9 @@ class Regions:
         self._devices = devices
         self._by_id: dict[str, Region] = {}
 
-    def register_host(self, name: str) -> str:
+    def register_host(self, name: str, *, writable: bool = False) -> str:
         self._check_room()
-        return self._add(HostRegion(name))
+        return self._add(HostRegion(name, writable))
 
     def register_cuda(self, handle: bytes, device_index: int) -> str:
         self._check_room()
@@ -179,23 +203,23 @@ class Regions:
     def find(self, region_id: str) -> Region:
         region = self._by_id.get(region_id)
         if region is None:
-            self._check_allowed()
+            self.check_allowed()
             raise RegionUnavailable(
                 f"this server holds no region {reprlib.repr(region_id)}; a region lasts as long as the call "
                 "that registered it, and only that replica knows it"
             )
         return region
 
+    def check_allowed(self) -> None:
+        if not self._settings.shared_memory:
+            raise RegionUnavailable("shared regions are off; start the server with --shared-memory")
+
     def _add(self, region: Region) -> str:
         region_id = secrets.token_urlsafe(16)
         self._by_id[region_id] = region
         return region_id
 
-    def _check_allowed(self) -> None:
-        if not self._settings.shared_memory:
-            raise RegionUnavailable("shared regions are off; start the server with --shared-memory")
-
     def _check_room(self) -> None:
-        self._check_allowed()
+        self.check_allowed()
         if len(self._by_id) >= self._settings.max_regions:
             raise OverLimit(f"the server holds its limit of {len(self._by_id)} regions (--max-regions)")

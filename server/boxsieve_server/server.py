@@ -15,6 +15,8 @@ from boxsieve_server.core import Core
 from boxsieve_server.devices import choose_backends
 from boxsieve_server.errors import CannotStart
 from boxsieve_server.gate import Gate
+from boxsieve_server.inference import servicer as inference
+from boxsieve_server.inference.reflection import reflection_pool
 from boxsieve_server.models import Model
 from boxsieve_server.security import load_token, tls_credentials
 from boxsieve_server.servicer import PostprocessServicer
@@ -79,7 +81,12 @@ async def serve(settings: Settings, models: Mapping[str, Model]) -> None:
     health_servicer = health.aio.HealthServicer()
     await _set_health(health_servicer, serving=False)
     health_pb2_grpc.add_HealthServicer_to_server(health_servicer, server)
-    reflection.enable_server_reflection([SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME], server)
+    open_handlers = inference.InferenceServicer(core).handlers()
+    server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(inference.SERVICE, open_handlers)])
+    names = [SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME]
+    reflection.enable_server_reflection(
+        [*names, inference.SERVICE], server, reflection_pool(open_handlers, names)
+    )
     handlers = PostprocessServicer(core).handlers()
     server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(SERVICE, handlers)])
     await server.start()

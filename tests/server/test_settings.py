@@ -74,7 +74,7 @@ def test_the_link_variable_of_a_kubernetes_service_is_not_a_port(monkeypatch):
         ("[[models]]", r"written \[models.NAME\]"),
         ("[models.a]", "models.a.head is missing"),
         ('[models]\nhead = "rows"', "models.head must be a table with keys from head, options"),
-        ('[models.v1.5]\nhead = "rows"', "a key of models.v1 must be one of head, options, got '5'"),
+        ('[models.v1.5]\nhead = "rows"', "a key of models.v1 must be one of head, options, inputs, got '5'"),
         ("[models.a]\nhead = {}", "models.a.head.layout is missing"),
         ('[models.a]\nhead = "yolo8"', "models.a.head: layout .*did you mean yolov8"),
         ('[models.a.head]\nlayout = "rows"\nclass_cont = 1', "models.a.head.*did you mean class_count"),

@@ -1,0 +1,106 @@
+"""inference.GRPCInferenceService."""
+
+from collections.abc import Callable
+from functools import partial
+from importlib.metadata import version
+from typing import Any
+
+import grpc
+
+from boxsieve_protos.inference import messages_pb2 as pb
+from boxsieve_server.calls import Context, Handler, abort
+from boxsieve_server.core import Core
+from boxsieve_server.errors import NotServing, UnknownModel
+from boxsieve_server.inference.memory import SharedMemory
+from boxsieve_server.inference.replies import stream_refusal
+from boxsieve_server.inference.translator import Translator
+
+SERVICE = "inference.GRPCInferenceService"
+
+
+class InferenceServicer:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._memory = SharedMemory(core.regions)
+        self._translator = Translator(core.models, self._memory, 2**16)
+
+    def handlers(self) -> dict[str, Handler]:
+        calls, memory, job = self._core.calls, self._memory, self._translator.job
+        metadata = _server_metadata(self._core)
+        return {
+            "ServerLive": _unasked(lambda: pb.ServerLiveResponse(live=True)),
+            "ServerReady": _unasked(lambda: pb.ServerReadyResponse(ready=self._is_ready())),
+            "ServerMetadata": _unasked(lambda: metadata),
+            "ModelReady": grpc.stream_unary_rpc_method_handler(self._model_ready),
+            "ModelMetadata": self._asked(pb.ModelMetadataRequest, self._model_metadata),
+            "ModelConfig": self._asked(pb.ModelConfigRequest, self._model_config),
+            "ModelInfer": calls.unary(pb.ModelInferRequest, job),
+            "ModelStreamInfer": calls.stream(
+                pb.ModelInferRequest, partial(job, on_stream=True), stream_refusal
+            ),
+            "SystemSharedMemoryRegister": self._asked(
+                pb.SystemSharedMemoryRegisterRequest, memory.register_system
+            ),
+            "SystemSharedMemoryStatus": self._asked(pb.SystemSharedMemoryStatusRequest, memory.system_status),
+            "SystemSharedMemoryUnregister": self._asked(
+                pb.SystemSharedMemoryUnregisterRequest, memory.unregister_system
+            ),
+            "CudaSharedMemoryRegister": self._asked(pb.CudaSharedMemoryRegisterRequest, memory.register_cuda),
+            "CudaSharedMemoryStatus": self._asked(pb.CudaSharedMemoryStatusRequest, memory.cuda_status),
+            "CudaSharedMemoryUnregister": self._asked(
+                pb.CudaSharedMemoryUnregisterRequest, memory.unregister_cuda
+            ),
+        }
+
+    def _asked(self, request_type: Any, respond: Callable[[Any], Any]) -> Handler:
+        """A call that computes nothing, but whose request must be admitted and read."""
+
+        async def handle(_: object, context: Context) -> Any:
+            try:
+                return respond(await self._core.calls.read_request(context, request_type)).SerializeToString()
+            except Exception as error:
+                await abort(context, error)
+
+        return grpc.stream_unary_rpc_method_handler(handle)
+
+    def _is_ready(self) -> bool:
+        try:
+            self._core.admission.check_open()
+        except NotServing:
+            return False
+        return True
+
+    async def _model_ready(self, _: object, context: Context) -> bytes:
+        """Clients poll this, and Triton's expect false rather than an error."""
+        try:
+            request = await self._core.calls.read_request(context, pb.ModelReadyRequest)
+            self._translator.describe(request.name, request.version)
+        except (NotServing, UnknownModel):
+            return pb.ModelReadyResponse(ready=False).SerializeToString()
+        except Exception as error:
+            await abort(context, error)
+        return pb.ModelReadyResponse(ready=True).SerializeToString()
+
+    def _model_metadata(self, request: pb.ModelMetadataRequest) -> pb.ModelMetadataResponse:
+        return self._translator.describe(request.name, request.version).metadata
+
+    def _model_config(self, request: pb.ModelConfigRequest) -> pb.ModelConfigResponse:
+        return pb.ModelConfigResponse(config=self._translator.describe(request.name, request.version).config)
+
+
+def _unasked(respond: Callable[[], Any]) -> Handler:
+    """A call with an empty request. It is never read, so the answer comes however busy the server is."""
+
+    async def handle(_: object, context: Context) -> Any:
+        return respond().SerializeToString()
+
+    return grpc.stream_unary_rpc_method_handler(handle)
+
+
+def _server_metadata(core: Core) -> pb.ServerMetadataResponse:
+    extensions = ["model_configuration", "parameters"]
+    if core.settings.shared_memory:
+        extensions.append("system_shared_memory")
+        if any(backend.name != "cpu" for backend in core.backends):
+            extensions.append("cuda_shared_memory")
+    return pb.ServerMetadataResponse(name="boxsieve", version=version("boxsieve"), extensions=extensions)

@@ -1,0 +1,114 @@
+"""ModelInfer requests as jobs."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from numpy.typing import NDArray
+
+from boxsieve import InvalidInput, checks
+from boxsieve.arrays import to_host
+from boxsieve_protos.inference import messages_pb2 as pb
+from boxsieve_protos.rpc import MAX_ID_LENGTH
+from boxsieve_protos.tensors import label
+from boxsieve_server.errors import UnknownModel
+from boxsieve_server.inference.memory import Place, SharedMemory
+from boxsieve_server.inference.metadata import OUTPUT_FIELDS, VERSION, Description
+from boxsieve_server.inference.parameters import read_options
+from boxsieve_server.inference.replies import Reply
+from boxsieve_server.inference.tensors import Input, from_raw, from_typed, spec_of
+from boxsieve_server.jobs import PostprocessJob
+from boxsieve_server.models import IMAGE_SIZES, Model, find_model
+from boxsieve_server.regions import SharedTensor
+
+_MAX_INPUTS = 4  # Boxes, scores, anchors and image sizes.
+
+Tensor = NDArray[Any] | SharedTensor
+
+
+class Translator:
+    def __init__(self, models: Mapping[str, Model], memory: SharedMemory, max_images: int) -> None:
+        self._models, self._memory, self._max_images = models, memory, max_images
+        self._descriptions = {name: Description(name, model, max_images) for name, model in models.items()}
+
+    def describe(self, name: str, version: str) -> Description:
+        find_model(self._models, name)
+        if version not in ("", VERSION):
+            raise UnknownModel(
+                f"the model {name} has only the version {VERSION}, got {checks.shown(version)}"
+            )
+        return self._descriptions[name]
+
+    def job(self, request: pb.ModelInferRequest, on_stream: bool = False) -> PostprocessJob:
+        name, request_id = request.model_name, request.id
+        if len(request_id) > MAX_ID_LENGTH:
+            raise InvalidInput(f"id must have at most {MAX_ID_LENGTH} characters, got {len(request_id)}")
+        usual_outputs = self.describe(name, request.model_version).outputs
+        outputs = self._outputs(request.outputs) or dict.fromkeys(usual_outputs)
+        model = self._models[name]
+        options = read_options(request.parameters, model.options)
+        inputs = self._inputs(request)
+        image_sizes = self._image_sizes(inputs.pop(IMAGE_SIZES)) if IMAGE_SIZES in inputs else None
+        return PostprocessJob(
+            inputs, Reply(name, request_id, outputs, on_stream), model.head, options, image_sizes
+        )
+
+    def _outputs(self, requested: Iterable[Any]) -> dict[str, Place | None]:
+        outputs = {}
+        for output in requested:
+            name = checks.choice("an output's name", output.name, OUTPUT_FIELDS)
+            if name in outputs:
+                raise InvalidInput(f"the output {name} was asked for more than once")
+            outputs[name] = self._memory.place_of(f"the output {name}", output.parameters)
+        return outputs
+
+    def _inputs(self, request: pb.ModelInferRequest) -> dict[str, Tensor]:
+        if len(request.inputs) > _MAX_INPUTS:
+            raise InvalidInput(f"a request must have at most {_MAX_INPUTS} inputs, got {len(request.inputs)}")
+        inputs: dict[str, Tensor] = {}
+        carried: list[Input] = []
+        for tensor in request.inputs:
+            name = tensor.name
+            if name in inputs or any(name == each.name for each in carried):
+                raise InvalidInput(f"{label(name)} was given more than once; give each input its own name")
+            place = self._memory.place_of(label(name), tensor.parameters)
+            if (place or request.raw_input_contents) and tensor.contents.ListFields():
+                raise InvalidInput(f"{label(name)} must not have contents beside raw or shared ones")
+            if place:
+                inputs[name] = _shared(tensor, place)
+            else:
+                carried.append(tensor)
+        return inputs | _carried(carried, request.raw_input_contents)
+
+    def _image_sizes(self, tensor: Tensor) -> Any:
+        """Planning needs the values, so these few bytes are read at once even from shared memory."""
+        if tensor.shape[1:] != (2,):
+            raise checks.refuse(f"the shape of {IMAGE_SIZES}", "[B, 2], as height, width", list(tensor.shape))
+        if tensor.shape[0] > self._max_images:
+            raise InvalidInput(
+                f"a request must have at most {self._max_images} images, got {tensor.shape[0]}"
+            )
+        if not isinstance(tensor, SharedTensor):
+            return tensor.tolist()
+        with tensor.region.borrowed():
+            return to_host(tensor.region.read(tensor)).tolist()
+
+
+def _shared(tensor: Input, place: Place) -> SharedTensor:
+    spec = spec_of(tensor)
+    if spec.nbytes != place.size:
+        raise InvalidInput(
+            f"{label(tensor.name)} must have a shared_memory_byte_size of {spec.nbytes} for the shape "
+            f"{list(spec.shape)} in {tensor.datatype}, got {place.size}"
+        )
+    return SharedTensor(tensor.name, place.region, place.offset, spec.shape, spec.dtype)
+
+
+def _carried(tensors: list[Input], raw_contents: Any) -> dict[str, NDArray[Any]]:
+    if not raw_contents:
+        return {tensor.name: from_typed(tensor) for tensor in tensors}
+    if len(raw_contents) != len(tensors):
+        raise InvalidInput(
+            f"raw_input_contents must have an entry for each of the {len(tensors)} inputs that are not in "
+            f"shared memory, got {len(raw_contents)}"
+        )
+    return {tensor.name: from_raw(tensor, data) for tensor, data in zip(tensors, raw_contents, strict=True)}
