@@ -10,7 +10,7 @@ CUDA := $(shell sh scripts/cuda-extra.sh .venv)
 BENCH_CUDA := $(shell sh scripts/cuda-extra.sh .venv-bench)
 CXX_SOURCES = $(shell find kernels tests benchmarks -name '*.cu' -o -name '*.cuh' -o -name '*.cpp' -o -name '*.h')
 
-.PHONY: help demo test lint format stubs bench gpu-check package-check image-check constraints
+.PHONY: help demo test lint format stubs bench gpu-check package-check image-check perf-analyzer-check constraints
 
 help:
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
@@ -50,6 +50,9 @@ package-check: ## install from a wheel and from git, and call each installation
 image-check: ## build the Dockerfile with buildah and call the image (as root)
 	sh scripts/image-check.sh
 
+perf-analyzer-check: .venv/.has-boxsieve$(CUDA) .venv-tools/.has-tools ## call a server with perf_analyzer and grpcurl
+	$(BIN)/python -m scripts.perf_analyzer_check .venv-tools
+
 constraints: ## pin the newest versions of every dependency
 	PYTHON=$(PYTHON) sh scripts/pin.sh
 
@@ -74,4 +77,10 @@ constraints: ## pin the newest versions of every dependency
 
 .venv-bench/.has-peers$(BENCH_CUDA): benchmarks/requirements.txt pyproject.toml | .venv-bench/pyvenv.cfg
 	.venv-bench/bin/python $(INSTALL) --editable '.$(BENCH_CUDA:%=[%])' --requirement $<
+	@touch $@
+
+# Needs micromamba. perf_analyzer is built for glibc 2.38, so a newer one is fetched to run it under.
+.venv-tools/.has-tools: | .venv/pyvenv.cfg
+	micromamba create --quiet --yes --prefix $(CURDIR)/$(@D) --channel conda-forge grpcurl libstdcxx sysroot_linux-64=2.39
+	$(BIN)/python $(INSTALL) --no-deps --platform manylinux_2_38_x86_64 --target $(@D)/wheel perf-analyzer==2.60.0
 	@touch $@
