@@ -10,18 +10,25 @@ import grpc
 
 from boxsieve import Detections, Head, InvalidInput, Options, checks
 from boxsieve.merging import MergeRules, prepare_merge
+from boxsieve_client.addresses import Address
 from boxsieve_client.answers import ON_ERROR, Answer
-from boxsieve_client.channel import CHANNEL_OPTIONS, Methods, size_metadata
-from boxsieve_client.errors import ServiceError, ended_early, service_error
+from boxsieve_client.channel import Endpoint, Methods
+from boxsieve_client.credentials import Tls
+from boxsieve_client.errors import ServiceError, service_error
 from boxsieve_client.frame import Frame, as_frame, frame_id
 from boxsieve_client.packer import Packer
 from boxsieve_client.packets import Packet
 from boxsieve_client.query import Query, make_query
 from boxsieve_client.remote_ops import OperatorCall, RemoteOps
+from boxsieve_client.retries import Backlog
 from boxsieve_client.server_info import ServerInfo
 from boxsieve_client.transports import NeedsSetup
 
 Frames = Iterable[Any] | AsyncIterable[Any]
+
+# grpc.aio puts this in place of a call's status when a write finds the call over.
+_MASKED = "Internal error from Core"
+_CALL_IS_OVER = (grpc.RpcError, grpc.aio.InternalError, asyncio.InvalidStateError)
 
 
 class AsyncClient:
@@ -29,19 +36,22 @@ class AsyncClient:
 
     def __init__(
         self,
-        address: str = "localhost:50051",
+        address: Address = "localhost:50051",
         *,
+        tls: Tls | bool | None = None,
+        token: str | None = None,
         transport: str = "auto",
         timeout: float | None = 60.0,
+        retry: bool = True,
         frames_in_flight: int = 8,
     ) -> None:
-        self._packer = Packer(address, transport, timeout, frames_in_flight)
+        self._packer = Packer(Endpoint(address, tls, token, retry), transport, timeout, frames_in_flight)
         self.ops = RemoteOps(self._run_operator)
 
     @cached_property
     def _methods(self) -> Methods:
         """Made at first use, since a channel belongs to the loop that is running when it is made."""
-        return Methods(grpc.aio.insecure_channel(self._packer.address, CHANNEL_OPTIONS))
+        return self._packer.endpoint.connect(grpc.aio)
 
     async def __aenter__(self) -> Self:
         return self
@@ -51,6 +61,7 @@ class AsyncClient:
 
     async def close(self) -> None:
         """End every call, and release shared memory."""
+        self._packer.closed = True
         await self._methods.channel.close()
         await asyncio.to_thread(self._packer.close)
 
@@ -147,7 +158,9 @@ class AsyncClient:
         method = self._methods.unary[packet.rpc.name]
         try:
             reply = await method(
-                packet.body, timeout=self._packer.timeout, metadata=size_metadata(packet.body)
+                packet.body,
+                timeout=self._packer.timeout,
+                metadata=self._packer.endpoint.metadata(packet.body),
             )
         except grpc.RpcError as error:
             reply = service_error(error)
@@ -175,15 +188,37 @@ async def _each(frames: Frames) -> AsyncIterator[Any]:
             yield frame
 
 
+class _Call:
+    """One gRPC call of a stream. A task of its own writes the outbox to it."""
+
+    def __init__(self, call: Any, outbox: asyncio.Queue[bytes | None]) -> None:
+        self._call = call
+        # Unlike `read`, iterating gives the replies that came before a write failed.
+        self.replies: AsyncIterator[bytes] = aiter(call)
+        self._writer = asyncio.create_task(_write(call, outbox))
+
+    def cancel(self) -> None:
+        self._writer.cancel()
+        self._call.cancel()
+
+
+async def _write(call: Any, outbox: asyncio.Queue[bytes | None]) -> None:
+    with suppress(*_CALL_IS_OVER):  # The reader reports why.
+        while (body := await outbox.get()) is not None:
+            await call.write(body)
+        await call.done_writing()
+
+
 class _Stream:
-    """A feeder task packs and writes frames while the caller's task reads their answers."""
+    """A feeder task packs frames while the caller's task reads their answers."""
 
     def __init__(self, client: AsyncClient, query: Query) -> None:
         self._client, self._packer, self._query = client, client._packer, query
         # In the order of the frames: each one's packet or refusal, then None.
         self._pending: asyncio.Queue[Packet | Answer | None] = asyncio.Queue()
         self._permits = asyncio.Semaphore(self._packer.frames_in_flight)
-        self._call: Any = None
+        self._backlog = Backlog(asyncio.Queue, self._packer.patience_s)
+        self._call: _Call | None = None
 
     async def results(self, frames: Frames, unwrap: Callable[[Answer], Any]) -> AsyncGenerator[Any, None]:
         feeder = asyncio.create_task(self._feed(frames))
@@ -195,8 +230,7 @@ class _Stream:
             await feeder  # Raises what the source raised.
             if self._call:
                 with suppress(grpc.RpcError):  # Every frame has its answer, however the call now ends.
-                    await self._call.done_writing()
-                    await self._call.read()
+                    await anext(self._call.replies, None)
         finally:
             feeder.cancel()
             if self._call:
@@ -206,30 +240,53 @@ class _Stream:
         try:
             await self._permits.acquire()
             async for frame in _each(frames):
-                await self._write(as_frame(frame))
+                await self._enqueue(as_frame(frame))
                 await self._permits.acquire()
         finally:
+            self._backlog.end()
             self._pending.put_nowait(None)
 
-    async def _write(self, frame: Frame) -> None:
+    async def _enqueue(self, frame: Frame) -> None:
         try:
             packet = await _pack(self._packer.pack_frame, self._query, frame)
         except InvalidInput as error:
             self._pending.put_nowait(Answer.failure(error).labelled(frame_id(frame)))
-            return
-        if self._call is None:
-            self._call = self._client._methods.stream(metadata=size_metadata(packet.body))
-        self._pending.put_nowait(packet)
-        with suppress(grpc.RpcError, asyncio.InvalidStateError):  # The reader reports why the call ended.
-            await self._call.write(packet.body)
+        else:
+            self._backlog.add(packet.body)
+            self._pending.put_nowait(packet)
 
     async def _receive(self, packet: Packet) -> Answer:
+        while True:
+            call = self._call = self._call or self._open(packet, self._backlog.next_outbox())
+            reply = await _next_reply(call)
+            if isinstance(reply, bytes):
+                self._backlog.answered()
+                return await self._client._settle(packet, reply)
+            call.cancel()
+            self._call = None
+            if reply and reply.details() == _MASKED:
+                reply = await self._refusal_of(packet)
+            await asyncio.sleep(self._backlog.pause_after(reply))
+            self._packer.check_open()
+
+    def _open(self, oldest: Packet, outbox: asyncio.Queue[bytes | None], **keywords: Any) -> _Call:
+        metadata = self._packer.endpoint.metadata(oldest.body)
+        return _Call(self._client._methods.stream(metadata=metadata, **keywords), outbox)
+
+    async def _refusal_of(self, packet: Packet) -> Any:
+        """The status that was masked, if the server still gives it: that of a call which writes nothing."""
+        self._packer.check_open()
+        outbox: asyncio.Queue[bytes | None] = asyncio.Queue()
+        outbox.put_nowait(None)
+        call = self._open(packet, outbox, timeout=self._packer.timeout)
         try:
-            reply = await self._call.read()
-        except grpc.RpcError as error:
-            # grpc.aio replaces the call's status with this when a write finds the call over.
-            write_failed = error.details() == "Internal error from Core"
-            raise (ended_early() if write_failed else service_error(error)) from None
-        if not isinstance(reply, bytes):
-            raise ended_early()
-        return await self._client._settle(packet, reply)
+            return await _next_reply(call)
+        finally:
+            call.cancel()
+
+
+async def _next_reply(call: _Call) -> bytes | grpc.RpcError | None:
+    try:
+        return await anext(call.replies, None)
+    except grpc.RpcError as error:
+        return error

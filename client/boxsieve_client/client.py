@@ -1,6 +1,7 @@
 """`Client`: the blocking client."""
 
 import threading
+import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import suppress
 from queue import SimpleQueue
@@ -10,14 +11,17 @@ import grpc
 
 from boxsieve import Detections, Head, InvalidInput, Options, checks
 from boxsieve.merging import MergeRules, prepare_merge
+from boxsieve_client.addresses import Address
 from boxsieve_client.answers import ON_ERROR, Answer
-from boxsieve_client.channel import size_metadata
-from boxsieve_client.errors import ServiceError, ended_early, service_error
+from boxsieve_client.channel import Endpoint
+from boxsieve_client.credentials import Tls
+from boxsieve_client.errors import ServiceError, service_error
 from boxsieve_client.frame import Frame, as_frame, frame_id
 from boxsieve_client.packer import Packer
 from boxsieve_client.packets import Packet
 from boxsieve_client.query import Query, make_query
 from boxsieve_client.remote_ops import OperatorCall, RemoteOps
+from boxsieve_client.retries import Backlog
 from boxsieve_client.server_info import ServerInfo
 from boxsieve_client.transports import NeedsSetup
 
@@ -28,10 +32,14 @@ class Client:
     Bad input raises `boxsieve.InvalidInput`, and any other failure `ServiceError`.
 
     Args:
-        address: HOST:PORT.
+        address: HOST:PORT; or replicas to call in turn, as a list of those or as "dns:///NAME:PORT".
+        tls: True for TLS with the system's authorities, or a `Tls`.
+        token: The server's bearer token.
         transport: How tensors travel: "auto", "inline", "prefilter", "shared_memory" or "cuda_ipc".
             Every way gives the same answer.
-        timeout: The seconds that a call, other than a stream, may take; None for no limit.
+        timeout: The seconds that a call, other than a stream, may take with its retries; None for no
+            limit. A stream that is cut tries for as long to resume.
+        retry: Whether to try again, a bounded number of times, when a server is lost or overloaded.
         frames_in_flight: How many frames a stream takes ahead of the answers that were consumed.
 
     Attributes:
@@ -40,13 +48,16 @@ class Client:
 
     def __init__(
         self,
-        address: str = "localhost:50051",
+        address: Address = "localhost:50051",
         *,
+        tls: Tls | bool | None = None,
+        token: str | None = None,
         transport: str = "auto",
         timeout: float | None = 60.0,
+        retry: bool = True,
         frames_in_flight: int = 8,
     ) -> None:
-        self._packer = Packer(address, transport, timeout, frames_in_flight)
+        self._packer = Packer(Endpoint(address, tls, token, retry), transport, timeout, frames_in_flight)
         self.ops = RemoteOps(self._run_operator)
 
     def __enter__(self) -> Self:
@@ -126,9 +137,12 @@ class Client:
         return call.finish(self._send(_pack(self._packer.pack_operator, call)).unwrap())
 
     def _send(self, packet: Packet) -> Answer:
-        method = self._packer.methods.unary[packet.rpc.name]
+        packer = self._packer
+        method = packer.methods.unary[packet.rpc.name]
         try:
-            reply = method(packet.body, timeout=self._packer.timeout, metadata=size_metadata(packet.body))
+            reply = method(
+                packet.body, timeout=packer.timeout, metadata=packer.endpoint.metadata(packet.body)
+            )
         except grpc.RpcError as error:
             reply = service_error(error)
         return self._settle(packet, reply)
@@ -153,7 +167,7 @@ class _Stream:
         self._client, self._packer, self._query = client, client._packer, query
         # In the order of the frames: each one's packet or refusal, then what the source raised, if anything.
         self._pending: SimpleQueue[Packet | Answer | BaseException | None] = SimpleQueue()
-        self._outbox: SimpleQueue[bytes | None] = SimpleQueue()
+        self._backlog = Backlog(SimpleQueue, self._packer.patience_s)
         self._permits: SimpleQueue[None] = SimpleQueue()
         self._stopped = False
         self._call: Any = None
@@ -175,7 +189,7 @@ class _Stream:
         finally:
             self._stopped = True
             self._permits.put(None)
-            self._outbox.put(None)
+            self._backlog.end()
             if self._call:
                 self._call.cancel()
 
@@ -190,7 +204,7 @@ class _Stream:
         except BaseException as error:
             self._pending.put(error)
         finally:
-            self._outbox.put(None)
+            self._backlog.end()
             self._pending.put(None)
 
     def _enqueue(self, frame: Frame) -> None:
@@ -199,17 +213,23 @@ class _Stream:
         except InvalidInput as error:
             self._pending.put(Answer.failure(error).labelled(frame_id(frame)))
         else:
-            self._outbox.put(packet.body)
+            self._backlog.add(packet.body)
             self._pending.put(packet)
 
     def _receive(self, packet: Packet) -> Answer:
-        if self._call is None:
-            bodies = iter(self._outbox.get, None)
-            self._call = self._packer.methods.stream(bodies, metadata=size_metadata(packet.body))
-        try:
-            reply = next(self._call)
-        except grpc.RpcError as error:
-            raise service_error(error) from None
-        except StopIteration:
-            raise ended_early() from None
-        return self._client._settle(packet, reply)
+        while True:
+            try:
+                reply = next(self._call or self._open(packet), None)
+            except grpc.RpcError as error:
+                reply = error
+            if isinstance(reply, bytes):
+                self._backlog.answered()
+                return self._client._settle(packet, reply)
+            self._call = None
+            time.sleep(self._backlog.pause_after(reply))
+            self._packer.check_open()
+
+    def _open(self, oldest: Packet) -> Any:
+        bodies = iter(self._backlog.next_outbox().get, None)
+        self._call = self._packer.methods.stream(bodies, metadata=self._packer.endpoint.metadata(oldest.body))
+        return self._call

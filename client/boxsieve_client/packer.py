@@ -12,8 +12,8 @@ from boxsieve.arrays import as_array, named_arrays, on_host
 from boxsieve.detections import Array
 from boxsieve.merging import MergeRequest
 from boxsieve.prefilter import prefilter, prefilter_pays
-from boxsieve_client.channel import CHANNEL_OPTIONS, Methods, check_address
-from boxsieve_client.errors import service_error
+from boxsieve_client.channel import Endpoint
+from boxsieve_client.errors import ServiceError, service_error
 from boxsieve_client.frame import Frame, frame_id
 from boxsieve_client.packets import MERGE, POSTPROCESS, RUN_OPERATOR, Packet
 from boxsieve_client.query import Query
@@ -24,28 +24,39 @@ from boxsieve_client.transports import TRANSPORTS, NeedsSetup, Transport
 from boxsieve_protos.merges import encode_merge
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 
+_DEFAULT_PATIENCE_S = 60.0
+
 
 class Packer:
     """Its blocking channel serves set-up, and connects only when first used."""
 
-    def __init__(self, address: str, transport: str, timeout: float | None, frames_in_flight: int) -> None:
-        self.address = check_address(address)
+    def __init__(
+        self, endpoint: Endpoint, transport: str, timeout: float | None, frames_in_flight: int
+    ) -> None:
+        self.endpoint, self.closed = endpoint, False
         self.timeout = None if timeout is None else checks.number("timeout", timeout, 1e-6, 1e6)
+        self.patience_s = (self.timeout or _DEFAULT_PATIENCE_S) if endpoint.retry else None
         self.frames_in_flight = checks.integer("frames_in_flight", frames_in_flight, 1, 2**16)
         checks.choice("transport", transport, TRANSPORTS)
-        self.methods = Methods(grpc.insecure_channel(address, CHANNEL_OPTIONS))
-        self._slots = SlotPool(self.methods.register_region, self.timeout)
-        self.transport = Transport(transport, self._slots)
+        self.methods = endpoint.connect()
+        self._slots = SlotPool(self.methods.register_region, endpoint.metadata, self.timeout)
+        self.transport = Transport(transport, self._slots, endpoint.target.replicated)
         self._models: dict[str, Model] = {}
 
     def close(self) -> None:
+        self.closed = True
         self._slots.clear()
         self.methods.channel.close()
 
+    def check_open(self) -> None:
+        if self.closed:
+            raise ServiceError(grpc.StatusCode.CANCELLED, "the client was closed")
+
     def server_info(self) -> ServerInfo:
         """Blocks."""
+        ask = self.methods.unary["GetServerInfo"]
         try:
-            return decode_server_info(self.methods.unary["GetServerInfo"](b"", timeout=self.timeout))
+            return decode_server_info(ask(b"", timeout=self.timeout, metadata=self.endpoint.identity))
         except grpc.RpcError as error:
             raise service_error(error) from None
 

@@ -18,7 +18,7 @@ import numpy as np
 from boxsieve import InvalidInput
 from boxsieve.arrays import on_host
 from boxsieve.detections import Array
-from boxsieve_client.channel import size_metadata
+from boxsieve_client.channel import Metadata
 from boxsieve_client.errors import ServiceError, service_error
 from boxsieve_protos.rpc import SHARED_MEMORY_DIRECTORY
 from boxsieve_protos.v1 import postprocess_pb2 as pb
@@ -64,8 +64,13 @@ class Slot:
 class SlotPool:
     """Safe to share between threads. Only `add` blocks."""
 
-    def __init__(self, register_region: Callable[..., Any], timeout: float | None) -> None:
-        self._register_region, self._timeout = register_region, timeout
+    def __init__(
+        self,
+        register_region: Callable[..., Any],
+        metadata: Callable[[bytes], Metadata],
+        timeout: float | None,
+    ) -> None:
+        self._register_region, self._metadata, self._timeout = register_region, metadata, timeout
         self._idle: list[Slot] = []
         self._lock = threading.Lock()
 
@@ -122,7 +127,7 @@ class SlotPool:
 
     def _register(self, kind: SlotKind, memory: Any, offset: int, request: pb.RegisterRegionRequest) -> Slot:
         body = request.SerializeToString()
-        registration = self._register_region(body, metadata=size_metadata(body))
+        registration = self._register_region(body, metadata=self._metadata(body))
         # The call outlives its one reply, so a gRPC deadline would end the region too.
         watchdog = threading.Timer(self._timeout or threading.TIMEOUT_MAX, registration.cancel)
         watchdog.start()

@@ -22,6 +22,9 @@ TRANSPORTS = ("auto", "inline", "prefilter", "shared_memory", "cuda_ipc")
 _WORTH_SHARING_BYTES = 2**17
 # How long `auto` leaves shared memory alone after a failure that may pass.
 _RETRY_SHARING_SECONDS = 30.0
+# While no server is there to register with, tensors go inline, in calls that know how to wait for one.
+_OUTAGE_SECONDS = 1.0
+_BY_REFERENCE = ("shared_memory", "cuda_ipc")
 # After these the server is done with a request's slots, and still holds them.
 _SLOTS_REUSABLE = frozenset(
     grpc.StatusCode[name] for name in ("OK", "INVALID_ARGUMENT", "NOT_FOUND", "RESOURCE_EXHAUSTED")
@@ -39,15 +42,21 @@ class NeedsSetup(Exception):
 
 
 class Transport:
-    def __init__(self, name: str, slots: SlotPool) -> None:
+    def __init__(self, name: str, slots: SlotPool, replicated: bool) -> None:
+        if replicated and name in _BY_REFERENCE:
+            raise InvalidInput(
+                f'transport="{name}" lends memory to one server, but the address stands for several; '
+                'give one HOST:PORT, or use "auto"'
+            )
         self.name, self._slots = name, slots
-        self._unshared_until = {"host": 0.0, "device": 0.0}
+        self._unshared_until = dict.fromkeys(("host", "device"), math.inf if replicated else 0.0)
 
     def shares(self, array: Array) -> bool:
         """Whether the array would travel by reference, from where it is now."""
-        if self.name != "auto":
-            return array.size > 0 and self.name == ("shared_memory" if on_host(array) else "cuda_ipc")
-        place, smallest = ("host", _WORTH_SHARING_BYTES) if on_host(array) else ("device", 1)
+        place, way = ("host", "shared_memory") if on_host(array) else ("device", "cuda_ipc")
+        if self.name not in ("auto", way):
+            return False
+        smallest = _WORTH_SHARING_BYTES if (self.name, place) == ("auto", "host") else 1
         return array.nbytes >= smallest and time.monotonic() >= self._unshared_until[place]
 
     def staged(self, arrays: Mapping[str, Array]) -> dict[str, Array]:
@@ -77,8 +86,7 @@ class Transport:
         """The packet's answer, or None if it has been changed and must be sent again, on its own."""
         answer = packet.rpc.read_reply(reply) if isinstance(reply, bytes) else Answer.failure(reply)
         if packet.slots:
-            if answer.status is grpc.StatusCode.FAILED_PRECONDITION and self.name == "auto":
-                self._unshare(packet)
+            if answer.status is grpc.StatusCode.FAILED_PRECONDITION and self._unshare(packet):
                 return None
             if answer.status in _SLOTS_REUSABLE:
                 self._slots.put_back(packet.slots)
@@ -88,12 +96,16 @@ class Transport:
             answer.result = packet.deliver(answer.result)
         return answer.labelled(packet.frame_id)
 
-    def _unshare(self, packet: Packet) -> None:
-        """The request reached a replica other than the one that holds its slots."""
-        self._unshared_until = dict.fromkeys(self._unshared_until, math.inf)
-        self._slots.clear()
+    def _unshare(self, packet: Packet) -> bool:
+        """Put inline, if that is allowed, the tensors of a request whose slots the server did not know."""
+        if all(slot.is_registered for slot in packet.slots):  # Not a restart, so another replica.
+            if self.name != "auto":
+                return False
+            self._unshared_until = dict.fromkeys(self._unshared_until, math.inf)
+            self._slots.clear()
         packet.body = _with_inline(packet.rpc, packet.header, packet.shared)
         packet.slots, packet.shared = [], {}
+        return True
 
     def _take_slots(self, arrays: Mapping[str, Array]) -> list[Slot]:
         slots: list[Slot] = []
@@ -109,10 +121,14 @@ class Transport:
         try:
             self._slots.add(kind)
         except ServiceError as error:
-            if self.name != "auto":
+            if error.code() is grpc.StatusCode.UNAVAILABLE:
+                until = time.monotonic() + _OUTAGE_SECONDS
+            elif self.name != "auto":
                 raise
-            lasting = error.code() is grpc.StatusCode.FAILED_PRECONDITION
-            until = math.inf if lasting else time.monotonic() + _RETRY_SHARING_SECONDS
+            elif error.code() is grpc.StatusCode.FAILED_PRECONDITION:
+                until = math.inf
+            else:
+                until = time.monotonic() + _RETRY_SHARING_SECONDS
             self._unshared_until["host" if kind.device_index is None else "device"] = until
 
 

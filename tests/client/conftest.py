@@ -1,6 +1,7 @@
 import pytest
 
 from boxsieve_client import Client
+from tests.client.streams import asynchronous, blocking
 from tests.servers import shared_server
 
 
@@ -13,3 +14,8 @@ def address():
 def client(address):
     with Client(address) as client:
         yield client
+
+
+@pytest.fixture(params=[blocking, asynchronous])
+def connect(request):
+    return request.param

@@ -1,72 +1,27 @@
 """Each test runs on `Client` and, through a blocking wrapper, on `AsyncClient`."""
 
-import asyncio
 import itertools
 import threading
-from contextlib import closing, contextmanager
+from contextlib import closing
 from queue import SimpleQueue
 
-import grpc
 import numpy as np
 import pytest
 
 import boxsieve
 from boxsieve import Head, InvalidInput
-from boxsieve_client import AsyncClient, Client, Frame, ServiceError
+from boxsieve_client import Frame
+from tests.client.streams import assert_answers
 from tests.compare import assert_identical
 from tests.frames import random_rows
-from tests.servers import Server, running_server
 
 FRAMES = [random_rows(seed=seed, row_count=20 + seed) for seed in range(30)]
-END = object()
-
-
-@contextmanager
-def blocking(address, **settings):
-    with Client(address, **settings) as client:
-        yield client.stream
-
-
-@contextmanager
-def asynchronous(address, **settings):
-    async def each(frames):
-        iterator = iter(frames)
-        while (frame := await asyncio.to_thread(next, iterator, END)) is not END:
-            yield frame
-
-    async def wait(awaitable):
-        return await awaitable
-
-    def stream(frames, *arguments, **keywords):
-        answers = client.stream(frames if isinstance(frames, list) else each(frames), *arguments, **keywords)
-        try:
-            while (answer := runner.run(wait(anext(answers, END)))) is not END:
-                yield answer
-        finally:
-            runner.run(wait(answers.aclose()))
-
-    with asyncio.Runner() as runner:
-        client = AsyncClient(address, **settings)
-        try:
-            yield stream
-        finally:
-            runner.run(client.close())
-
-
-@pytest.fixture(params=[blocking, asynchronous])
-def connect(request):
-    return request.param
 
 
 @pytest.fixture
 def stream(connect, address):
     with connect(address) as stream:
         yield stream
-
-
-def assert_answers(answers, frames):
-    for found, rows in zip(answers, frames, strict=True):
-        assert_identical(found, boxsieve.postprocess(rows, "rows"))
 
 
 @pytest.mark.parametrize("transport", ["inline", "prefilter", "shared_memory"])
@@ -149,18 +104,6 @@ def test_an_endless_source_is_read_a_window_ahead_and_let_go(connect, address):
     del answers
     assert released.wait(20)
     assert 20 <= len(taken) <= 23
-
-
-@pytest.mark.parametrize("end", [Server.kill, Server.stop])
-def test_a_stream_cut_by_its_server_raises(end):
-    with running_server() as server, blocking(server.address) as one, asynchronous(server.address) as other:
-        streams = [each(itertools.repeat(FRAMES[0]), "rows", on_error="yield") for each in (one, other)]
-        assert_answers(map(next, streams), [FRAMES[0]] * 2)
-        end(server)
-        for answers in streams:
-            with pytest.raises(ServiceError) as caught:
-                list(answers)
-            assert caught.value.code() == grpc.StatusCode.UNAVAILABLE
 
 
 def test_bad_arguments_are_refused_before_any_frame(client):

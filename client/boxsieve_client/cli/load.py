@@ -33,6 +33,9 @@ def load(
     option_flags: OptionFlags,
     transport: TransportFlag = "auto",
     verify: Annotated[bool, typer.Option("--verify", help="Compare every answer with a local run.")] = False,
+    retry: Annotated[
+        bool, typer.Option("--retry", help="Retry as the client does, and count only what still fails.")
+    ] = False,
     chart: Annotated[
         Path | None, typer.Option(metavar="OUT.svg", help="Plot latency against throughput.")
     ] = None,
@@ -50,7 +53,7 @@ def load(
     frames = frame_flags.frames(head)
     with naming_flags():
         workload = Workload(
-            client_arguments=connection.client_arguments(transport),
+            client_arguments=connection.client_arguments(transport) | {"retry": retry},
             head=None if model else head,
             model=model,
             options=options,
@@ -99,6 +102,7 @@ def _describe(workload: Workload, generated: bool) -> dict[str, Any]:
         "rpc": "stream" if workload.stream_count else "unary",
         "streams": workload.stream_count,
         "transport": workload.client_arguments["transport"],
+        "retry": workload.client_arguments["retry"],
         "verified": workload.expected is not None,
         "generated": generated,
         "frames": len(workload.frames),
@@ -109,8 +113,9 @@ def _describe(workload: Workload, generated: bool) -> dict[str, Any]:
 def _summary(setup: dict[str, Any]) -> str:
     frames = counted(setup["frames"], "generated frame" if setup["generated"] else "frame")
     verified = "; each answer verified" if setup["verified"] else ""
+    retried = "; failures retried" if setup["retry"] else ""
     inputs = ", ".join(setup["inputs"].values())
-    return f"{setup['rpc']}, transport {setup['transport']}; {frames} of {inputs}{verified}"
+    return f"{setup['rpc']}, transport {setup['transport']}; {frames} of {inputs}{verified}{retried}"
 
 
 def _conclude(reports: Sequence[StageReport], missed: Sequence[str], stopped_early: bool) -> None:

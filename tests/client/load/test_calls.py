@@ -28,7 +28,7 @@ async def statuses(caller, count):
 @pytest.mark.parametrize("stream_count", [0, 1])
 def test_every_request_gets_its_own_status_when_the_server_stalls_and_dies(stream_count):
     async def scenario(server):
-        arguments = {"address": server.address, "transport": "inline", "timeout": 1.5}
+        arguments = {"address": server.address, "transport": "inline", "timeout": 1.5, "retry": False}
         frames = [FRAME, {"output": FRAME["output"][..., :3]}]
         work = replace(WORK, client_arguments=arguments, frames=frames, stream_count=stream_count)
         async with Caller(work) as caller:

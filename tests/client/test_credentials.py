@@ -1,0 +1,133 @@
+"""TLS and the token, through both clients, the command and the image's health check."""
+
+import asyncio
+import os
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from boxsieve import InvalidInput
+from boxsieve_client import AsyncClient, Client, ServiceError, Tls
+from boxsieve_client.cli import main
+from tests.client.streams import assert_answers
+from tests.frames import random_rows
+from tests.servers import running_server
+
+trustme = pytest.importorskip("trustme")
+
+TOKEN, NAME = "correct-horse", "boxsieve.example"
+ROWS = random_rows()
+HEALTH_CHECK = Path(__file__).resolve().parents[2] / "deploy" / "health-check.sh"
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    """The client's are saved as Notepad would save them."""
+    folder, authority = tmp_path_factory.mktemp("secrets"), trustme.CA()
+    server, client = authority.issue_cert(NAME, "127.0.0.1"), authority.issue_cert("camera.example")
+    server.cert_chain_pems[0].write_to_path(folder / "server_cert")
+    server.private_key_pem.write_to_path(folder / "server_key")
+    trustme.CA().cert_pem.write_to_path(folder / "other_ca")
+    blobs = {"ca": authority.cert_pem, "cert": client.cert_chain_pems[0], "key": client.private_key_pem}
+    texts = {name: blob.bytes().decode() for name, blob in blobs.items()} | {"token": f"{TOKEN}\n"}
+    for name, text in texts.items():
+        (folder / name).write_text(text, encoding="utf-8-sig", newline="\r\n")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def variables(files):
+    names = {"TLS_CERT": "server_cert", "TLS_KEY": "server_key", "TLS_CLIENT_CA": "ca", "TOKEN_FILE": "token"}
+    return {f"BOXSIEVE_{key}": str(files / name) for key, name in names.items()}
+
+
+@pytest.fixture(scope="module")
+def guarded(variables):
+    with running_server("--shared-memory", env=variables) as server:
+        yield server
+
+
+@pytest.fixture
+def tls(files):
+    return Tls(ca=files / "ca", cert=files / "cert", key=str(files / "key"))
+
+
+def test_every_kind_of_call_carries_the_credentials(guarded, tls, connect):
+    async def call():
+        async with AsyncClient(guarded.address, tls=tls, token=TOKEN) as client:
+            assert (await client.server_info()).shared_memory
+            return await client.postprocess(ROWS, "rows")
+
+    with connect(guarded.address, tls=tls, token=TOKEN, transport="shared_memory") as stream:
+        assert_answers([*stream([ROWS], "rows"), asyncio.run(call())], [ROWS] * 2)
+
+
+def test_a_list_of_replicas_is_checked_against_its_first_name_or_the_one_given(guarded, tls):
+    for first, name in ((guarded.address, None), (f"localhost:{guarded.port}", NAME)):
+        with Client([first, guarded.address], tls=replace(tls, server_name=name), token=TOKEN) as client:
+            assert_answers([client.postprocess(ROWS, "rows")], [ROWS])
+
+
+def test_without_a_ca_the_systems_are_trusted(guarded, tls, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", str(tls.ca))
+    with Client(guarded.address, tls=replace(tls, ca=None), token=TOKEN) as client:
+        assert client.server_info().devices
+
+
+def test_a_connection_without_trust_on_both_sides_fails(guarded, tls, files):
+    strangers = replace(tls, ca=files / "other_ca"), replace(tls, server_name="other.example")
+    for wrong in (None, True, Tls(ca=tls.ca), *strangers):
+        client = Client(guarded.address, tls=wrong, token=TOKEN, retry=False)
+        with client, pytest.raises(ServiceError, match="UNAVAILABLE"):
+            client.server_info()
+
+
+@pytest.mark.parametrize("token", [None, "wrong"])
+def test_a_stream_of_large_frames_reports_a_bad_token(guarded, tls, connect, token):
+    client = connect(guarded.address, tls=tls, token=token, transport="inline")
+    with client as stream, pytest.raises(ServiceError, match="UNAUTHENTICATED"):
+        list(stream([random_rows(1, 200_000)] * 3, "rows"))
+
+
+def test_bad_credentials_are_refused_without_quoting_them(tls, files):
+    for settings, message in [
+        ({"tls": "ca.pem"}, "tls must be"),
+        ({"tls": Tls(ca=files / "absent")}, "cannot read"),
+        ({"tls": Tls(ca=files / "token")}, "not PEM"),
+        ({"tls": Tls(ca=tls.key)}, "no valid certificate"),
+        ({"tls": Tls(cert=tls.cert)}, "needs both"),
+        ({"tls": replace(tls, key=files / "server_key")}, "must be the unencrypted key"),
+        ({"tls": replace(tls, key=f"-----BEGIN {TOKEN}")}, "not its contents"),
+        ({"token": f"{TOKEN}\nother: header"}, "one line"),
+        ({"token": ""}, "not empty"),
+    ]:
+        with pytest.raises(InvalidInput, match=message) as caught:
+            Client(**settings)
+        assert TOKEN not in str(caught.value)
+
+
+def test_the_commands_take_the_credentials(guarded, files, monkeypatch, capfd):
+    def status(*words):
+        flags = [f"--tls-{name}={files / name}" for name in ("ca", "cert", "key")]
+        with pytest.raises(SystemExit) as ended:
+            main([*words, "--server", guarded.address, *flags])
+        return ended.value.code
+
+    assert (status("health"), status("info")) == (0, 1)
+    assert "--token-file or BOXSIEVE_TOKEN" in capfd.readouterr().err
+    assert status("info", f"--token-file={files / 'token'}") == 0
+    monkeypatch.setenv("BOXSIEVE_TOKEN", TOKEN)
+    assert status("load", "--requests=2", "--warm-up=0", "--max-error-rate=0", "--retry") == 0
+
+
+def test_the_images_health_check_works_under_mutual_tls(guarded, variables, files):
+    def check(**more):
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        env = os.environ | variables | {"PATH": path, "BOXSIEVE_PORT": str(guarded.port)} | more
+        return subprocess.run(["sh", HEALTH_CHECK], env=env, timeout=100).returncode
+
+    assert check() == 0
+    assert check(BOXSIEVE_HEALTH_FLAGS=f"--tls-ca {files / 'other_ca'}") == 1
