@@ -85,7 +85,7 @@ def check_grpcurl(tools: Path, address: str, work: Path) -> None:
     native = call("boxsieve.v1.PostprocessService/Postprocess", {"model": "table", "inputs": [raw]})
     typed = {"name": "output", "datatype": "FP32", "shape": [1, 1, 6], "contents": {"fp32_contents": ROW}}
     request = {"model_name": "table", "inputs": [typed], "outputs": [{"name": "detection_boxes"}]}
-    [padded] = call("inference.GRPCInferenceService/ModelInfer", request)["rawOutputContents"]
+    [padded] = call("inference.GRPCInferenceService/ModelInfer", request)["raw_output_contents"]
     for name, boxes in (("the native service", native["detections"]["boxes"]), ("ModelInfer", padded)):
         box = np.frombuffer(base64.b64decode(boxes), np.float32)[:4].tolist()
         if box != ROW[:4]:
