@@ -103,6 +103,7 @@ def soft(scores, floors, decay, limit=None, has_room=None):
         kept.append(best)
         live = live[live != best]
         scores[live] *= decay(best, live)
+        scores[live[abs(scores[live]) < np.finfo(np.float32).tiny]] = 0
         live = live[scores[live] > floors[live]]
     kept = np.array(kept, np.int64)
     return kept, scores[kept], len(live) > 0

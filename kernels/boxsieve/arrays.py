@@ -46,6 +46,8 @@ def _import_array(name: str, value: Any) -> Array:
             return np.asarray(value)
         except (TypeError, ValueError) as error:
             raise InvalidInput(f"{name} is not one rectangular array: {error}") from None
+    if type(value) is getattr(sys.modules.get("cupy"), "ndarray", None):  # Asking DLPack would call CUDA.
+        return value
     if not hasattr(value, "__dlpack_device__"):
         raise checks.refuse(name, "a NumPy or CuPy array, or a tensor with DLPack", value)
 

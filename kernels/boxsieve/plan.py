@@ -131,6 +131,11 @@ class Draft:
         count: int | None = None,
     ) -> None:
         """Make the view `role` `count` columns of `tensor` from `start`. `axes` are as for `Tensor.view`."""
+        if max(tensor.shape, default=0) > MAX_ELEMENTS:  # Possible where another axis is empty.
+            raise InvalidInput(
+                f"an axis of {tensor.name} may have at most {MAX_ELEMENTS:,} entries, got the shape "
+                f"{list(tensor.shape)}; split the batch"
+            )
         view = tensor.view(*axes)
         if count is not None:
             view.column_count = count

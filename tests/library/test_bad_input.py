@@ -234,3 +234,14 @@ def test_a_host_tensor_that_numpy_cannot_import_is_bad_input():
 
     with pytest.raises(InvalidInput, match=r"inputs cannot be read as an array \(an unusual dtype\)"):
         boxsieve.postprocess(Unreadable(), "rows")
+
+
+@pytest.mark.parametrize("length", [2**31, 2**32 + 7])
+def test_an_empty_axis_does_not_hide_one_too_long_to_count(postprocess, length):
+    with pytest.raises(InvalidInput, match="an axis of output may have at most"):
+        postprocess(np.empty((1, 0, length), "f4"), "rows", max_detections=None)
+
+
+def test_many_empty_images_of_wide_rows_need_no_vast_launch(postprocess):
+    found = postprocess(np.empty((40, 0, 2**20 + 6), "f4"), "rows", max_detections=None)
+    assert (found.extras.shape, found.counts.any()) == ((40, 0, 2**20), False)

@@ -107,3 +107,21 @@ def test_a_hundred_thousand_boxes_obey_the_greedy_rule(scene):
         assert (row in kept) != (reference.upright_overlap(boxes[row], better) > np.float32(0.45)).any()
     if not is_emulated("cuda"):
         np.testing.assert_array_equal(boxsieve.ops.nms(boxes, scores, 0.45, device="cuda"), kept)
+
+
+@pytest.mark.parametrize("far_edge", [1e19, 1e21])
+def test_a_very_long_box_still_covers_its_near_end(postprocess, far_edge):
+    apart = [[2e13 * i, -3e13, 2e13 * i + 1e13, -2e13, 0.8, 0] for i in range(300)]
+    rows = np.array([[[-500, 0, far_edge, 100, 0.9, 0], *apart, [-300, 10, -290, 20, 0.5, 0]]], "f4")
+    assert postprocess(rows, "rows", overlap="ios", max_detections=None).counts.tolist() == [301]
+
+
+@pytest.mark.parametrize("score_threshold", [0, -1])
+def test_scores_that_decay_past_the_least_normal_float_become_zero(postprocess, score_threshold):
+    draw = np.random.default_rng(0)
+    rows = as_rows((draw.random((100, 4)) + np.array([0, 0, 100, 100])).astype("f4"), draw.random(100, "f4"))
+    options = boxsieve.Options(method="soft_gaussian", score_threshold=score_threshold)
+    found = postprocess(rows, "rows", options)
+    assert_identical(found, boxsieve.postprocess(rows, "rows", options, device="cpu"))
+    assert found.indices.tolist() == reference.postprocess(rows, "rows", options).indices.tolist()
+    assert 2.0**-126 <= found.scores[found.scores > 0].min() < 1e-36

@@ -12,7 +12,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from boxsieve.cpu.jit import NOUGHT, Record, Vector, allocating, inlined, step
-from boxsieve.cpu.memory import LANES, bits_double, double_bits, lowest_bit, shift_unsigned
+from boxsieve.cpu.memory import (
+    LANES,
+    bits_double,
+    double_bits,
+    lowest_bit,
+    shift_unsigned,
+    without_lowest_bit,
+    wrapping_multiply_add,
+)
 from boxsieve.cpu.overlap import NO_MATCH, Match, is_settled
 from boxsieve.cpu.tiles import TILE, clear_tile, group_of, least_share, search_tile, set_lane
 
@@ -22,6 +30,7 @@ _ENTRIES_PER_BUCKET = 6  # In a new grid, which is replaced when it has doubled.
 _LEVEL_COUNT = 16  # The last is one endless cell.
 _MOST_ENTRIES_PER_BOX = 4
 _FARTHEST_CELL = 2.0**40
+_HALF_AND_MARGIN = 0.5 + 2.0**-40  # Centre minus reach can round past the near edge of a very long box.
 _GROUP, _LEVEL, _COLUMN, _ROW = 0x56E8FEB86659FD93, 0x20761D6478BD642F, 0x1E3779B97F4A7C15, 0x42B2AE3D27D4EB4F
 
 # `room` counts entries, and `levels` has a bit for each level in use.
@@ -56,7 +65,7 @@ class _Core(NamedTuple):
 @inlined
 def _core_of(job: Record, shape: Record) -> _Core:
     x1, y1, x2, y2 = np.float64(shape.x1), np.float64(shape.y1), np.float64(shape.x2), np.float64(shape.y2)
-    width, height, shrink = x2 - x1, y2 - y1, 0.5 - 0.5 * job.least_iou
+    width, height, shrink = x2 - x1, y2 - y1, _HALF_AND_MARGIN - 0.5 * job.least_iou
     side = max(width, height) if min(width, height) > 0 else 0.0
     return _Core((x1 + x2) * 0.5, (y1 + y2) * 0.5, width * shrink, height * shrink, side)
 
@@ -78,9 +87,15 @@ def _level_of(state: Record, core: _Core) -> int:
 
 
 @inlined
+def _seed_of(job: Record, shape: Record, level: int) -> Any:
+    return wrapping_multiply_add(group_of(job, shape), _GROUP, wrapping_multiply_add(level, _LEVEL, 0))
+
+
+@inlined
 def _bucket_at(state: Record, seed: int, column: int, row: int) -> int:
-    mixed = seed + column * _COLUMN + row * _ROW
-    bucket: int = shift_unsigned((mixed ^ shift_unsigned(mixed, 32)) * _COLUMN, 33) * state.bucket_count >> 31
+    mixed = wrapping_multiply_add(row, _ROW, wrapping_multiply_add(column, _COLUMN, seed))
+    mixed = wrapping_multiply_add(mixed ^ shift_unsigned(mixed, 32), _COLUMN, 0)
+    bucket: int = shift_unsigned(mixed, 33) * state.bucket_count >> 31
     return bucket
 
 
@@ -112,7 +127,7 @@ def add_to_grid(job: Record, grid: Grid, kept: Vector, position: int) -> None:
     state.levels |= 1 << level
     state.least_side[level] = min(state.least_side[level], core.side)
     state.greatest_side[level] = max(state.greatest_side[level], core.side)
-    seed, per_unit = group_of(job, shape) * _GROUP + level * _LEVEL, state.cells_per_unit[level]
+    seed, per_unit = _seed_of(job, shape, level), state.cells_per_unit[level]
     for row in range(*_cell_range(core.y, core.y_reach, per_unit)):
         for column in range(*_cell_range(core.x, core.x_reach, per_unit)):
             _append(job, grid, _bucket_at(state, seed, column, row), shape, position)
@@ -179,7 +194,7 @@ def _search_cells(job: Record, grid: Grid, kept: Vector, shape: Record, share: A
     levels = state.levels if core.side > 0 else 0
     while levels:
         level = np.uint64(lowest_bit(levels))
-        levels &= levels - 1
+        levels = without_lowest_bit(levels)
         # An IoU above t also needs sides within a factor t of each other.
         if (
             state.greatest_side[level] < core.side * job.least_iou
@@ -193,7 +208,7 @@ def _search_cells(job: Record, grid: Grid, kept: Vector, shape: Record, share: A
         )
         if float(columns[1] - columns[0]) * (rows[1] - rows[0]) > state.bucket_count // 2:
             return best, False
-        seed = group_of(job, shape) * _GROUP + int(np.int64(level)) * _LEVEL
+        seed = _seed_of(job, shape, int(np.int64(level)))
         for row in range(*rows):
             for column in range(*columns):
                 tile = _bucket_at(state, seed, column, row)

@@ -166,6 +166,16 @@ bit_length = instructions(types.int64(types.int64))(
 shift_unsigned = instructions(types.int64(types.int64, types.int64))(
     lambda builder, bits, by: builder.lshr(bits, by)
 )
+# Numba tells LLVM that its own signed arithmetic never overflows. These may.
+wrapping_difference = instructions(types.int64(types.int64, types.int64))(
+    lambda builder, left, right: builder.sub(left, right)
+)
+wrapping_multiply_add = instructions(types.int64(types.int64, types.int64, types.int64))(
+    lambda builder, left, right, addend: builder.add(builder.mul(left, right), addend)
+)
+without_lowest_bit = instructions(types.int64(types.int64))(
+    lambda builder, bits: builder.and_(bits, builder.sub(bits, INT64(1)))
+)
 
 
 def _job_at(typing_context: Any, address: Any) -> Any:

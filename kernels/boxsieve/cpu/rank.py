@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from boxsieve.cpu.jit import Vector, allocating, inlined, step
-from boxsieve.cpu.memory import bit_length, shift_unsigned
+from boxsieve.cpu.memory import bit_length, shift_unsigned, wrapping_difference
 
 _SHORT_RUN = 32  # Sorted by insertion, which is quick because the dealing left them nearly in order.
 _MOST_BUCKET_BITS = 12
@@ -39,12 +39,13 @@ def _deal(ranking: Ranking, start: int, end: int) -> None:
     for i in range(len(keys)):
         spare[i] = keys[i]
         low, high = min(low, keys[i]), max(high, keys[i])
-    shift = max(bit_length(high - low) - min(bit_length(len(keys)), _MOST_BUCKET_BITS), 0)
-    bucket_count = shift_unsigned(high - low, shift) + 1
+    spread = wrapping_difference(high, low)
+    shift = max(bit_length(spread) - min(bit_length(len(keys)), _MOST_BUCKET_BITS), 0)
+    bucket_count = shift_unsigned(spread, shift) + 1
     for bucket in range(bucket_count):
         buckets[bucket] = 0
     for i in range(len(keys)):
-        buckets[np.uint64(shift_unsigned(spare[i] - low, shift))] += 1
+        buckets[np.uint64(shift_unsigned(wrapping_difference(spare[i], low), shift))] += 1
 
     depth, run_end, bucket_end = run_ends[0], len(keys), len(keys)
     for bucket in range(bucket_count - 1, -1, -1):
@@ -57,7 +58,7 @@ def _deal(ranking: Ranking, start: int, end: int) -> None:
     run_ends[0] = depth
 
     for i in range(len(keys)):
-        home = np.uint64(shift_unsigned(spare[i] - low, shift))
+        home = np.uint64(shift_unsigned(wrapping_difference(spare[i], low), shift))
         keys[np.uint64(buckets[home])] = spare[i]
         buckets[home] += 1
 

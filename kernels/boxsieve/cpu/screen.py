@@ -11,6 +11,7 @@ from boxsieve.cpu.memory import (
     screen_lanes,
     screen_word,
     shift_unsigned,
+    without_lowest_bit,
 )
 
 _PREFETCH_BYTES = 2048
@@ -41,7 +42,7 @@ def screen_along_rows(
                 while hits:
                     bit = lowest_bit(hits)
                     hit_groups[first + bit] = hit_groups[first + bit] & -(known >> bit & 1) | group
-                    hits &= hits - 1
+                    hits = without_lowest_bit(hits)
 
 
 @inlined
@@ -52,7 +53,7 @@ def columns_of_groups(job: Record, groups: int, group_bits: int, columns: Vector
         for column in range(first, min(first + (1 << group_bits), job.scores.column_count)):
             columns[count] = column
             count += 1
-        groups &= groups - 1
+        groups = without_lowest_bit(groups)
     return count
 
 
@@ -70,7 +71,7 @@ def screen_along_columns(job: Record, address: int, factor: Float, columns: Vect
         while hits:
             columns[count] = block + lowest_bit(hits)
             count += 1
-            hits &= hits - 1
+            hits = without_lowest_bit(hits)
     return count
 
 

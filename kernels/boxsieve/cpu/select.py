@@ -20,6 +20,7 @@ from boxsieve.cpu.memory import (
     load_integer,
     lowest_bit,
     read_int32,
+    without_lowest_bit,
 )
 from boxsieve.cpu.screen import columns_of_groups, screen_along_columns, screen_along_rows, screen_one_by_one
 from boxsieve.job import Activation, LabelRule, NanRule, Storage
@@ -148,7 +149,7 @@ def _select_hit_rows(
             counts = _counted(
                 counts, _examine_row(job, image, row, ONE, columns[:hit_count], keys, counts[0])
             )
-            rows &= rows - 1
+            rows = without_lowest_bit(rows)
     return counts
 
 

@@ -3,12 +3,14 @@
 import numpy as np
 
 from boxsieve.cpu.decode import for_class
-from boxsieve.cpu.jit import ONE, ZERO, Record, Vector, allocating, inlined
+from boxsieve.cpu.jit import ONE, ZERO, Record, Vector, allocating, f32, inlined
 from boxsieve.cpu.keys import NO_KEY, NUMBER_MASK, make_key, score_of
 from boxsieve.cpu.maths import exact_exp
 from boxsieve.cpu.overlap import SHAPE, are_rivals, overlap_of, set_shape
 from boxsieve.cpu.rank import rank_first
 from boxsieve.job import Method
+
+_LEAST_NORMAL = f32(2.0**-126)
 
 
 @inlined
@@ -22,6 +24,8 @@ def _key_after(job: Record, picked: Record, candidate: Record, key: int) -> int:
         score *= exact_exp(job.decay_rate * overlap * overlap)
     elif overlap > candidate.iou_threshold:
         score *= ONE - overlap
+    if abs(score) < _LEAST_NORMAL:  # As on a GPU. Scores in a pile decay this far.
+        score = ZERO
     stays = score > for_class(job.score_thresholds, job.score_threshold, candidate.label)
     return make_key(score, key & NUMBER_MASK) if stays else NO_KEY
 

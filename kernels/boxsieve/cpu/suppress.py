@@ -6,7 +6,7 @@ import numpy as np
 
 from boxsieve.cpu.grid import Grid, add_to_grid, is_full, new_grid, search_grid
 from boxsieve.cpu.jit import NOUGHT, Record, Vector, allocating, inlined, step
-from boxsieve.cpu.memory import bit_length, shift_unsigned
+from boxsieve.cpu.memory import bit_length, shift_unsigned, wrapping_multiply_add
 from boxsieve.cpu.merge import CLUSTER, enclose, finish_fusion, fuse_into, start_cluster
 from boxsieve.cpu.overlap import SHAPE, set_shape
 from boxsieve.cpu.rank import Ranking, ranked_key, start_ranking
@@ -17,7 +17,7 @@ from boxsieve.job import NO_LIMIT, Method
 def _class_slot(class_counts: Vector, label: int) -> Any:
     """The row of (label, count) for `label` in a hash table that is never full. Unused rows count 0."""
     last = len(class_counts) - 1
-    slot = shift_unsigned(label * 0x1E3779B97F4A7C15, 32) & last
+    slot = shift_unsigned(wrapping_multiply_add(label, 0x1E3779B97F4A7C15, 0), 32) & last
     while class_counts[slot, 1] and class_counts[slot, 0] != label:
         slot = (slot + 1) & last
     class_counts[slot, 0] = label

@@ -7,7 +7,17 @@ from llvmlite import ir
 from numba import types
 
 from boxsieve.cpu.jit import ONE, Record, Vector, f32, inlined
-from boxsieve.cpu.memory import FLOAT, INT64, LANES, instructions, lane_mask, lowest_bit, read_as, splat
+from boxsieve.cpu.memory import (
+    FLOAT,
+    INT64,
+    LANES,
+    instructions,
+    lane_mask,
+    lowest_bit,
+    read_as,
+    splat,
+    without_lowest_bit,
+)
 from boxsieve.cpu.overlap import Match, consider, is_settled
 from boxsieve.job import Method
 
@@ -94,5 +104,5 @@ def search_tile(
             tile.group[lane] = _NO_GROUP  # The cluster has a newer entry.
         else:
             best = consider(job, kept, position, shape, best)
-        suspects &= suspects - 1
+        suspects = without_lowest_bit(suspects)
     return best

@@ -18,9 +18,10 @@ def _tile_count(worker: Worker, marks: Marks) -> int:
     return marks.segment_count * max(ceil_div(marks.length, worker.tuning.threads * marks.rounds), 1)
 
 
-def _rounds(worker: Worker, length: int) -> int:
+def _rounds(worker: Worker, segment_count: int, length: int) -> int:
     """Elements per thread: as many as leave enough threads to keep memory busy, up to a word of marks."""
-    return min(max(length // worker.tuning.busy_threads, 1), _WORD_BITS)
+    affordable = segment_count * length // worker.tuning.busy_threads
+    return max(min(affordable, ceil_div(length, worker.tuning.threads), _WORD_BITS), 1)
 
 
 def _launch_per_tile(worker: Worker, name: str, marks: Marks, *arguments: Any) -> None:
@@ -36,7 +37,7 @@ def read_total(worker: Worker, starts: int, count: int) -> int:
 
 
 def _mark(worker: Worker, name: str, segment_count: int, length: int, *arguments: Any) -> Marks:
-    marks = Marks(segment_count=segment_count, length=length, rounds=_rounds(worker, length))
+    marks = Marks(segment_count=segment_count, length=length, rounds=_rounds(worker, segment_count, length))
     tile_count = _tile_count(worker, marks)
     marks.words = worker.scratch("marks", tile_count * worker.tuning.threads * marks.rounds // 8)
     marks.starts = worker.scratch("starts", (tile_count + 1) * 4)

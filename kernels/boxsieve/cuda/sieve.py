@@ -42,7 +42,7 @@ def sieve(worker: Worker, plan: Plan, inputs: Mapping[str, Array]) -> tuple[devi
     if results is None:
         kept_counts = worker.download(survivors.counts, (plan.image_count,), np.int32)
         results = _allocate_results(job, plan.layout(min(int(kept_counts.max()), span)))
-    thread_count = min(max(job.results.width, 1) * max(job.extras.column_count, 1), _MOST_GATHER_THREADS)
+    thread_count = min(max(job.results.width * max(job.extras.column_count, 1), 1), _MOST_GATHER_THREADS)
     worker.launch_per_item(
         "gather_results",
         plan.image_count,
