@@ -9,6 +9,9 @@ import time
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
+
+from prometheus_client.parser import text_string_to_metric_families
 
 from tests.devices import subprocess_env
 
@@ -57,6 +60,17 @@ class Server:
             match = re.search(pattern, self.log)
         assert match, f"the server never logged {pattern!r}:\n{self.log}"
         return match
+
+    def metrics(self):
+        """Under --metrics-port: each sample, by its name and the values of its labels."""
+        port = self.wait_for_log(r"metrics on port (\d+)")[1]
+        with build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{port}/metrics", timeout=20) as page:
+            families = text_string_to_metric_families(page.read().decode())
+        return {
+            (sample.name.removeprefix("boxsieve_"), *sample.labels.values()): sample.value
+            for family in families
+            for sample in family.samples
+        }
 
     def wait(self, timeout=30):
         """The exit status, once the process has ended and its log is complete."""

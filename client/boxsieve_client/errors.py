@@ -28,8 +28,14 @@ def error_for(code: grpc.StatusCode, details: str) -> InvalidInput | ServiceErro
     return InvalidInput(details) if code in _CALLERS_FAULT else ServiceError(code, details)
 
 
+def is_oversized(error: grpc.RpcError) -> bool:
+    """Whether this is gRPC's own refusal of a message, which names no flag and has no trailer."""
+    return error.code() is grpc.StatusCode.RESOURCE_EXHAUSTED and "larger than max" in (error.details() or "")
+
+
 def service_error(error: grpc.RpcError) -> ServiceError:
-    return ServiceError(error.code(), error.details() or "")
+    advice = "; the server's limit is --max-message-bytes" if is_oversized(error) else ""
+    return ServiceError(error.code(), f"{error.details() or ''}{advice}")
 
 
 def ended_early() -> ServiceError:

@@ -10,9 +10,8 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-import grpc
-
-from boxsieve_client.errors import ended_early, service_error
+from boxsieve_client.errors import ended_early, is_oversized, service_error
+from boxsieve_protos.rpc import NEVER_RETRY
 
 _ATTEMPTS = 5  # The most that gRPC allows.
 _FIRST_PAUSE_S, _GROWTH, _LONGEST_PAUSE_S = 0.05, 2.5, 1.0
@@ -20,7 +19,6 @@ _FIRST_PAUSE_S, _GROWTH, _LONGEST_PAUSE_S = 0.05, 2.5, 1.0
 _PASSING = ("UNAVAILABLE", "RESOURCE_EXHAUSTED", "CANCELLED")
 # A proxy whose server dies resets the stream, which gRPC reports as one of the last two.
 _CUTS = (*_PASSING, "INTERNAL", "UNKNOWN")
-_NEVER_RETRY = ("grpc-retry-pushback-ms", "-1")
 
 RETRY_POLICY = {
     "maxAttempts": _ATTEMPTS,
@@ -96,6 +94,6 @@ class Backlog:
 
 
 def _is_cut(error: Any) -> bool:
-    if error.code() is grpc.StatusCode.RESOURCE_EXHAUSTED and "larger than max" in (error.details() or ""):
-        return False  # gRPC's own refusal of a message, which has no trailer.
-    return error.code().name in _CUTS and _NEVER_RETRY not in map(tuple, error.trailing_metadata() or ())
+    if is_oversized(error):
+        return False
+    return error.code().name in _CUTS and NEVER_RETRY not in map(tuple, error.trailing_metadata() or ())

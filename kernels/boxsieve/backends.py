@@ -80,6 +80,15 @@ class Backend(Protocol):
     def memory_bytes(self) -> int:
         """The device memory held."""
 
+    def take_upload_seconds(self) -> float:
+        """The time that this thread has spent sending inputs to the device, since it last asked."""
+
+    def is_out_of_memory(self, error: Exception) -> bool:
+        """Whether the device refused memory with an error that is not a `MemoryError`."""
+
+    def is_fatal(self, error: Exception) -> bool:
+        """Whether the device cannot be used again in this process."""
+
 
 def cuda_device_count() -> int:
     from boxsieve.cuda.device import device_count

@@ -1,8 +1,9 @@
-"""The limit on a result's size, checked before the result is allocated."""
+"""The limit on a result's size, checked before it is allocated, and a host's own check of each plan."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
+from typing import Any
 
 from boxsieve.errors import InvalidInput
 
@@ -11,6 +12,7 @@ _ALWAYS_ALLOWED_BYTES = 2 * 2**30
 _ALLOWED_GROWTH = 32
 
 _max_bytes: ContextVar[int | None] = ContextVar("boxsieve_result_limit", default=None)
+_plan_check: ContextVar[Callable[[Any], None] | None] = ContextVar("boxsieve_plan_check", default=None)
 
 
 class ResultTooLarge(InvalidInput):
@@ -26,14 +28,26 @@ class ResultTooLarge(InvalidInput):
         )
 
 
+def limited_context(max_bytes: int) -> Context:
+    """Calls that `run` in it refuse larger results, in place of the library's own limit."""
+    context = Context()
+    context.run(_max_bytes.set, max_bytes)
+    return context
+
+
 @contextmanager
-def result_limit(max_bytes: int) -> Iterator[None]:
-    """Refuse larger results in this thread or task, in place of the library's own limit."""
-    token = _max_bytes.set(max_bytes)
+def plan_check(check: Callable[[Any], None]) -> Iterator[None]:
+    """In this thread or task, show `check` each plan before it runs, so that it can raise."""
+    token = _plan_check.set(check)
     try:
         yield
     finally:
-        _max_bytes.reset(token)
+        _plan_check.reset(token)
+
+
+def check_plan(plan: Any) -> None:
+    if check := _plan_check.get():
+        check(plan)
 
 
 def check_result_size(needed: int, input_bytes: int) -> None:

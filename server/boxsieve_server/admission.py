@@ -9,21 +9,24 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from boxsieve_server.errors import NotServing, OverLimit
+from boxsieve_server.errors import NotServing, OverLimit, TooLarge
 from boxsieve_server.settings import Settings
+
+# Room kept for a body that has not come by then is given to others, so that idle calls starve nobody.
+RESERVATION_SECONDS = 2.0
 
 
 class Ticket:
     """One request's share of the byte budget."""
 
-    __slots__ = ("_budget", "_size")
+    __slots__ = ("_budget", "size")
 
     def __init__(self, budget: "Budget", size: int) -> None:
-        self._budget, self._size = budget, size
+        self._budget, self.size = budget, size
 
     def resize(self, size: int) -> None:
         """Record what the request really holds. It cannot be refused: the memory is already in use."""
-        change, self._size = size - self._size, size
+        change, self.size = size - self.size, size
         self._budget.charge(change)
 
     def release(self) -> None:
@@ -124,7 +127,7 @@ class Admission:
 
     def check_size(self, size: int) -> None:
         if size > self._max_message_bytes:
-            raise OverLimit(
+            raise TooLarge(
                 f"the request has {size} bytes, above the server's limit of {self._max_message_bytes} "
                 "(--max-message-bytes); send fewer images at a time"
             )
@@ -148,3 +151,7 @@ class Admission:
         # Guesses leave a share free, so that calls that never send a body cannot block everyone.
         guess = min(self._max_message_bytes, self.budget.limit // 4)
         return await self.budget.reserve(guess, spare=guess)
+
+    async def reserve_next_frame(self, last_size: int) -> Ticket:
+        """A stream's frames are mostly alike. But it may have gone idle, so large ones leave half free."""
+        return await self.budget.reserve(last_size, spare=min(64 * last_size, self.budget.limit // 2))

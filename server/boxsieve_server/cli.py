@@ -1,12 +1,13 @@
 """The `boxsieve-server` command."""
 
+import logging
 import sys
 
 import uvloop
 
 from boxsieve import DeviceUnavailable
 from boxsieve_server.allocator import keep_freed_memory
-from boxsieve_server.errors import CannotStart
+from boxsieve_server.errors import CannotStart, DeviceLost
 from boxsieve_server.logs import start_logging
 from boxsieve_server.server import serve
 from boxsieve_server.settings import load_settings
@@ -18,6 +19,9 @@ def main() -> None:
         settings, models = load_settings(sys.argv[1:])
         start_logging(settings.log_format)
         uvloop.run(serve(settings, models))
+    except DeviceLost as error:
+        logging.critical("%s", error)
+        sys.exit(1)
     except (CannotStart, DeviceUnavailable) as error:
         sys.exit(f"boxsieve-server: {error}")
     except KeyboardInterrupt:  # During warm-up. Later, the server handles the signal itself.

@@ -6,15 +6,19 @@ class UnknownModel(Exception):
 
 
 class OverLimit(Exception):
-    """A configured limit was reached. The message names it and its flag."""
+    """The server holds as much of something as it may, for now. The message names the limit and its flag."""
+
+
+class TooLarge(Exception):
+    """A message is above a limit, so sending it again cannot help."""
 
 
 class NotServing(Exception):
-    """The server is warming up or shutting down."""
+    """The server is warming up, is shutting down, or has lost its GPU."""
 
 
 class Expired(Exception):
-    """The request ran out of time before its work began."""
+    """The request ran out of time before its work began, or its client stalled."""
 
 
 class RegionUnavailable(Exception):
@@ -27,3 +31,7 @@ class Unauthenticated(Exception):
 
 class CannotStart(Exception):
     """The server's settings are wrong. The message names the key."""
+
+
+class DeviceLost(Exception):
+    """A fault has left CUDA unusable until the process restarts."""

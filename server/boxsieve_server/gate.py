@@ -1,4 +1,4 @@
-"""What every call passes first, whichever servicer it is for."""
+"""The check of the bearer token, which every call but health's passes first."""
 
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -6,32 +6,34 @@ from typing import Any
 import grpc
 from grpc_health.v1 import health
 
-from boxsieve_server.calls import Context, Handler, abort
+from boxsieve_server.calls import Context, Handler
 from boxsieve_server.errors import Unauthenticated
+from boxsieve_server.reports import Reporter, Visit
 from boxsieve_server.security import Token
 
 _HEALTH_PREFIX = f"/{health.SERVICE_NAME}/"
 
 
 class Gate(grpc.aio.ServerInterceptor):
-    def __init__(self, token: Token) -> None:
-        self._token = token
+    def __init__(self, token: Token, reporter: Reporter) -> None:
+        self._token, self._reporter = token, reporter
 
     async def intercept_service(
         self, continuation: Callable[[Any], Awaitable[Any]], handler_call_details: Any
     ) -> Any:
-        if not handler_call_details.method.startswith(_HEALTH_PREFIX):
+        handler, path = await continuation(handler_call_details), handler_call_details.method
+        if not path.startswith(_HEALTH_PREFIX):
             try:
                 self._token.check(handler_call_details.invocation_metadata)
             except Unauthenticated as error:
-                return _refusing(error)
-        return await continuation(handler_call_details)
+                # The path is the client's text unless it has a handler.
+                return self._refusing(path.rpartition("/")[2] if handler else "unknown", error)
+        return handler
 
+    def _refusing(self, method: str, error: Exception) -> Handler:
+        """Streaming, so that the body is never read."""
 
-def _refusing(error: Exception) -> Handler:
-    """Streaming, so that the body is never read."""
+        async def refuse(_: object, context: Context) -> None:
+            await context.abort(*self._reporter.failed(Visit(method, context), error))
 
-    async def refuse(_: object, context: Context) -> None:
-        await abort(context, error)
-
-    return grpc.stream_stream_rpc_method_handler(refuse)
+        return grpc.stream_stream_rpc_method_handler(refuse)

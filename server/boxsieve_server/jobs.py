@@ -1,5 +1,6 @@
-"""A request's work, free of any protocol: what a servicer gives the batcher, and how a worker runs it."""
+"""A request's work, free of any protocol: what a servicer gives the batcher."""
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -8,11 +9,11 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from boxsieve import Head, InvalidInput, Options
-from boxsieve.backends import Backend
 from boxsieve.detections import Array
-from boxsieve.pipeline import Request, prepare, run_together
+from boxsieve.pipeline import Request, prepare
 from boxsieve.prefilter import RowSubset
 from boxsieve_server.regions import SharedTensor
+from boxsieve_server.work import WorkLimits
 
 Inputs = Mapping[str, NDArray[Any] | SharedTensor]
 
@@ -35,12 +36,14 @@ class Job:
         reply: Serializes the result, in the thread that computed it.
         nbytes: The size of the inputs.
         device: The one back end that can reach the inputs, or None for any.
+        region_seconds: The time spent reading them from regions.
     """
 
     inputs: Inputs
     reply: Callable[[Any, Timing], bytes]
     nbytes: int = field(init=False)
     device: str | None = field(init=False)
+    region_seconds: float = field(init=False, default=0.0)
 
     def __post_init__(self) -> None:
         self.nbytes, self.device = 0, None
@@ -60,8 +63,10 @@ class Job:
         arrays = dict(self.inputs)
         for name, tensor in self.inputs.items():
             if isinstance(tensor, SharedTensor):
+                began = time.perf_counter()
                 borrowed.enter_context(tensor.region.borrowed())
                 arrays[name] = tensor.region.read(tensor)
+                self.region_seconds += time.perf_counter() - began
         return arrays
 
 
@@ -85,10 +90,11 @@ class PostprocessJob(Job):
     row_subset: RowSubset | None = None
     _request: Request | None = field(init=False, default=None)
 
-    def prepare(self, borrowed: ExitStack) -> Request:
+    def prepare(self, borrowed: ExitStack, limits: WorkLimits) -> Request:
         request = self._request or self._prepare(self.arrays(borrowed))
         # Raises if even the smallest possible result is too large, before any workspace is allocated.
         request.plan.layout(request.plan.limit or 0)
+        limits.check(request.plan)
         return request
 
     def is_slight(self) -> bool:
@@ -98,37 +104,11 @@ class PostprocessJob(Job):
         self._request = self._prepare(self.inputs)
         plan = self._request.plan
         most_kept = plan.capacity if plan.limit is None else plan.limit
-        return plan.image_count * max(plan.capacity, most_kept, 1) <= _SLIGHT_CANDIDATES
+        candidates = plan.image_count * max(plan.capacity, most_kept, 1)
+        return candidates <= _SLIGHT_CANDIDATES and candidates * plan.bytes_per_detection <= _SLIGHT_BYTES
 
     def _prepare(self, arrays: Mapping[str, Array]) -> Request:
         inputs = arrays[""] if len(arrays) == 1 and "" in arrays else arrays
         return prepare(
             inputs, self.head, self.options, image_sizes=self.image_sizes, row_subset=self.row_subset
         )
-
-
-def run_jobs(jobs: Sequence[Job], backend: Backend) -> list[Any]:
-    """Each job's result, or the exception that failed it. One job never fails another."""
-    results: list[Any] = [None] * len(jobs)
-    requests: dict[int, Request] = {}
-    with ExitStack() as borrowed:
-        for position, job in enumerate(jobs):
-            try:
-                if isinstance(job, PostprocessJob):
-                    requests[position] = job.prepare(borrowed)
-                elif isinstance(job, CallJob):
-                    results[position] = job.function(job.arrays(borrowed), backend.name)
-            except Exception as error:
-                results[position] = error
-        for position, result in zip(requests, _run_requests(list(requests.values()), backend), strict=True):
-            results[position] = result
-    return results
-
-
-def _run_requests(requests: list[Request], backend: Backend) -> Sequence[Any]:
-    try:
-        return run_together(requests, backend) if requests else []
-    except Exception as error:
-        if len(requests) == 1:
-            return [error]
-    return [_run_requests([request], backend)[0] for request in requests]

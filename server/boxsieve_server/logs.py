@@ -2,11 +2,19 @@
 
 import json
 import logging
+import os
 import re
+import sys
+import threading
+import time
+from contextlib import suppress
 from datetime import UTC, datetime
+from queue import Full, Queue
 from typing import Any
 
 _UNPRINTABLE = re.compile(r"[^ -~]")
+_MOST_WAITING_LINES = 4096
+_FLUSH_SECONDS = 1.0
 
 
 def fields(**values: Any) -> dict[str, Any]:
@@ -40,8 +48,33 @@ class _Json(logging.Formatter):
         return json.dumps(entry)
 
 
+class _NeverWaiting(logging.Handler):
+    """A thread writes the lines. If nobody reads them they are dropped, and the server goes on."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._lines: Queue[str] = Queue(_MOST_WAITING_LINES)
+        threading.Thread(target=self._write, name="log", daemon=True).start()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with suppress(Full):
+            self._lines.put_nowait(self.format(record))
+
+    def flush(self) -> None:
+        deadline = time.monotonic() + _FLUSH_SECONDS
+        while self._lines.unfinished_tasks and time.monotonic() < deadline:
+            time.sleep(0.005)
+
+    def _write(self) -> None:
+        while True:
+            line = self._lines.get()
+            with suppress(OSError):  # Not through sys.stderr, whose lock a stuck write would keep.
+                os.write(sys.stderr.fileno(), f"{line}\n".encode())
+            self._lines.task_done()
+
+
 def start_logging(log_format: str) -> None:
-    handler = logging.StreamHandler()
+    handler = _NeverWaiting()
     handler.setFormatter(_Json() if log_format == "json" else _Text())
     logging.basicConfig(level=logging.INFO, handlers=[handler], force=True)
     logging.captureWarnings(True)

@@ -5,6 +5,7 @@ import gc
 import logging
 import signal
 from collections.abc import Mapping
+from itertools import starmap
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
@@ -13,14 +14,17 @@ from grpc_reflection.v1alpha import reflection
 from boxsieve_protos.rpc import SERVICE
 from boxsieve_server.core import Core
 from boxsieve_server.devices import choose_backends
-from boxsieve_server.errors import CannotStart
+from boxsieve_server.errors import CannotStart, DeviceLost
 from boxsieve_server.gate import Gate
 from boxsieve_server.inference import servicer as inference
 from boxsieve_server.inference.reflection import reflection_pool
+from boxsieve_server.metrics import Metrics
 from boxsieve_server.models import Model
+from boxsieve_server.reports import Reporter
 from boxsieve_server.security import load_token, tls_credentials
 from boxsieve_server.servicer import PostprocessServicer
 from boxsieve_server.settings import Settings
+from boxsieve_server.tracing import tracing_interceptors
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +41,14 @@ def _transport_options(settings: Settings) -> list[tuple[str, int]]:
         ("grpc.http2.bdp_probe", 0),
         ("grpc.http2.lookahead_bytes", 4 * 2**20),
         ("grpc.http2.max_frame_size", 4 * 2**20),
+        # A client that has vanished without a word gives back its streams and regions within 80 s.
+        ("grpc.keepalive_time_ms", 60_000),
+        ("grpc.keepalive_timeout_ms", 20_000),
+        ("grpc.http2.ping_timeout_ms", 20_000),
+        ("grpc.http2.max_pings_without_data", 0),
+        # By default a client that pings an idle stream more often than every 5 minutes is cut off.
+        ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
+        ("grpc.keepalive_permit_without_calls", 1),
     ]
 
 
@@ -69,26 +81,45 @@ async def _drain(core: Core) -> None:
         log.warning("calls still open after --shutdown-grace-seconds will be cut off")
 
 
-async def serve(settings: Settings, models: Mapping[str, Model]) -> None:
-    """Return after SIGTERM or SIGINT, once what was admitted is answered."""
-    token = load_token(settings)
-    server = grpc.aio.server(
-        options=_transport_options(settings), interceptors=[Gate(token)] if token else []
-    )
-    address = _bind(server, settings)
-    backends, description = choose_backends(settings.device)
-    core = Core(settings, models, backends)
-    health_servicer = health.aio.HealthServicer()
-    await _set_health(health_servicer, serving=False)
+def _add_services(server: grpc.aio.Server, core: Core, health_servicer: health.aio.HealthServicer) -> None:
     health_pb2_grpc.add_HealthServicer_to_server(health_servicer, server)
     open_handlers = inference.InferenceServicer(core).handlers()
-    server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(inference.SERVICE, open_handlers)])
+    services = {SERVICE: PostprocessServicer(core).handlers(), inference.SERVICE: open_handlers}
+    server.add_generic_rpc_handlers([*starmap(grpc.method_handlers_generic_handler, services.items())])
     names = [SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME]
     reflection.enable_server_reflection(
         [*names, inference.SERVICE], server, reflection_pool(open_handlers, names)
     )
-    handlers = PostprocessServicer(core).handlers()
-    server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(SERVICE, handlers)])
+
+
+def _interceptors(settings: Settings, reporter: Reporter) -> list[grpc.aio.ServerInterceptor]:
+    token = load_token(settings)
+    return [
+        *([Gate(token, reporter)] if token else []),
+        *(tracing_interceptors() if settings.tracing else []),
+    ]
+
+
+def _start_metrics(settings: Settings) -> Metrics | None:
+    if settings.metrics_port is None:
+        return None
+    metrics = Metrics()
+    log.info("metrics on port %d", metrics.serve(settings.host, settings.metrics_port))
+    return metrics
+
+
+async def serve(settings: Settings, models: Mapping[str, Model]) -> None:
+    """Return after SIGTERM or SIGINT, once what was admitted is answered. Raises `DeviceLost`."""
+    reporter = Reporter(_start_metrics(settings), settings.log_requests)
+    server = grpc.aio.server(
+        options=_transport_options(settings), interceptors=_interceptors(settings, reporter)
+    )
+    address = _bind(server, settings)
+    backends, description = choose_backends(settings.device)
+    core = Core(settings, models, backends, reporter)
+    health_servicer = health.aio.HealthServicer()
+    await _set_health(health_servicer, serving=False)
+    _add_services(server, core, health_servicer)
     await server.start()
     try:
         log.info("warming up %s", " and ".join(backend.name for backend in backends))
@@ -96,7 +127,8 @@ async def serve(settings: Settings, models: Mapping[str, Model]) -> None:
             await asyncio.to_thread(backend.warm_up)
         gc.freeze()  # The compilers leave many objects, which each full collection would visit.
 
-        stop = asyncio.Event()
+        stop, fault = asyncio.Event(), core.batcher.fault
+        fault.add_done_callback(lambda _: stop.set())
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         core.admission.open()
@@ -107,6 +139,8 @@ async def serve(settings: Settings, models: Mapping[str, Model]) -> None:
         await _set_health(health_servicer, serving=False)
         log.info("shutting down")
         await _drain(core)
+        if fault.done():
+            raise DeviceLost(f"CUDA cannot be used again in this process: {fault.result()}")
     finally:
         core.drained.set()
         await server.stop(_FLUSH_SECONDS)

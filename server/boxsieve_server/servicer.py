@@ -9,9 +9,11 @@ from boxsieve_protos.heads import encode_head
 from boxsieve_protos.operators import OPERATORS
 from boxsieve_protos.options import encode_options
 from boxsieve_protos.v1 import postprocess_pb2 as pb
-from boxsieve_server.calls import Context, Handler, abort
+from boxsieve_server.calls import Context, Handler, Method
 from boxsieve_server.core import Core
-from boxsieve_server.translator import Translator, merge_job, postprocess_refusal
+from boxsieve_server.reports import Visit
+from boxsieve_server.streams import stream_handler
+from boxsieve_server.translator import Translator, postprocess_refusal
 
 
 class PostprocessServicer:
@@ -20,14 +22,17 @@ class PostprocessServicer:
         self._info = _server_info(core).SerializeToString()
 
     def handlers(self) -> dict[str, Handler]:
-        calls, translator = self._core.calls, Translator(self._core.models, self._core.regions)
+        core, calls = self._core, self._core.calls
+        translator = Translator(core.models, core.regions, core.settings.max_images)
+        unary = [
+            Method("Postprocess", pb.PostprocessRequest, translator.postprocess_job),
+            Method("RunOperator", pb.RunOperatorRequest, translator.operator_job),
+            Method("Merge", pb.MergeRequest, translator.merge_job),
+        ]
+        stream = Method("PostprocessStream", pb.PostprocessRequest, translator.postprocess_job)
         return {
-            "Postprocess": calls.unary(pb.PostprocessRequest, translator.postprocess_job),
-            "PostprocessStream": calls.stream(
-                pb.PostprocessRequest, translator.postprocess_job, postprocess_refusal
-            ),
-            "RunOperator": calls.unary(pb.RunOperatorRequest, translator.operator_job),
-            "Merge": calls.unary(pb.MergeRequest, merge_job),
+            **{method.name: calls.unary(method) for method in unary},
+            stream.name: stream_handler(calls, stream, postprocess_refusal),
             "GetServerInfo": grpc.stream_unary_rpc_method_handler(self._get_server_info),
             "RegisterRegion": grpc.stream_stream_rpc_method_handler(self._register_region),
         }
@@ -40,7 +45,7 @@ class PostprocessServicer:
         try:
             region_id = self._register(await self._core.calls.read_request(context, pb.RegisterRegionRequest))
         except Exception as error:
-            await abort(context, error)
+            await self._core.calls.refuse(Visit("RegisterRegion", context), error)
         try:
             response = pb.RegisterRegionResponse(region_id=region_id, size_bytes=regions.find(region_id).size)
             await context.write(response.SerializeToString())

@@ -69,11 +69,23 @@ class Settings(BaseSettings):
     shared_memory: bool = Field(False, description="let clients on this machine lend host and GPU memory")
     max_message_bytes: Size = Field(ByteSize(256 * MIB), lt=2**31, description="the largest request")
     max_result_bytes: Size = Field(ByteSize(256 * MIB), le=1024 * MIB, description="the largest result")
+    max_images: Count = Field(2**16, lt=2**31, description="the most images in one request")
+    max_rows: Count = Field(2**24, description="the most rows, or boxes, in one image")
+    max_classes: Count = Field(2**16, description="the most class scores in one row")
+    max_work: Count = Field(
+        10**11, description="the most scores and pairs of boxes that a request could need"
+    )
     max_in_flight_bytes: Size = Field(ByteSize(1024 * MIB), description="all requests being served, together")
     max_requests: Count = Field(128, description="unary calls being served or waiting; more are refused")
     max_streams: Count = Field(128, description="open streams; more are refused")
     max_regions: Count = Field(512, description="registered shared regions; more are refused")
     stream_window: Count = Field(16, description="frames of one stream read ahead of their answers")
+    stall_seconds: Annotated[float, _NOT_BOOL] = Field(
+        60,
+        gt=0,
+        le=10**6,
+        description="the time for a unary request to arrive, or a stream's answer to leave",
+    )
     shutdown_grace_seconds: Annotated[float, _NOT_BOOL] = Field(
         25, ge=0, le=86400, description="how long SIGTERM waits for admitted work"
     )
@@ -85,6 +97,8 @@ class Settings(BaseSettings):
     )
     metrics_port: Port | None = Field(None, description="serve Prometheus metrics here; 0 picks a free port")
     log_format: Literal["text", "json"] = Field("text", description="json writes one object a line")
+    log_requests: Literal["none", "failed", "all"] = Field("failed", description="which requests are logged")
+    tracing: bool = Field(False, description="send OpenTelemetry spans where the OTEL_* variables say")
 
     @classmethod
     def settings_customise_sources(cls, *_: Any, **sources: Any) -> tuple[PydanticBaseSettingsSource, ...]:

@@ -1,14 +1,14 @@
 """The one place where an exception becomes a gRPC status."""
 
-import logging
+import asyncio
+from typing import NamedTuple
 
 from grpc import StatusCode
 
 from boxsieve import InvalidInput
 from boxsieve.limits import ResultTooLarge
+from boxsieve_protos.rpc import NEVER_RETRY
 from boxsieve_server import errors
-
-log = logging.getLogger(__name__)
 
 # A status travels percent-encoded in a header, and clients drop headers above 8 KiB.
 _MAX_MESSAGE_BYTES = 2000
@@ -20,25 +20,28 @@ _CODES: tuple[tuple[type[BaseException], StatusCode, str], ...] = (
     (errors.Unauthenticated, StatusCode.UNAUTHENTICATED, "{}"),
     (errors.UnknownModel, StatusCode.NOT_FOUND, "{}"),
     (errors.OverLimit, StatusCode.RESOURCE_EXHAUSTED, "{}"),
+    (errors.TooLarge, StatusCode.RESOURCE_EXHAUSTED, "{}"),
     (MemoryError, StatusCode.RESOURCE_EXHAUSTED, "the server ran out of memory; send a smaller batch. {}"),
     (errors.NotServing, StatusCode.UNAVAILABLE, "{}"),
     (errors.Expired, StatusCode.DEADLINE_EXCEEDED, "{}"),
     (errors.RegionUnavailable, StatusCode.FAILED_PRECONDITION, "{}"),
+    (asyncio.CancelledError, StatusCode.CANCELLED, "the caller stopped waiting"),
 )
 
 
-def status_of(error: BaseException) -> tuple[StatusCode, str]:
-    """The code and message for the caller. An error that is not the caller's doing is logged."""
-    status = _look_up(error)
-    # A traceback holds the request's tensors in a cycle, where they would outlive their share of the budget.
-    error.__traceback__ = error.__context__ = error.__cause__ = None
-    return status
+class Status(NamedTuple):
+    """The arguments of gRPC's `abort`."""
+
+    code: StatusCode
+    message: str
+    trailers: tuple[tuple[str, str], ...] = ()
 
 
-def _look_up(error: BaseException) -> tuple[StatusCode, str]:
+def status_of(error: BaseException) -> Status:
     for kind, code, template in _CODES:
         if isinstance(error, kind):
-            message = template.format(error).encode(errors="replace")
-            return code, message[:_MAX_MESSAGE_BYTES].decode(errors="ignore")
-    log.error("a request failed", exc_info=error)
-    return StatusCode.INTERNAL, f"the server failed with {type(error).__name__}; its log has the details"
+            message = template.format(error).encode(errors="replace")[:_MAX_MESSAGE_BYTES]
+            return Status(code, message.decode(errors="ignore"), (NEVER_RETRY,) * (kind is errors.TooLarge))
+    return Status(
+        StatusCode.INTERNAL, f"the server failed with {type(error).__name__}; its log has the details"
+    )

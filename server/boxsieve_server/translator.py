@@ -23,10 +23,10 @@ from boxsieve_protos.v1 import postprocess_pb2 as pb
 from boxsieve_server.jobs import CallJob, Inputs, PostprocessJob, Timing
 from boxsieve_server.models import Model, find_model
 from boxsieve_server.regions import Regions, SharedTensor
+from boxsieve_server.work import check_image_count
 
 # These parts are checked item by item on the event loop.
 _MAX_ARGUMENTS = 32
-_MAX_IMAGE_SIZES = 2**16
 _MAX_CHOICE_BYTES = 512 * 2**10
 # Checking a head and options takes longer than a small frame's kernels, and clients repeat theirs.
 _CACHED_CHOICES = 256
@@ -34,15 +34,15 @@ _MAX_CACHED_BYTES = 32 * 2**10
 
 
 class Translator:
-    def __init__(self, models: Mapping[str, Model], regions: Regions) -> None:
-        self._models, self._regions = models, regions
+    def __init__(self, models: Mapping[str, Model], regions: Regions, max_images: int) -> None:
+        self._models, self._regions, self._max_images = models, regions, max_images
         self._cached_choice = lru_cache(_CACHED_CHOICES)(self._decode_choice)
 
     def postprocess_job(self, request: pb.PostprocessRequest) -> PostprocessJob:
         request_id = request.id
         if len(request_id) > MAX_ID_LENGTH:
             raise InvalidInput(f"id must have at most {MAX_ID_LENGTH} characters, got {len(request_id)}")
-        _check_count("image_sizes", len(request.image_sizes), _MAX_IMAGE_SIZES)
+        check_image_count(len(request.image_sizes), self._max_images)
         head, options = self._choice(request)
         return PostprocessJob(
             self._inputs(request.inputs),
@@ -63,6 +63,13 @@ class Translator:
                 raise InvalidInput(f"the argument {name} was given more than once")
         parameters = {parameter.name: decode_parameter(parameter) for parameter in request.parameters}
         return CallJob(inputs, _operator_reply, partial(_run_operator, request.name, parameters))
+
+    def merge_job(self, request: pb.MergeRequest) -> CallJob:
+        """Decoded by the worker, since a request can hold many parts."""
+        for count in (len(request.parts), len(request.offsets), len(request.weights)):
+            check_image_count(count, self._max_images)
+        check_image_count(sum(len(part.counts) for part in request.parts), self._max_images)
+        return CallJob({}, _merge_reply, lambda _, device: run_merge(decode_merge(request), device))
 
     def _choice(self, request: pb.PostprocessRequest) -> tuple[Head, Options]:
         kind = request.WhichOneof("source")
@@ -134,12 +141,6 @@ def _operator_reply(outputs: Iterable[Array], timing: Timing) -> bytes:
     header = pb.RunOperatorResponse(timing=timing._asdict()).SerializeToString()
     unnamed = [("", output) for output in outputs]
     return serialize_with(header, pb.RunOperatorResponse.OUTPUTS_FIELD_NUMBER, unnamed)
-
-
-def merge_job(request: pb.MergeRequest) -> CallJob:
-    """Decoded by the worker, since a request can hold many parts."""
-    _check_count("parts", len(request.parts), _MAX_IMAGE_SIZES)
-    return CallJob({}, _merge_reply, lambda _, device: run_merge(decode_merge(request), device))
 
 
 def _merge_reply(merged: Detections, timing: Timing) -> bytes:

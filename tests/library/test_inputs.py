@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import boxsieve
-from boxsieve.limits import result_limit
+from boxsieve.limits import limited_context
 from tests import conformance, reference
 from tests.compare import FIELDS, assert_identical, assert_same_bits, assert_same_outputs
 from tests.devices import subprocess_env
@@ -135,8 +135,8 @@ def test_device_input_is_not_moved_to_the_cpu(cupy):
 
 def test_a_call_refused_halfway_leaves_nothing_for_the_next(postprocess):
     rows = as_rows(*large_scene(piles, 300))
-    with result_limit(100), pytest.raises(boxsieve.InvalidInput, match="limit of 100"):
-        postprocess(rows, "rows", max_detections=None)
+    with pytest.raises(boxsieve.InvalidInput, match="limit of 100"):
+        limited_context(100).run(postprocess, rows, "rows", max_detections=None)
     assert_identical(postprocess(rows, "rows"), reference.postprocess(rows, "rows"))
 
 

@@ -1,5 +1,6 @@
 import grpc
 import pytest
+from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from boxsieve_client import Client
 from boxsieve_protos.v1.postprocess_pb2_grpc import PostprocessServiceStub
@@ -28,3 +29,19 @@ def channel():
 def stub(channel):
     """The generated stub, as a client in any language would have."""
     return PostprocessServiceStub(channel)
+
+
+@pytest.fixture
+def connect():
+    """Gives a server's service stub and health stub, on a connection of their own."""
+    channels = []
+
+    def connect(server, options=()):
+        channels.append(
+            grpc.insecure_channel(server.address, [("grpc.use_local_subchannel_pool", 1), *options])
+        )
+        return PostprocessServiceStub(channels[-1]), HealthStub(channels[-1])
+
+    yield connect
+    for channel in channels:
+        channel.close()

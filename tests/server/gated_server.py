@@ -7,10 +7,10 @@ import logging
 import sys
 import threading
 
-from boxsieve_server import cli, jobs
+from boxsieve_server import cli, jobs, runner
 
 gate = threading.Event()
-run_together = jobs.run_together
+run_together = runner.run_together
 
 
 def gated(requests, backend):
@@ -27,7 +27,7 @@ def open_gate_at_end_of_input():
 
 
 if __name__ == "__main__":
-    jobs.run_together = gated
+    runner.run_together = gated
     jobs.PostprocessJob.is_slight = lambda _: False
     threading.Thread(target=open_gate_at_end_of_input, daemon=True).start()
     cli.main()

@@ -1,5 +1,7 @@
 """Requests built by hand, as from another language."""
 
+from queue import SimpleQueue
+
 import grpc
 import pytest
 
@@ -17,6 +19,18 @@ def tensor(array, **fields):
 def request(**fields):
     usual = {"inputs": [tensor(random_rows())]} | ({} if "model" in fields else {"head": ROWS_HEAD})
     return pb.PostprocessRequest(**usual | fields)
+
+
+def with_rows(count, **fields):
+    return request(inputs=[tensor(random_rows(1, count))], **fields)
+
+
+def open_stream(stub):
+    """A stream that stays open, and the function that sends on it."""
+    outbox = SimpleQueue()
+    call = stub.PostprocessStream(iter(outbox.get, None))
+    call.add_done_callback(lambda _: outbox.put(None))
+    return call, outbox.put
 
 
 def refusal(call, *arguments, **keywords):

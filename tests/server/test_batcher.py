@@ -3,21 +3,27 @@
 import asyncio
 import threading
 from contextlib import asynccontextmanager
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import boxsieve
 from boxsieve import Head, InvalidInput, Options
-from boxsieve.backends import backend_for
+from boxsieve.cpu.backend import CpuBackend
 from boxsieve_server import batcher as batcher_module
-from boxsieve_server import jobs
+from boxsieve_server import runner
 from boxsieve_server.batcher import Batcher
 from boxsieve_server.errors import Expired
-from boxsieve_server.jobs import CallJob, PostprocessJob, run_jobs
+from boxsieve_server.jobs import CallJob, PostprocessJob
+from boxsieve_server.settings import Settings
 from tests.compare import assert_same_image
 from tests.frames import random_rows
+
+
+def stand_in(name):
+    backend = CpuBackend()
+    backend.name = name
+    return backend
 
 
 def as_is(result, timing):
@@ -35,10 +41,10 @@ def postprocess(rows):
 @asynccontextmanager
 async def held_up(*devices):
     """A batcher whose every worker is busy until `release(count)`."""
-    backends = [SimpleNamespace(name=name) for name in devices]
+    backends = [stand_in(name) for name in devices]
     worker_count = sum(map(batcher_module._worker_count, backends))
     batcher, gate, arrived = (
-        Batcher(backends, 2**20),
+        Batcher(backends, Settings(), None),
         threading.Semaphore(0),
         threading.Barrier(worker_count + 1),
     )
@@ -63,21 +69,21 @@ def batches(monkeypatch):
         seen.append([request.plan.row_count for request in requests])
         return [backend.name] * len(requests)
 
-    monkeypatch.setattr(jobs, "run_together", record)
+    monkeypatch.setattr(runner, "run_together", record)
     return seen
 
 
 def test_what_is_waiting_is_joined_up_to_a_budget(batches):
     async def scenario():
         async with held_up("cuda:0") as (batcher, release):
-            large = np.broadcast_to(np.float32(0), (1, 2**21, 6))  # 48 MiB, to the batcher.
+            large = np.broadcast_to(np.float32(0), (1, 2**19, 24))  # 48 MiB, to the batcher.
             frames = [random_rows(1, 1), random_rows(1, 2), large, large, *[random_rows(1, 3)] * 40]
             answers = [batcher.submit(postprocess(rows), None) for rows in frames]
             release(1)
             await asyncio.gather(*answers)
 
     asyncio.run(scenario())
-    assert batches == [[1, 2, 2**21], [2**21] + [3] * 31, [3] * 9]
+    assert batches == [[1, 2, 2**19], [2**19] + [3] * 31, [3] * 9]
 
 
 def test_withdrawn_and_expired_jobs_never_run(batches):
@@ -109,23 +115,24 @@ def test_each_gpu_has_two_workers_and_keeps_its_own_jobs():
 
 
 def test_a_failure_in_a_batch_fails_one_job(monkeypatch):
-    run_together = jobs.run_together
+    run_together = runner.run_together
 
     def out_of_memory_on_seven_rows(requests, backend):
         if any(request.plan.row_count == 7 for request in requests):
             raise MemoryError
         return run_together(requests, backend)
 
-    monkeypatch.setattr(jobs, "run_together", out_of_memory_on_seven_rows)
+    monkeypatch.setattr(runner, "run_together", out_of_memory_on_seven_rows)
     frames = [random_rows(1, 7), random_rows()[..., :2], random_rows()]
-    failed, refused, found = run_jobs([postprocess(rows) for rows in frames], backend_for("cpu"))
+    worker = runner.Runner(CpuBackend(), Settings(), None, takes_long_jobs=False)
+    failed, refused, found = worker.results_of([postprocess(rows) for rows in frames])
     assert (type(failed), type(refused)) == (MemoryError, InvalidInput)
     assert_same_image(found[0], boxsieve.postprocess(frames[2], "rows")[0])
 
 
 def test_only_slight_jobs_run_on_the_event_loop(batches):
     async def done_at_once(device, job):
-        batcher = Batcher([SimpleNamespace(name=device)], 2**20)
+        batcher = Batcher([stand_in(device)], Settings(), None)
         answer = batcher.submit(job, None)
         done = answer.done()
         await answer
@@ -135,5 +142,37 @@ def test_only_slight_jobs_run_on_the_event_loop(batches):
     long_padding = PostprocessJob({"": random_rows()}, as_is, Head("rows"), Options(max_detections=10**4))
     assert asyncio.run(done_at_once("cpu", postprocess(random_rows())))
     assert not asyncio.run(done_at_once("cuda:0", postprocess(random_rows())))
-    for job in (postprocess(random_rows(1, 2000)), postprocess(random_rows(100, 10)), long_padding):
+    wide_padding = postprocess(np.empty((1, 0, 10**4), "f4"))
+    for job in (
+        postprocess(random_rows(1, 2000)),
+        postprocess(random_rows(100, 10)),
+        long_padding,
+        wide_padding,
+    ):
         assert not asyncio.run(done_at_once("cpu", job))
+
+
+def test_long_jobs_wait_for_each_other_and_hold_up_no_quick_one(monkeypatch):
+    gate, running = threading.Event(), []
+
+    def hold_the_long(requests, backend):
+        if (row_count := requests[0].plan.row_count) > 10**6:
+            running.append(row_count)
+            gate.wait(20)
+        return [None] * len(requests)
+
+    async def scenario():
+        batcher = Batcher([stand_in("cuda:0")], Settings(), None)
+        large = postprocess(np.broadcast_to(np.float32(0), (1, 2**20, 6)))
+        long_answers = [batcher.submit(large, None) for _ in range(5)]
+        while not running:
+            await batcher.submit(postprocess(random_rows()), None)
+        await batcher.submit(postprocess(random_rows()), None)
+        assert len(running) == 1
+        gate.set()
+        await asyncio.gather(*long_answers)
+        batcher.stop()
+
+    monkeypatch.setattr(runner, "run_together", hold_the_long)
+    asyncio.run(scenario())
+    assert len(running) == 5

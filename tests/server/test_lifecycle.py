@@ -4,46 +4,18 @@ import mmap
 import subprocess
 import sys
 from pathlib import Path
-from queue import SimpleQueue
 
 import grpc
-import pytest
-from grpc_health.v1 import health_pb2, health_pb2_grpc
+from grpc_health.v1 import health_pb2
 
 from boxsieve_protos.rpc import REQUEST_BYTES_KEY
 from boxsieve_protos.v1 import postprocess_pb2 as pb
-from boxsieve_protos.v1.postprocess_pb2_grpc import PostprocessServiceStub
 from tests.devices import subprocess_env
 from tests.frames import random_rows
-from tests.server.messages import refusal, request, tensor
+from tests.server.messages import open_stream, refusal, request, tensor, with_rows
 from tests.servers import running_server, shared_server, wait_until
 
 GATED = [str(Path(__file__).with_name("gated_server.py"))]
-
-
-@pytest.fixture
-def connect():
-    channels = []
-
-    def connect(server):
-        channels.append(grpc.insecure_channel(server.address))
-        return PostprocessServiceStub(channels[-1]), health_pb2_grpc.HealthStub(channels[-1])
-
-    yield connect
-    for channel in channels:
-        channel.close()
-
-
-def with_rows(count, **fields):
-    return request(inputs=[tensor(random_rows(1, count))], **fields)
-
-
-def open_stream(stub):
-    """A stream that stays open, and the function that sends on it."""
-    outbox = SimpleQueue()
-    call = stub.PostprocessStream(iter(outbox.get, None))
-    call.add_done_callback(lambda _: outbox.put(None))
-    return call, outbox.put
 
 
 def failed_start(*flags):

@@ -57,7 +57,7 @@ BAD_REQUESTS = [
     (subset(range(60), 59), "row"),
     (subset(range(60, 0, -1), 100), "row"),
     (subset(range(-1, 59), 100), "row"),
-    ({"image_sizes": [{}] * 70_000}, "at most 65536 image_sizes"),
+    ({"image_sizes": [{}] * 70_000}, "70,000 images, .* 65,536 .--max-images"),
     ({"options": {"score_threshold_per_class": [0] * 70_000}}, "bytes of head and options"),
     ({"id": "x" * 257}, "id must have at most 256"),
 ]

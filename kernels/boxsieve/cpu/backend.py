@@ -13,7 +13,7 @@ from boxsieve.cpu.rows import RowStages
 from boxsieve.cpu.sieve import GATHER, SUPPRESS, run_stages
 from boxsieve.detections import Array
 from boxsieve.joining import Sources, join_on_host
-from boxsieve.limits import check_result_size
+from boxsieve.limits import check_plan, check_result_size
 from boxsieve.plan import Plan
 
 
@@ -39,6 +39,15 @@ class CpuBackend(RowStages):
     def memory_bytes(self) -> int:
         return 0
 
+    def take_upload_seconds(self) -> float:
+        return 0.0
+
+    def is_out_of_memory(self, error: Exception) -> bool:
+        return False
+
+    def is_fatal(self, error: Exception) -> bool:
+        return False
+
     def place(self, array: Array) -> Array:
         return array
 
@@ -52,6 +61,7 @@ class CpuBackend(RowStages):
         return array
 
     def sieve(self, plan: Plan, inputs: Mapping[str, Array], *, deliver: bool = True) -> dict[str, Array]:
+        check_plan(plan)
         if plan.tables:
             inputs = {**inputs, **plan.tables}
         program = program_for(plan, plan.width or 0)

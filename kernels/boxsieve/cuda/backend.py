@@ -1,6 +1,7 @@
 """The CUDA back end and its stages."""
 
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from types import TracebackType
@@ -17,7 +18,7 @@ from boxsieve.cuda.sources import MODULES
 from boxsieve.cuda.worker import Worker, address_of, ceil_div, view_of
 from boxsieve.detections import Array
 from boxsieve.joining import Sources
-from boxsieve.limits import check_result_size
+from boxsieve.limits import check_plan, check_result_size
 from boxsieve.plan import Plan
 
 _NO_ROW = 2**32 - 1
@@ -41,6 +42,16 @@ class CudaBackend:
 
     def memory_bytes(self) -> int:
         return device.pool_bytes(self._index)
+
+    def take_upload_seconds(self) -> float:
+        seconds: float = vars(self._local).pop("upload_seconds", 0.0)
+        return seconds
+
+    def is_out_of_memory(self, error: Exception) -> bool:
+        return device.is_out_of_memory(error)
+
+    def is_fatal(self, error: Exception) -> bool:
+        return device.is_fatal(error)
 
 
 class CudaStages:
@@ -82,15 +93,25 @@ class CudaStages:
             self._on_device.__exit__()
 
     def place(self, array: Array) -> Array:
-        return self.place_joined([array]) if on_host(array) else array
+        if not on_host(array):
+            return array
+        if not array.flags.c_contiguous:  # A transposed view travels as it lies, several times faster.
+            order = np.argsort([-stride for stride in array.strides], kind="stable").tolist()
+            if (dense := array.transpose(order)).flags.c_contiguous:
+                return self.place_joined([dense]).transpose(np.argsort(order).tolist())
+        return self.place_joined([array])
 
     def place_joined(self, arrays: Sequence[Array]) -> Array:
-        return self._worker.upload(arrays, pinned=not self._resident)
+        began = time.perf_counter()
+        placed = self._worker.upload(arrays, pinned=not self._resident)
+        self._local.upload_seconds = getattr(self._local, "upload_seconds", 0) + time.perf_counter() - began
+        return placed
 
     def deliver(self, array: Array) -> Array:
         return array if self._resident else self._worker.download(address_of(array), array.shape, array.dtype)
 
     def sieve(self, plan: Plan, inputs: Mapping[str, Array], *, deliver: bool = True) -> dict[str, Array]:
+        check_plan(plan)
         if plan.tables:
             inputs = {**inputs, **{name: self.place(table) for name, table in plan.tables.items()}}
         memory, layout = sieve(self._worker, plan, inputs)

@@ -54,6 +54,10 @@ def is_fatal(error: BaseException) -> bool:
     return isinstance(error, _CUDA_ERRORS) and getattr(error, "status", None) in _STICKY_STATUSES
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, _CUDA_ERRORS) and getattr(error, "status", None) == _OUT_OF_MEMORY
+
+
 class OnDevice:
     """Makes a GPU this thread's device for the length of a `with` block."""
 
@@ -97,7 +101,7 @@ def allocate_pinned(byte_count: int) -> np.ndarray[Any, Any]:
     try:
         memory = cupy.cuda.PinnedMemoryPointer(cupy.cuda.PinnedMemory(byte_count), 0)
     except _CUDA_ERRORS as error:
-        if getattr(error, "status", None) != _OUT_OF_MEMORY:
+        if not is_out_of_memory(error):
             raise
         raise MemoryError(f"{byte_count} bytes of host memory could not be pinned") from error
     return np.frombuffer(memory, np.uint8, byte_count)

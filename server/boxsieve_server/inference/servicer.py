@@ -8,12 +8,14 @@ from typing import Any
 import grpc
 
 from boxsieve_protos.inference import messages_pb2 as pb
-from boxsieve_server.calls import Context, Handler, abort
+from boxsieve_server.calls import Context, Handler, Method
 from boxsieve_server.core import Core
 from boxsieve_server.errors import NotServing, UnknownModel
 from boxsieve_server.inference.memory import SharedMemory
 from boxsieve_server.inference.replies import stream_refusal
 from boxsieve_server.inference.translator import Translator
+from boxsieve_server.reports import Visit
+from boxsieve_server.streams import stream_handler
 
 SERVICE = "inference.GRPCInferenceService"
 
@@ -22,11 +24,12 @@ class InferenceServicer:
     def __init__(self, core: Core) -> None:
         self._core = core
         self._memory = SharedMemory(core.regions)
-        self._translator = Translator(core.models, self._memory, 2**16)
+        self._translator = Translator(core.models, self._memory, core.settings.max_images)
 
     def handlers(self) -> dict[str, Handler]:
         calls, memory, job = self._core.calls, self._memory, self._translator.job
         metadata = _server_metadata(self._core)
+        stream = Method("ModelStreamInfer", pb.ModelInferRequest, partial(job, on_stream=True))
         return {
             "ServerLive": _unasked(lambda: pb.ServerLiveResponse(live=True)),
             "ServerReady": _unasked(lambda: pb.ServerReadyResponse(ready=self._is_ready())),
@@ -34,10 +37,8 @@ class InferenceServicer:
             "ModelReady": grpc.stream_unary_rpc_method_handler(self._model_ready),
             "ModelMetadata": self._asked(pb.ModelMetadataRequest, self._model_metadata),
             "ModelConfig": self._asked(pb.ModelConfigRequest, self._model_config),
-            "ModelInfer": calls.unary(pb.ModelInferRequest, job),
-            "ModelStreamInfer": calls.stream(
-                pb.ModelInferRequest, partial(job, on_stream=True), stream_refusal
-            ),
+            "ModelInfer": calls.unary(Method("ModelInfer", pb.ModelInferRequest, job)),
+            "ModelStreamInfer": stream_handler(calls, stream, stream_refusal),
             "SystemSharedMemoryRegister": self._asked(
                 pb.SystemSharedMemoryRegisterRequest, memory.register_system
             ),
@@ -54,12 +55,13 @@ class InferenceServicer:
 
     def _asked(self, request_type: Any, respond: Callable[[Any], Any]) -> Handler:
         """A call that computes nothing, but whose request must be admitted and read."""
+        method = request_type.DESCRIPTOR.name.removesuffix("Request")
 
         async def handle(_: object, context: Context) -> Any:
             try:
                 return respond(await self._core.calls.read_request(context, request_type)).SerializeToString()
             except Exception as error:
-                await abort(context, error)
+                await self._core.calls.refuse(Visit(method, context), error)
 
         return grpc.stream_unary_rpc_method_handler(handle)
 
@@ -78,7 +80,7 @@ class InferenceServicer:
         except (NotServing, UnknownModel):
             return pb.ModelReadyResponse(ready=False).SerializeToString()
         except Exception as error:
-            await abort(context, error)
+            await self._core.calls.refuse(Visit("ModelReady", context), error)
         return pb.ModelReadyResponse(ready=True).SerializeToString()
 
     def _model_metadata(self, request: pb.ModelMetadataRequest) -> pb.ModelMetadataResponse:

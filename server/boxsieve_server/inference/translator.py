@@ -19,6 +19,7 @@ from boxsieve_server.inference.tensors import Input, from_raw, from_typed, spec_
 from boxsieve_server.jobs import PostprocessJob
 from boxsieve_server.models import IMAGE_SIZES, Model, find_model
 from boxsieve_server.regions import SharedTensor
+from boxsieve_server.work import check_image_count
 
 _MAX_INPUTS = 4  # Boxes, scores, anchors and image sizes.
 
@@ -83,10 +84,7 @@ class Translator:
         """Planning needs the values, so these few bytes are read at once even from shared memory."""
         if tensor.shape[1:] != (2,):
             raise checks.refuse(f"the shape of {IMAGE_SIZES}", "[B, 2], as height, width", list(tensor.shape))
-        if tensor.shape[0] > self._max_images:
-            raise InvalidInput(
-                f"a request must have at most {self._max_images} images, got {tensor.shape[0]}"
-            )
+        check_image_count(tensor.shape[0], self._max_images)
         if not isinstance(tensor, SharedTensor):
             return tensor.tolist()
         with tensor.region.borrowed():

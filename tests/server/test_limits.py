@@ -1,0 +1,161 @@
+"""Limits on one request, and clients that stall."""
+
+import re
+from queue import SimpleQueue
+
+import grpc
+import numpy as np
+import pytest
+from google.protobuf.internal.encoder import _VarintBytes
+
+import boxsieve
+from boxsieve import Head, InvalidInput, Options
+from boxsieve.pipeline import prepare
+from boxsieve_client import Client, ServiceError
+from boxsieve_protos.rpc import NEVER_RETRY, REQUEST_BYTES_KEY, SERVICE
+from boxsieve_protos.v1 import postprocess_pb2 as pb
+from boxsieve_server.parsing import parse
+from boxsieve_server.settings import Settings
+from boxsieve_server.work import work_of
+from tests.frames import random_rows
+from tests.server.messages import open_stream, refusal, request, tensor, with_rows
+from tests.servers import running_server, wait_until
+
+BOXES, SCORES = np.zeros((500, 4), "f4"), np.ones(500, "f4")
+
+
+@pytest.fixture(scope="module")
+def strict():
+    limits = "--max-images", 2, "--max-rows", 1000, "--max-classes", 10, "--max-work", 100_000
+    with (
+        running_server(*limits, "--max-message-bytes", "1MiB") as server,
+        Client(server.address, transport="inline") as client,
+    ):
+        yield client
+
+
+def found_in(image_count, row_count):
+    rows = random_rows(image_count, row_count)
+    return boxsieve.postprocess(rows, "rows", method="none", score_threshold=-1, max_detections=None)
+
+
+def scored(class_count):
+    return {"boxes": np.zeros((1, 5, 4), "f4"), "scores": np.zeros((1, 5, class_count), "f4")}
+
+
+@pytest.mark.parametrize(
+    ("flag", "limit", "call"),
+    [
+        ("images", 2, lambda client, n: client.postprocess(random_rows(n, 5), "rows")),
+        ("images", 2, lambda client, n: client.ops.box_nms(np.zeros((n, 5, 6), "f4"))),
+        ("images", 2, lambda client, n: client.merge([found_in(n, 5)])),
+        ("rows", 1000, lambda client, n: client.postprocess(random_rows(1, n), "rows", max_detections=1)),
+        ("classes", 10, lambda client, n: client.postprocess(scored(n), "boxes_scores")),
+        ("classes", 10, lambda client, n: client.ops.onnx_nms(BOXES[None, :5], np.zeros((1, n, 5), "f4"))),
+        # n + n * n / 2 passes 100,000 after 446, and n + 4 * n * n / 2 after 223.
+        ("work", 446, lambda client, n: client.ops.nms(BOXES[:n], SCORES[:n], 0.5)),
+        ("work", 446, lambda client, n: client.merge([found_in(1, n)])),
+        ("work", 223, lambda client, n: client.postprocess(random_rows(1, n), "rows", method="soft_linear")),
+    ],
+)
+def test_a_limit_is_reached_and_then_refused_by_name(strict, flag, limit, call):
+    call(strict, limit)
+    with pytest.raises(InvalidInput, match=rf"above the server's limit of [\d,]+ \(--max-{flag}\); \w+"):
+        call(strict, limit + 1)
+
+
+def test_an_oversized_frame_names_the_flag_even_when_grpc_refuses_it(strict):
+    with pytest.raises(ServiceError, match="--max-message-bytes"):
+        list(strict.stream([random_rows(), random_rows(1, 50_000)], "rows"))
+
+
+def test_an_oversized_request_is_not_to_be_retried(stub):
+    call = stub.Postprocess.future(request(), metadata=[(REQUEST_BYTES_KEY, str(2**30))])
+    assert NEVER_RETRY in map(tuple, call.trailing_metadata())
+
+
+@pytest.mark.parametrize(
+    ("shape", "head", "options"),
+    [
+        ((1, 400_000, 6), "rows", Options(max_detections=None)),
+        ((32, 84, 8400), "yolov8", Options(multi_label=True, max_detections=None)),
+        ((32, 84, 8400), "yolov8", Options(multi_label=True, method="soft_gaussian")),
+        ((8, 20, 21504), Head("yolov8", class_count=15, box_format="cxcywhr"), Options(max_detections=None)),
+    ],
+)
+def test_the_default_work_limit_admits_large_real_jobs(shape, head, options):
+    plan = prepare(np.broadcast_to(np.float32(0), shape), head, options).plan
+    assert 10**9 < work_of(plan) <= Settings().max_work
+
+
+def test_a_long_operator_call_is_still_answered(client):
+    boxes = np.zeros((25_000, 4), "f4") + np.array([0, 0, 1, 1], "f4")
+    assert client.ops.nms(boxes, np.ones(len(boxes), "f4"), 0.5).tolist() == [0]
+
+
+def delimited(field, contents):
+    return bytes([field.number << 3 | 2]) + _VarintBytes(len(contents)) + contents
+
+
+def test_a_body_that_would_swell_is_refused_unparsed():
+    inputs, shape = (
+        pb.PostprocessRequest.DESCRIPTOR.fields_by_name["inputs"],
+        pb.Tensor.DESCRIPTOR.fields_by_name["shape"],
+    )
+    for body in (delimited(inputs, b"") * 2**22, delimited(inputs, delimited(shape, bytes(2**26)))):
+        with pytest.raises(InvalidInput, match="too many separate fields or numbers"):
+            parse(pb.PostprocessRequest, body)
+
+
+def test_a_large_body_parses_whole_and_is_refused_when_cut_short():
+    message = request(
+        inputs=[tensor(random_rows(1, 300_000))], image_sizes=[{"height": 9, "width": 9}] * 2**16
+    )
+    body = message.SerializeToString()
+    assert parse(pb.PostprocessRequest, body) == message
+    with pytest.raises(InvalidInput, match="not a valid"):
+        parse(pb.PostprocessRequest, body[: 5 * 2**20])
+
+
+@pytest.fixture(scope="module")
+def impatient():
+    flags = "--stall-seconds", 2, "--max-in-flight-bytes", "32MiB", "--metrics-port", 0
+    with running_server(*flags) as server:
+        yield server
+
+
+def test_a_call_that_never_sends_its_request_is_ended(impatient):
+    nothing = SimpleQueue()
+    with grpc.insecure_channel(impatient.address) as channel:
+        status = refusal(channel.stream_unary(f"/{SERVICE}/Postprocess"), iter(nothing.get, None))
+    nothing.put(None)
+    assert re.match("DEADLINE_EXCEEDED: .*--stall-seconds", status)
+
+
+def test_idle_streams_of_large_frames_leave_room_for_others(impatient, connect):
+    stub, _ = connect(impatient)
+    streams = [open_stream(stub) for _ in range(12)]
+    for stream, send in streams:
+        send(with_rows(150_000, options={"score_threshold": 2}))
+        assert next(stream).HasField("detections")
+    assert impatient.metrics()["in_flight_bytes",] <= 16 * 2**20
+    assert stub.Postprocess(request()).detections.counts
+
+
+def test_a_client_that_never_reads_holds_a_share_and_then_nothing(impatient, connect):
+    deaf, _ = connect(impatient, [("grpc.http2.bdp_probe", 0)])
+    _, send = open_stream(deaf)
+    keep_all = {"method": "METHOD_NONE", "max_detections": -1, "score_threshold": -1}
+    for message in [with_rows(100_000, options=keep_all)] * 30:
+        send(message)
+    stub, _ = connect(impatient)
+    stalled = "requests_total", "PostprocessStream", "DEADLINE_EXCEEDED"
+
+    def was_cut_off():
+        assert stub.Postprocess(request()).detections.counts
+        metrics = impatient.metrics()
+        assert metrics["in_flight_bytes",] <= 16 * 2**20
+        return stalled in metrics
+
+    wait_until(was_cut_off)
+    wait_until(lambda: impatient.metrics()["in_flight_bytes",] == 0)
