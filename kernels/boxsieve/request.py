@@ -66,12 +66,16 @@ def prepare(
 
 def _row_numbers(subset: RowSubset, row_count: int) -> NDArray[np.int32]:
     rows = np.asarray(subset.rows)
-    if rows.shape != (row_count,) or np.any(np.diff(rows, prepend=-1, append=subset.row_count) <= 0):
+    if rows.shape != (row_count,) or not _ascend_below(rows, subset.row_count):
         raise InvalidInput(
             f"a prefiltered input of {row_count} rows needs as many row numbers, ascending and below "
             f"{subset.row_count}, got {checks.shown(rows)}"
         )
     return np.ascontiguousarray(rows, np.int32)
+
+
+def _ascend_below(rows: NDArray[Any], end: int) -> bool:
+    return not len(rows) or bool(int(rows[0]) >= 0 and int(rows[-1]) < end and (rows[1:] > rows[:-1]).all())
 
 
 def _plan_for(

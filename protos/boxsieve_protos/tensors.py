@@ -46,13 +46,13 @@ def serialize_with(message: bytes, field_number: int, arrays: Iterable[tuple[str
     parts: list[Any] = [message]
     for name, array in arrays:
         header = describe(name, array).SerializeToString()
-        header += _field_prefix(pb.Tensor.DATA_FIELD_NUMBER, array.nbytes)
+        header += field_prefix(pb.Tensor.DATA_FIELD_NUMBER, array.nbytes)
         contents = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
-        parts += _field_prefix(field_number, len(header) + array.nbytes), header, contents
+        parts += field_prefix(field_number, len(header) + array.nbytes), header, contents
     return b"".join(parts)
 
 
-def _field_prefix(field_number: int, length: int) -> bytearray:
+def field_prefix(field_number: int, length: int) -> bytearray:
     """The tag and length that precede a length-delimited field numbered below 16."""
     prefix = bytearray([field_number << 3 | 2])
     while length > 0x7F:
@@ -96,7 +96,7 @@ def view_bytes(name: str, data: Any, shape: tuple[int, ...], dtype: np.dtype[Any
     return np.ndarray(shape, dtype, data)
 
 
-def decode_tensor(tensor: pb.Tensor) -> NDArray[Any]:
-    """The array of a tensor that carries its data. It may be read-only."""
+def decode_tensor(tensor: pb.Tensor, data: memoryview | None = None) -> NDArray[Any]:
+    """The array of a tensor that carries its data, or of `data`. It may be read-only and unaligned."""
     name = tensor.name
-    return view_bytes(name, tensor.data, checked_shape(name, tensor.shape), dtype_of(tensor))
+    return view_bytes(name, data or tensor.data, checked_shape(name, tensor.shape), dtype_of(tensor))

@@ -3,6 +3,9 @@
 gRPC cannot tell a body's size before reading it, so room is reserved for what is expected and
 corrected once the body is here. Calls past their count are refused; bodies past the byte budget wait
 their turn, which holds the sender back through flow control.
+
+Bodies get an eighth of --max-in-flight-bytes, since one took up to eight times its size as gRPC copied it
+and the heap fragmented.
 """
 
 import asyncio
@@ -34,7 +37,7 @@ class Ticket:
 
 
 class Budget:
-    """Bytes in flight. A request larger than the whole budget is served alone."""
+    """The bytes of bodies in flight. A request larger than the whole budget is served alone."""
 
     def __init__(self, limit: int) -> None:
         self.limit = limit
@@ -102,7 +105,7 @@ class Admission:
     """Closed until `open`, and again after `close`."""
 
     def __init__(self, settings: Settings) -> None:
-        self.budget = Budget(settings.max_in_flight_bytes)
+        self.budget = Budget(settings.max_in_flight_bytes // 8)
         self.requests = Seats(settings.max_requests, "requests", "--max-requests")
         self.streams = Seats(settings.max_streams, "open streams", "--max-streams")
         self.closed: asyncio.Future[None] = asyncio.get_running_loop().create_future()

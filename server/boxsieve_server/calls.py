@@ -7,7 +7,7 @@ that a message that does not parse is the caller's error and does not end a stre
 import asyncio
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NoReturn, TypeAlias
 
 import grpc
@@ -18,9 +18,10 @@ from boxsieve_server.admission import RESERVATION_SECONDS, Admission, Ticket
 from boxsieve_server.batcher import Batcher
 from boxsieve_server.errors import Expired
 from boxsieve_server.jobs import Job
-from boxsieve_server.parsing import parse
+from boxsieve_server.parsing import PayloadField, Payloads, parse
 from boxsieve_server.reports import Reporter, Visit
 from boxsieve_server.settings import Settings
+from boxsieve_server.turns import Turns
 
 Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
 Handler: TypeAlias = "grpc.RpcMethodHandler[Any, Any]"
@@ -32,7 +33,8 @@ class Method:
 
     name: str
     request_type: Any
-    to_job: Callable[[Any], Job]
+    to_job: Callable[[Any, Payloads], Job]
+    payload_field: PayloadField | None = None
 
 
 def stated_size(context: Context) -> int | None:
@@ -50,11 +52,13 @@ class Calls:
     admission: Admission
     batcher: Batcher
     reporter: Reporter
+    _turns: Turns = field(default_factory=Turns)
 
     def unary(self, method: Method) -> Handler:
         """Registered as client-streaming, the same on the wire, so that gRPC leaves the body unread."""
 
         async def handle(_: object, context: Context) -> bytes:
+            self._turns.note_arrival()
             visit = Visit(method.name, context)
             try:
                 with self.admission.seated(self.admission.requests):
@@ -78,16 +82,16 @@ class Calls:
         with self.admission.seated(self.admission.requests):
             ticket = await self.admission.reserve(stated_size(context))
             try:
-                return parse(message_type, await self._read_only_body(context, ticket))
+                return parse(message_type, await self._read_only_body(context, ticket))[0]
             finally:
                 ticket.release()
 
     def start(self, method: Method, visit: Visit, body: bytes) -> asyncio.Future[bytes]:
         """The reply, to come. A caller that stops waiting must withdraw it from the batcher."""
         began = time.perf_counter()
-        request = parse(method.request_type, body)
+        request, payloads = parse(method.request_type, body, method.payload_field)
         visit.id = getattr(request, "id", "")
-        job = method.to_job(request)
+        job = method.to_job(request, payloads)
         if self.reporter.metrics:
             self.reporter.metrics.record_copy("message", time.perf_counter() - began)
         if job.device is None:  # Host regions are copied in, so they count as the message would.
@@ -97,6 +101,7 @@ class Calls:
     async def _answer(self, method: Method, visit: Visit) -> bytes:
         ticket = await self.admission.reserve(stated_size(visit.context))
         try:
+            await self._turns.wait_to_read()
             answer = self.start(method, visit, await self._read_only_body(visit.context, ticket))
             try:
                 return await answer
@@ -119,4 +124,5 @@ class Calls:
         if not isinstance(body, bytes):
             raise InvalidInput("the call ended without a request")
         ticket.resize(len(body))
+        self._turns.body_bytes = len(body)
         return body

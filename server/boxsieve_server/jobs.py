@@ -13,13 +13,13 @@ from boxsieve.detections import Array
 from boxsieve.pipeline import Request, prepare
 from boxsieve.prefilter import RowSubset
 from boxsieve_server.regions import SharedTensor
-from boxsieve_server.work import WorkLimits
+from boxsieve_server.work import WorkLimits, work_of
 
 Inputs = Mapping[str, NDArray[Any] | SharedTensor]
 
 # These cover a prefiltered frame of a busy scene, and bound even a worst-case input to milliseconds.
-_SLIGHT_BYTES = 256 * 2**10
-_SLIGHT_CANDIDATES = 512
+_SLIGHT_BYTES, _SLIGHT_RESULT_BYTES = 512 * 2**10, 128 * 2**10
+_SLIGHT_WORK = 500_000
 
 
 class Timing(NamedTuple):
@@ -103,9 +103,9 @@ class PostprocessJob(Job):
             return False
         self._request = self._prepare(self.inputs)
         plan = self._request.plan
-        most_kept = plan.capacity if plan.limit is None else plan.limit
-        candidates = plan.image_count * max(plan.capacity, most_kept, 1)
-        return candidates <= _SLIGHT_CANDIDATES and candidates * plan.bytes_per_detection <= _SLIGHT_BYTES
+        width = plan.capacity if plan.limit is None else plan.limit
+        result_bytes = plan.image_count * max(width, 1) * plan.bytes_per_detection
+        return result_bytes <= _SLIGHT_RESULT_BYTES and work_of(plan) <= _SLIGHT_WORK
 
     def _prepare(self, arrays: Mapping[str, Array]) -> Request:
         inputs = arrays[""] if len(arrays) == 1 and "" in arrays else arrays

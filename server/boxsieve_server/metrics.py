@@ -48,7 +48,7 @@ class Metrics:
         self._candidates = make(Histogram, "candidates", "A request's candidates.", buckets=_CANDIDATES)
         self._invalid = make(Counter, "invalid_rows", "Rows dropped for a NaN or an infinite box.")
         self._open = make(Gauge, "open_calls", "Calls that were admitted and have not ended.", "kind")
-        self._in_flight = make(Gauge, "in_flight_bytes", "Held or reserved under --max-in-flight-bytes.")
+        self._in_flight = make(Gauge, "in_flight_bytes", "Bodies that are held, or have room reserved.")
         self._device_memory = make(Gauge, "device_memory_bytes", "Held by the GPU's memory pool.", "device")
 
     def watch(self, admission: Admission, backends: Sequence[Backend]) -> None:

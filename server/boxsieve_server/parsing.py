@@ -1,15 +1,19 @@
 """A request's bytes as a message, at a cost in proportion to their size.
 
+Protobuf would copy a tensor's bytes twice, so large ones are left where they are.
+
 Protobuf makes an object of 100 bytes from an empty message of 2, so a body within the size limit could
 take many GB and stop the event loop. A large body's outline is therefore weighed before it is parsed.
 """
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import DecodeError
 
 from boxsieve import InvalidInput
+from boxsieve_protos.tensors import field_prefix
 
 # What parsing may allocate beyond the body's own size.
 _ALLOWANCE_BYTES = 256 * 2**20
@@ -17,6 +21,8 @@ _MESSAGE_GROWTH, _VARINT_GROWTH = 64, 8
 # Charged for each field that is looked at here, which bounds the looking to a fifth of a second.
 _FIELD_CHARGE = 1024
 _MOST_UNOPENED_BYTES = 64
+_LEAST_DETACHED_BYTES = 64 * 2**10
+_MOST_FIELDS_SEARCHED = 64
 _VARINT, _DELIMITED = 0, 2
 _FIXED_BYTES = {1: 8, 5: 4}
 _STORED_AS_SENT = (
@@ -27,13 +33,61 @@ _STORED_AS_SENT = (
 )
 
 
-def parse(message_type: Any, body: bytes) -> Any:
+Payloads = Mapping[int, memoryview]
+"""The bytes that were taken out of a repeated field's entries, by position. The message has b"" for them."""
+
+
+class PayloadField(NamedTuple):
+    """A repeated field of bytes, or of messages whose field `inner` holds them."""
+
+    number: int
+    inner: int | None = None
+
+
+def parse(message_type: Any, body: bytes, field: PayloadField | None = None) -> tuple[Any, Payloads]:
+    payloads: Payloads = {}
     try:
+        if field and len(body) > _LEAST_DETACHED_BYTES:
+            body, payloads = detach(body, field)
         if len(body) * _MESSAGE_GROWTH > _ALLOWANCE_BYTES:
             check_outline(message_type.DESCRIPTOR, body)
-        return message_type.FromString(body)
+        return message_type.FromString(body), payloads
     except DecodeError:
         raise InvalidInput(f"the request is not a valid {message_type.DESCRIPTOR.full_name}") from None
+
+
+def detach(body: bytes, field: PayloadField, least: int = _LEAST_DETACHED_BYTES) -> tuple[bytes, Payloads]:
+    view, payloads = memoryview(body), {}
+    kept: list[bytearray | memoryview] = []
+    kept_until = position = entry_count = 0
+    for _ in range(_MOST_FIELDS_SEARCHED):
+        if position == len(body):
+            break
+        tag, start, end = _read_field(body, position, len(body))
+        if tag == field.number << 3 | _DELIMITED:
+            inner_start, data_start = _payload_in(body, start, end, field.inner)
+            if end - data_start >= least:
+                emptied = field_prefix(field.inner, 0) if field.inner else bytearray()
+                prefix = field_prefix(field.number, inner_start - start + len(emptied))
+                kept += view[kept_until:position], prefix, view[start:inner_start], emptied
+                payloads[entry_count], kept_until = view[data_start:end], end
+            entry_count += 1
+        position = end
+    return b"".join([*kept, view[kept_until:]]) if payloads else body, payloads
+
+
+def _payload_in(body: bytes, start: int, end: int, inner: int | None) -> tuple[int, int]:
+    """Where the inner field and its bytes begin, if it is the last, as encoders make it. Otherwise `end`."""
+    if inner is None:
+        return start, start
+    for _ in range(_MOST_FIELDS_SEARCHED):
+        if start == end:
+            break
+        tag, data_start, data_end = _read_field(body, start, end)
+        if data_end == end and tag == inner << 3 | _DELIMITED:
+            return start, data_start
+        start = data_end
+    return end, end
 
 
 def check_outline(descriptor: Any, body: bytes) -> None:
@@ -41,8 +95,8 @@ def check_outline(descriptor: Any, body: bytes) -> None:
     while unopened:
         descriptor, position, end = unopened.pop()
         while position < end:
-            number, start, position = _read_field(body, position, end)
-            field, size = descriptor.fields_by_number.get(number), position - start
+            tag, start, position = _read_field(body, position, end)
+            field, size = descriptor.fields_by_number.get(tag >> 3), position - start
             left -= _FIELD_CHARGE
             if field is None or field.type in _STORED_AS_SENT:
                 pass
@@ -60,11 +114,11 @@ def check_outline(descriptor: Any, body: bytes) -> None:
 
 
 def _read_field(body: bytes, position: int, end: int) -> tuple[int, int, int]:
-    """The field's number, and where its value starts and ends."""
+    """The field's tag, and where its value starts and ends."""
     tag, start = _read_varint(body, position, end)
     wire_type = tag & 7
     if wire_type == _VARINT:
-        return tag >> 3, start, _read_varint(body, start, end)[1]
+        return tag, start, _read_varint(body, start, end)[1]
     if wire_type == _DELIMITED:
         size, start = _read_varint(body, start, end)
     elif wire_type in _FIXED_BYTES:
@@ -73,7 +127,7 @@ def _read_field(body: bytes, position: int, end: int) -> tuple[int, int, int]:
         raise DecodeError
     if start + size > end:
         raise DecodeError
-    return tag >> 3, start, start + size
+    return tag, start, start + size
 
 
 def _read_varint(body: bytes, position: int, end: int) -> tuple[int, int]:

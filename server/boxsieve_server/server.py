@@ -37,9 +37,9 @@ def _transport_options(settings: Settings) -> list[tuple[str, int]]:
     return [
         ("grpc.max_receive_message_length", int(settings.max_message_bytes)),
         ("grpc.so_reuseport", 0),  # Otherwise a second server takes the same port without a word.
-        # A fixed window that holds one frame. Left to grow, it buffers whole bodies of waiting calls.
+        # Left to grow, the window buffers whole bodies of waiting calls.
         ("grpc.http2.bdp_probe", 0),
-        ("grpc.http2.lookahead_bytes", 4 * 2**20),
+        ("grpc.http2.lookahead_bytes", int(settings.window_bytes)),
         ("grpc.http2.max_frame_size", 4 * 2**20),
         # A client that has vanished without a word gives back its streams and regions within 80 s.
         ("grpc.keepalive_time_ms", 60_000),

@@ -9,7 +9,7 @@ from boxsieve_protos.heads import encode_head
 from boxsieve_protos.operators import OPERATORS
 from boxsieve_protos.options import encode_options
 from boxsieve_protos.v1 import postprocess_pb2 as pb
-from boxsieve_server.calls import Context, Handler, Method
+from boxsieve_server.calls import Context, Handler
 from boxsieve_server.core import Core
 from boxsieve_server.reports import Visit
 from boxsieve_server.streams import stream_handler
@@ -24,14 +24,9 @@ class PostprocessServicer:
     def handlers(self) -> dict[str, Handler]:
         core, calls = self._core, self._core.calls
         translator = Translator(core.models, core.regions, core.settings.max_images)
-        unary = [
-            Method("Postprocess", pb.PostprocessRequest, translator.postprocess_job),
-            Method("RunOperator", pb.RunOperatorRequest, translator.operator_job),
-            Method("Merge", pb.MergeRequest, translator.merge_job),
-        ]
-        stream = Method("PostprocessStream", pb.PostprocessRequest, translator.postprocess_job)
+        stream = translator.postprocess_method("PostprocessStream")
         return {
-            **{method.name: calls.unary(method) for method in unary},
+            **{method.name: calls.unary(method) for method in translator.unary_methods()},
             stream.name: stream_handler(calls, stream, postprocess_refusal),
             "GetServerInfo": grpc.stream_unary_rpc_method_handler(self._get_server_info),
             "RegisterRegion": grpc.stream_stream_rpc_method_handler(self._register_region),

@@ -75,11 +75,15 @@ class Settings(BaseSettings):
     max_work: Count = Field(
         10**11, description="the most scores and pairs of boxes that a request could need"
     )
-    max_in_flight_bytes: Size = Field(ByteSize(1024 * MIB), description="all requests being served, together")
-    max_requests: Count = Field(128, description="unary calls being served or waiting; more are refused")
+    max_in_flight_bytes: Size = Field(ByteSize(2048 * MIB), description="memory for all requests together")
+    max_requests: Count = Field(256, description="unary calls being served or waiting; more are refused")
     max_streams: Count = Field(128, description="open streams; more are refused")
     max_regions: Count = Field(512, description="registered shared regions; more are refused")
     stream_window: Count = Field(16, description="frames of one stream read ahead of their answers")
+    # At 4 MiB a frame came 13% sooner, but an overloaded server received what it refused, and served half.
+    window_bytes: Size = Field(
+        ByteSize(MIB // 4), ge=2**16, le=2**30, description="what a call may send before it is admitted"
+    )
     stall_seconds: Annotated[float, _NOT_BOOL] = Field(
         60,
         gt=0,

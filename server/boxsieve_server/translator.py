@@ -20,8 +20,10 @@ from boxsieve_protos.options import decode_options
 from boxsieve_protos.rpc import MAX_ID_LENGTH
 from boxsieve_protos.tensors import checked_shape, decode_tensor, dtype_of, label, serialize_with
 from boxsieve_protos.v1 import postprocess_pb2 as pb
+from boxsieve_server.calls import Method
 from boxsieve_server.jobs import CallJob, Inputs, PostprocessJob, Timing
 from boxsieve_server.models import Model, find_model
+from boxsieve_server.parsing import PayloadField, Payloads
 from boxsieve_server.regions import Regions, SharedTensor
 from boxsieve_server.work import check_image_count
 
@@ -38,14 +40,26 @@ class Translator:
         self._models, self._regions, self._max_images = models, regions, max_images
         self._cached_choice = lru_cache(_CACHED_CHOICES)(self._decode_choice)
 
-    def postprocess_job(self, request: pb.PostprocessRequest) -> PostprocessJob:
+    def unary_methods(self) -> list[Method]:
+        operator_inputs = PayloadField(pb.RunOperatorRequest.INPUTS_FIELD_NUMBER, pb.Tensor.DATA_FIELD_NUMBER)
+        return [
+            self.postprocess_method("Postprocess"),
+            Method("RunOperator", pb.RunOperatorRequest, self.operator_job, operator_inputs),
+            Method("Merge", pb.MergeRequest, self.merge_job),
+        ]
+
+    def postprocess_method(self, name: str) -> Method:
+        inputs = PayloadField(pb.PostprocessRequest.INPUTS_FIELD_NUMBER, pb.Tensor.DATA_FIELD_NUMBER)
+        return Method(name, pb.PostprocessRequest, self.postprocess_job, inputs)
+
+    def postprocess_job(self, request: pb.PostprocessRequest, payloads: Payloads) -> PostprocessJob:
         request_id = request.id
         if len(request_id) > MAX_ID_LENGTH:
             raise InvalidInput(f"id must have at most {MAX_ID_LENGTH} characters, got {len(request_id)}")
         check_image_count(len(request.image_sizes), self._max_images)
         head, options = self._choice(request)
         return PostprocessJob(
-            self._inputs(request.inputs),
+            self._inputs(request.inputs, payloads),
             partial(_postprocess_reply, request_id, options.max_detections),
             head,
             options,
@@ -53,9 +67,9 @@ class Translator:
             _row_subset(request.row_subset) if request.HasField("row_subset") else None,
         )
 
-    def operator_job(self, request: pb.RunOperatorRequest) -> CallJob:
+    def operator_job(self, request: pb.RunOperatorRequest, payloads: Payloads) -> CallJob:
         _check_count("parameters", len(request.parameters))
-        inputs = self._inputs(request.inputs)
+        inputs = self._inputs(request.inputs, payloads)
         names = [*inputs, *(parameter.name for parameter in request.parameters)]
         check_argument_names(request.name, names)
         for name in names:
@@ -64,7 +78,7 @@ class Translator:
         parameters = {parameter.name: decode_parameter(parameter) for parameter in request.parameters}
         return CallJob(inputs, _operator_reply, partial(_run_operator, request.name, parameters))
 
-    def merge_job(self, request: pb.MergeRequest) -> CallJob:
+    def merge_job(self, request: pb.MergeRequest, _: Payloads) -> CallJob:
         """Decoded by the worker, since a request can hold many parts."""
         for count in (len(request.parts), len(request.offsets), len(request.weights)):
             check_image_count(count, self._max_images)
@@ -88,14 +102,18 @@ class Translator:
             model = Model(decode_head(pb.Head.FromString(source)), Options())
         return model.head, decode_options(pb.Options.FromString(options), model.options)
 
-    def _inputs(self, tensors: Any) -> Inputs:
+    def _inputs(self, tensors: Any, payloads: Payloads) -> Inputs:
         _check_count("inputs", len(tensors))
         inputs = {}
-        for tensor in tensors:
+        for position, tensor in enumerate(tensors):
             name = tensor.name
             if name in inputs:
                 raise InvalidInput(f"{label(name)} was given more than once; give each input its own name")
-            inputs[name] = self._shared(tensor) if tensor.HasField("region") else decode_tensor(tensor)
+            inputs[name] = (
+                self._shared(tensor)
+                if tensor.HasField("region")
+                else decode_tensor(tensor, payloads.get(position))
+            )
         return inputs
 
     def _shared(self, tensor: pb.Tensor) -> SharedTensor:

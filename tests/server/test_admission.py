@@ -60,7 +60,7 @@ async def test_a_cancelled_waiter_holds_nothing_and_blocks_nobody():
 
 @on_a_loop
 async def test_bodies_of_unknown_size_leave_room_for_the_others():
-    admission = Admission(Settings(max_in_flight_bytes=400, max_message_bytes=100))
+    admission = Admission(Settings(max_in_flight_bytes=3200, max_message_bytes=100))
     guesses = [await started(admission.reserve(None)) for _ in range(5)]
     assert [guess.done() for guess in guesses] == [True, True, True, False, False]
     assert (await started(admission.reserve(100))).done()

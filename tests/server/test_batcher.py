@@ -89,16 +89,16 @@ def test_what_is_waiting_is_joined_up_to_a_budget(batches):
 def test_withdrawn_and_expired_jobs_never_run(batches):
     async def scenario():
         async with held_up("cpu") as (batcher, release):
-            batcher.withdraw(batcher.submit(postprocess(random_rows(1, 1001)), None))
-            expired = batcher.submit(postprocess(random_rows(1, 1002)), 0)
-            wanted = batcher.submit(postprocess(random_rows(1, 1003)), 100)
+            batcher.withdraw(batcher.submit(postprocess(random_rows(1, 3001)), None))
+            expired = batcher.submit(postprocess(random_rows(1, 3002)), 0)
+            wanted = batcher.submit(postprocess(random_rows(1, 3003)), 100)
             release(1)
             await wanted
             with pytest.raises(Expired):
                 await expired
 
     asyncio.run(scenario())
-    assert batches == [[1003]]
+    assert batches == [[3003]]
 
 
 def test_each_gpu_has_two_workers_and_keeps_its_own_jobs():

@@ -86,7 +86,7 @@ def test_calls_past_their_limits_are_refused_and_leave_no_trace(connect):
 
 
 def test_a_body_waits_for_room_in_the_budget(connect):
-    with running_server("--max-in-flight-bytes", "100kB", program=GATED) as server:
+    with running_server("--max-in-flight-bytes", "800kB", program=GATED) as server:
         stub, _ = connect(server)
 
         def send(message, timeout=None):

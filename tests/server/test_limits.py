@@ -6,13 +6,13 @@ from queue import SimpleQueue
 import grpc
 import numpy as np
 import pytest
-from google.protobuf.internal.encoder import _VarintBytes
 
 import boxsieve
 from boxsieve import Head, InvalidInput, Options
 from boxsieve.pipeline import prepare
 from boxsieve_client import Client, ServiceError
 from boxsieve_protos.rpc import NEVER_RETRY, REQUEST_BYTES_KEY, SERVICE
+from boxsieve_protos.tensors import field_prefix
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 from boxsieve_server.parsing import parse
 from boxsieve_server.settings import Settings
@@ -94,7 +94,7 @@ def test_a_long_operator_call_is_still_answered(client):
 
 
 def delimited(field, contents):
-    return bytes([field.number << 3 | 2]) + _VarintBytes(len(contents)) + contents
+    return bytes(field_prefix(field.number, len(contents))) + contents
 
 
 def test_a_body_that_would_swell_is_refused_unparsed():
@@ -112,14 +112,14 @@ def test_a_large_body_parses_whole_and_is_refused_when_cut_short():
         inputs=[tensor(random_rows(1, 300_000))], image_sizes=[{"height": 9, "width": 9}] * 2**16
     )
     body = message.SerializeToString()
-    assert parse(pb.PostprocessRequest, body) == message
+    assert parse(pb.PostprocessRequest, body) == (message, {})
     with pytest.raises(InvalidInput, match="not a valid"):
         parse(pb.PostprocessRequest, body[: 5 * 2**20])
 
 
 @pytest.fixture(scope="module")
 def impatient():
-    flags = "--stall-seconds", 2, "--max-in-flight-bytes", "32MiB", "--metrics-port", 0
+    flags = "--stall-seconds", 2, "--max-in-flight-bytes", "256MiB", "--metrics-port", 0
     with running_server(*flags) as server:
         yield server
 

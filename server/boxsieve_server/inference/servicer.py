@@ -1,14 +1,13 @@
 """inference.GRPCInferenceService."""
 
 from collections.abc import Callable
-from functools import partial
 from importlib.metadata import version
 from typing import Any
 
 import grpc
 
 from boxsieve_protos.inference import messages_pb2 as pb
-from boxsieve_server.calls import Context, Handler, Method
+from boxsieve_server.calls import Context, Handler
 from boxsieve_server.core import Core
 from boxsieve_server.errors import NotServing, UnknownModel
 from boxsieve_server.inference.memory import SharedMemory
@@ -27,9 +26,9 @@ class InferenceServicer:
         self._translator = Translator(core.models, self._memory, core.settings.max_images)
 
     def handlers(self) -> dict[str, Handler]:
-        calls, memory, job = self._core.calls, self._memory, self._translator.job
+        calls, memory = self._core.calls, self._memory
         metadata = _server_metadata(self._core)
-        stream = Method("ModelStreamInfer", pb.ModelInferRequest, partial(job, on_stream=True))
+        stream = self._translator.method(on_stream=True)
         return {
             "ServerLive": _unasked(lambda: pb.ServerLiveResponse(live=True)),
             "ServerReady": _unasked(lambda: pb.ServerReadyResponse(ready=self._is_ready())),
@@ -37,7 +36,7 @@ class InferenceServicer:
             "ModelReady": grpc.stream_unary_rpc_method_handler(self._model_ready),
             "ModelMetadata": self._asked(pb.ModelMetadataRequest, self._model_metadata),
             "ModelConfig": self._asked(pb.ModelConfigRequest, self._model_config),
-            "ModelInfer": calls.unary(Method("ModelInfer", pb.ModelInferRequest, job)),
+            "ModelInfer": calls.unary(self._translator.method(on_stream=False)),
             "ModelStreamInfer": stream_handler(calls, stream, stream_refusal),
             "SystemSharedMemoryRegister": self._asked(
                 pb.SystemSharedMemoryRegisterRequest, memory.register_system

@@ -41,7 +41,7 @@ def spec_of(tensor: Input) -> TensorSpec:
     return TensorSpec(checked_shape(name, tensor.shape), np.dtype(_TYPES[datatype][0]))
 
 
-def from_raw(tensor: Input, data: bytes) -> NDArray[Any]:
+def from_raw(tensor: Input, data: bytes | memoryview) -> NDArray[Any]:
     spec = spec_of(tensor)
     return view_bytes(tensor.name, data, spec.shape, spec.dtype)
 

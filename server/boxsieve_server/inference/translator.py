@@ -1,6 +1,7 @@
 """ModelInfer requests as jobs."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 from numpy.typing import NDArray
@@ -10,6 +11,7 @@ from boxsieve.arrays import to_host
 from boxsieve_protos.inference import messages_pb2 as pb
 from boxsieve_protos.rpc import MAX_ID_LENGTH
 from boxsieve_protos.tensors import label
+from boxsieve_server.calls import Method
 from boxsieve_server.errors import UnknownModel
 from boxsieve_server.inference.memory import Place, SharedMemory
 from boxsieve_server.inference.metadata import OUTPUT_FIELDS, VERSION, Description
@@ -18,6 +20,7 @@ from boxsieve_server.inference.replies import Reply
 from boxsieve_server.inference.tensors import Input, from_raw, from_typed, spec_of
 from boxsieve_server.jobs import PostprocessJob
 from boxsieve_server.models import IMAGE_SIZES, Model, find_model
+from boxsieve_server.parsing import PayloadField, Payloads
 from boxsieve_server.regions import SharedTensor
 from boxsieve_server.work import check_image_count
 
@@ -39,7 +42,15 @@ class Translator:
             )
         return self._descriptions[name]
 
-    def job(self, request: pb.ModelInferRequest, on_stream: bool = False) -> PostprocessJob:
+    def method(self, on_stream: bool) -> Method:
+        return Method(
+            "ModelStreamInfer" if on_stream else "ModelInfer",
+            pb.ModelInferRequest,
+            partial(self._job, on_stream),
+            PayloadField(pb.ModelInferRequest.RAW_INPUT_CONTENTS_FIELD_NUMBER),
+        )
+
+    def _job(self, on_stream: bool, request: pb.ModelInferRequest, payloads: Payloads) -> PostprocessJob:
         name, request_id = request.model_name, request.id
         if len(request_id) > MAX_ID_LENGTH:
             raise InvalidInput(f"id must have at most {MAX_ID_LENGTH} characters, got {len(request_id)}")
@@ -47,7 +58,7 @@ class Translator:
         outputs = self._outputs(request.outputs) or dict.fromkeys(usual_outputs)
         model = self._models[name]
         options = read_options(request.parameters, model.options)
-        inputs = self._inputs(request)
+        inputs = self._inputs(request, payloads)
         image_sizes = self._image_sizes(inputs.pop(IMAGE_SIZES)) if IMAGE_SIZES in inputs else None
         return PostprocessJob(
             inputs, Reply(name, request_id, outputs, on_stream), model.head, options, image_sizes
@@ -62,7 +73,7 @@ class Translator:
             outputs[name] = self._memory.place_of(f"the output {name}", output.parameters)
         return outputs
 
-    def _inputs(self, request: pb.ModelInferRequest) -> dict[str, Tensor]:
+    def _inputs(self, request: pb.ModelInferRequest, payloads: Payloads) -> dict[str, Tensor]:
         if len(request.inputs) > _MAX_INPUTS:
             raise InvalidInput(f"a request must have at most {_MAX_INPUTS} inputs, got {len(request.inputs)}")
         inputs: dict[str, Tensor] = {}
@@ -78,7 +89,7 @@ class Translator:
                 inputs[name] = _shared(tensor, place)
             else:
                 carried.append(tensor)
-        return inputs | _carried(carried, request.raw_input_contents)
+        return inputs | _carried(carried, request.raw_input_contents, payloads)
 
     def _image_sizes(self, tensor: Tensor) -> Any:
         """Planning needs the values, so these few bytes are read at once even from shared memory."""
@@ -101,7 +112,7 @@ def _shared(tensor: Input, place: Place) -> SharedTensor:
     return SharedTensor(tensor.name, place.region, place.offset, spec.shape, spec.dtype)
 
 
-def _carried(tensors: list[Input], raw_contents: Any) -> dict[str, NDArray[Any]]:
+def _carried(tensors: list[Input], raw_contents: Any, payloads: Payloads) -> dict[str, NDArray[Any]]:
     if not raw_contents:
         return {tensor.name: from_typed(tensor) for tensor in tensors}
     if len(raw_contents) != len(tensors):
@@ -109,4 +120,7 @@ def _carried(tensors: list[Input], raw_contents: Any) -> dict[str, NDArray[Any]]
             f"raw_input_contents must have an entry for each of the {len(tensors)} inputs that are not in "
             f"shared memory, got {len(raw_contents)}"
         )
-    return {tensor.name: from_raw(tensor, data) for tensor, data in zip(tensors, raw_contents, strict=True)}
+    return {
+        tensor.name: from_raw(tensor, payloads.get(position) or raw_contents[position])
+        for position, tensor in enumerate(tensors)
+    }

@@ -1,0 +1,74 @@
+"""What the server does with a body, without gRPC: parse it, run its job and serialize the reply."""
+
+from contextlib import suppress
+from functools import cache
+
+import grpc
+from google.protobuf.message import DecodeError
+
+from boxsieve import InvalidInput
+from boxsieve.backends import backend_for
+from boxsieve_server import parsing, translator
+from boxsieve_server.inference import translator as open_translator
+from boxsieve_server.inference.memory import SharedMemory
+from boxsieve_server.regions import Regions
+from boxsieve_server.runner import Entry, Runner
+from boxsieve_server.settings import load_settings
+from boxsieve_server.status import status_of
+from tests.servers import MODELS_FILE
+
+POSTPROCESS, OPERATOR, MERGE, INFER = range(4)
+
+
+@cache
+def _server():
+    """Its methods in the order above, and a worker. Shared memory is off, so no file can be named."""
+    limits = ["--max-work", "1000000", "--max-result-bytes", "1MiB", "--max-images", "64"]
+    settings, models = load_settings(["--config", str(MODELS_FILE), *limits])
+    regions = Regions(settings, ["cpu"])
+    methods = translator.Translator(models, regions, settings.max_images).unary_methods()
+    methods.append(
+        open_translator.Translator(models, SharedMemory(regions), settings.max_images).method(True)
+    )
+    return methods, Runner(backend_for("cpu"), settings, None, takes_long_jobs=True)
+
+
+def message_type(choice):
+    return _server()[0][choice % 4].request_type
+
+
+def serve(data):
+    """The status for a byte that picks the method, and a body. Raises what would be INTERNAL."""
+    methods, runner = _server()
+    method, body = methods[data[0] % len(methods)], data[1:]
+    _check_against_protobuf(method, body)
+    try:
+        job = method.to_job(*parsing.parse(method.request_type, body, method.payload_field))
+        job.is_slight()
+        [(_, outcome)] = runner.run([Entry.of(job, None, 60)])
+    except Exception as error:
+        outcome = error
+    if isinstance(outcome, bytes):
+        return grpc.StatusCode.OK
+    if (code := status_of(outcome).code) is grpc.StatusCode.INTERNAL:
+        raise outcome
+    return code
+
+
+def _check_against_protobuf(method, body):
+    """Our own reading of the wire format, which only large bodies meet, agrees with protobuf's."""
+    field = method.payload_field
+    with suppress(DecodeError, InvalidInput):
+        parsing.check_outline(method.request_type.DESCRIPTOR, body)
+    try:
+        emptied, payloads = parsing.detach(body, field, least=1) if field else (body, {})
+        expected = method.request_type.FromString(body)
+    except DecodeError:
+        return
+    message = method.request_type.FromString(emptied)
+    for position, payload in payloads.items():
+        if field.inner:
+            message.inputs[position].data = bytes(payload)
+        else:
+            message.raw_input_contents[position] = bytes(payload)
+    assert message.SerializeToString(deterministic=True) == expected.SerializeToString(deterministic=True)
