@@ -4,7 +4,7 @@
 ARG BASE_IMAGE=python:3.12-slim
 
 FROM ${BASE_IMAGE} AS build
-# cuda12, cuda13, or empty for an image without CuPy.
+# cuda12, cuda13, or empty for an image without CuPy. Add ",otel" for tracing.
 ARG EXTRA=cuda12
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 WORKDIR /source
@@ -15,6 +15,7 @@ RUN python3 -m venv /opt/boxsieve \
 
 FROM ${BASE_IMAGE}
 COPY --from=build /opt/boxsieve /opt/boxsieve
+COPY deploy/health-check.sh /opt/boxsieve/bin/boxsieve-health-check
 ENV PATH=/opt/boxsieve/bin:$PATH \
     BOXSIEVE_HOST=0.0.0.0 \
     NUMBA_CACHE_DIR=/var/cache/boxsieve/numba \
@@ -24,10 +25,10 @@ ENV PATH=/opt/boxsieve/bin:$PATH \
 # The CPU kernels are compiled now. Group 0 may write the caches, as may a user that a platform picks.
 RUN useradd --uid 10001 --gid 0 --no-create-home --home-dir /var/cache/boxsieve boxsieve \
     && python -c "from boxsieve.backends import backend_for; backend_for('cpu').warm_up()" \
+    && chmod 755 /opt/boxsieve/bin/boxsieve-health-check \
     && chown -R 10001:0 /var/cache/boxsieve \
     && chmod -R g=u /var/cache/boxsieve
 USER 10001
 EXPOSE 50051
-HEALTHCHECK --interval=15s --timeout=10s --start-period=180s \
-    CMD boxsieve health --server "127.0.0.1:${BOXSIEVE_PORT:-50051}" || exit 1
+HEALTHCHECK --interval=15s --timeout=10s --start-period=180s CMD boxsieve-health-check
 ENTRYPOINT ["boxsieve-server"]
