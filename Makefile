@@ -10,7 +10,7 @@ CUDA := $(shell sh scripts/cuda-extra.sh .venv)
 BENCH_CUDA := $(shell sh scripts/cuda-extra.sh .venv-bench)
 CXX_SOURCES = $(shell find kernels tests benchmarks -name '*.cu' -o -name '*.cuh' -o -name '*.cpp' -o -name '*.h')
 
-.PHONY: help demo test lint format stubs bench gpu-check package-check image-check perf-analyzer-check constraints
+.PHONY: help demo test soak fuzz lint format stubs bench gpu-check package-check image-check perf-analyzer-check constraints
 
 help:
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
@@ -21,6 +21,12 @@ demo: .venv/.has-boxsieve$(CUDA) ## serve a real tensor, print its detections an
 test: .venv/.has-test ## run every test; ARGS goes to pytest
 	$(BIN)/python -m scripts.warm_caches
 	$(BIN)/python -m pytest --numprocesses $(WORKERS) --dist worksteal $(ARGS)
+
+soak: .venv/.has-test ## kill, drain, flood and overload servers on loopback (3 minutes; needs nginx)
+	$(BIN)/python -m tests.soak
+
+fuzz: .venv/.has-fuzz ## fuzz the decoding of requests for 5 minutes; ARGS goes to libFuzzer
+	$(BIN)/python -m tests.fuzz $(ARGS)
 
 lint: .venv/.has-lint .venv-protoc/.has-protoc ## check format, types, imports and the generated stubs
 	$(BIN)/ruff check
@@ -65,9 +71,9 @@ constraints: ## pin the newest versions of every dependency
 	@touch $@
 
 # The tests compile the kernels with CuPy's NVRTC, which needs no driver. --group needs pip 25.1.
-.venv/.has-test .venv/.has-lint: .venv/.has-%: pyproject.toml constraints.txt | .venv/pyvenv.cfg
+.venv/.has-test .venv/.has-lint .venv/.has-fuzz: .venv/.has-%: pyproject.toml constraints.txt | .venv/pyvenv.cfg
 	$(BIN)/python $(INSTALL) 'pip>=25.1'
-	$(BIN)/python $(INSTALL) $(PINNED) --editable '.[$(or $(CUDA),cuda12)]' --group $*
+	$(BIN)/python $(INSTALL) $(PINNED) --editable '.[$(or $(CUDA),cuda12),otel]' --group $*
 	$(if $(filter test,$*),$(BIN)/python $(INSTALL) --no-deps --group test-alone)
 	@touch $@ .venv/.has-boxsieve$(or $(CUDA),cuda12)
 
