@@ -8,7 +8,7 @@ from tests.soak.failover import fail_over
 from tests.soak.flood import flood
 from tests.soak.malformed import send_malformed
 from tests.soak.overload import HEAVY_WORK, LARGE_BODY, SLOW_LOOP, overload
-from tests.soak.processes import MIB, NGINX
+from tests.soak.processes import MIB, NGINX, on_separate_cores
 
 REQUESTS_PER_ROUTE, MALFORMED_COUNT = 50_000, 10_000
 CLIENT_COUNT, REQUEST_BYTES = 50, 64 * 10**6
@@ -30,7 +30,8 @@ def failover_checks(server, route):
 
 
 def overload_check(bottleneck, server, job):
-    peak, tally = overload(server, job, OVERLOAD_SECONDS)
+    with on_separate_cores(server):
+        peak, tally = overload(server, job, OVERLOAD_SECONDS)
     share, sheds = tally.throughput / peak, set(tally.errors) == {"RESOURCE_EXHAUSTED"}
     kept = f"kept {share:.0%} of {peak:,.0f}/s (at least {KEPT_SHARE:.0%}); {listed(tally.errors)}"
     return f"overload, {bottleneck}", sheds and share >= KEPT_SHARE, kept

@@ -7,7 +7,7 @@ import socket
 import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from tests.servers import running_server, wait_until
@@ -54,6 +54,25 @@ def running_nginx(replicas):
                 yield f"127.0.0.1:{port}"
             finally:
                 nginx.kill()
+
+
+@contextmanager
+def on_separate_cores(server):
+    """The server on one core and this process on the others, so that more load takes no time from it."""
+    cores = sorted(os.sched_getaffinity(0))
+    _pin(server.process.pid, cores[:1])
+    _pin(os.getpid(), cores[1:] or cores)
+    try:
+        yield
+    finally:
+        for pid in (server.process.pid, os.getpid()):
+            _pin(pid, cores)
+
+
+def _pin(pid, cores):
+    for thread in os.listdir(f"/proc/{pid}/task"):
+        with suppress(ProcessLookupError):
+            os.sched_setaffinity(int(thread), cores)
 
 
 def memory_bytes(pid, field="VmRSS"):
