@@ -58,6 +58,22 @@ def _load_four(view: Record, at: int) -> Four:
     )
 
 
+@inlined
+def has_plain_corners(job: Record) -> Any:
+    """Whether a box is four adjacent float32 corners that need no decoding."""
+    boxes = job.boxes
+    return (
+        (boxes.storage == Storage.FLOAT32 and boxes.column_stride == 4 and job.box_format == BoxFormat.XYXY)
+        and not (job.anchors.address or job.grid_count or job.box_class_stride)
+        and (job.x_scale == 1 and job.y_scale == 1 and job.images_per_box_set == 1)
+    )
+
+
+@inlined
+def plain_corners(at: int) -> Four:
+    return read_float(at), read_float(at + 4), read_float(at + 8), read_float(at + 12)
+
+
 @step
 def _apply_anchor(job: Record, row: int, delta: Four) -> Four:
     x, y, width, height = _load_four(job.anchors, element_at(job.anchors, 0, row, 0))

@@ -22,7 +22,7 @@ from boxsieve.cpu.memory import (
     wrapping_multiply_add,
 )
 from boxsieve.cpu.overlap import NO_MATCH, Match, is_settled
-from boxsieve.cpu.tiles import TILE, clear_tile, group_of, least_share, search_tile, set_lane
+from boxsieve.cpu.tiles import TILE, clear_tile, group_of, search_tile, set_lane
 
 _MOST_SWEPT = 256  # Kept boxes. Beyond about this many the cells are quicker than a sweep.
 _CORES_PER_CELL_SIDE = 4.0
@@ -223,9 +223,9 @@ def _search_cells(job: Record, grid: Grid, kept: Vector, shape: Record, share: A
 
 
 @inlined
-def search_grid(job: Record, grid: Grid, kept: Vector, shape: Record) -> int:
-    """The position of the kept box that suppresses `shape`, or -1."""
-    state, share, best = grid.state[0], least_share(job), NO_MATCH
+def search_grid(job: Record, grid: Grid, kept: Vector, shape: Record, share: Any) -> int:
+    """The position of the kept box that suppresses `shape`, or -1. `share` is the job's `least_share`."""
+    state, best = grid.state[0], NO_MATCH
     if state.bucket_count > 1:
         best, finished = _search_cells(job, grid, kept, shape, share)
         if finished:

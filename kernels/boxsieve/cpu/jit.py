@@ -23,9 +23,8 @@ Vector: TypeAlias = Any
 
 f32 = np.float32
 ZERO, HALF, ONE = f32(0), f32(0.5), f32(1)
-NOUGHT: Any = np.int64(
-    0
-)  # Passing a counter that starts as a literal 0 makes Numba compile its callee twice.
+# Passing a counter that starts as a literal 0 makes Numba compile its callee twice.
+NOUGHT: Any = np.int64(0)
 
 _SOURCES = (*sorted(Path(__file__).parent.glob("*.py")), Path(job_module.__file__))
 _DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:12]

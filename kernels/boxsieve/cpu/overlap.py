@@ -4,9 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from boxsieve.cpu.decode import decode_box, for_class, label_of
+from boxsieve.cpu.decode import decode_box, for_class, has_plain_corners, label_of, plain_corners
 from boxsieve.cpu.jit import HALF, ZERO, Float, Record, Vector, f32, inlined, step
-from boxsieve.cpu.keys import position_of
+from boxsieve.cpu.keys import NUMBER_MASK, position_of
+from boxsieve.cpu.memory import element_at
 from boxsieve.cpu.rotated import Pose, hull_and_pose, rotated_intersection
 from boxsieve.job import BoxFormat, CornerRule, Method, Overlap
 
@@ -49,6 +50,22 @@ def set_shape(job: Record, image: int, key: int, shape: Record) -> None:
             x1, y1, x2, y2 = min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2)
         shape.area = (x2 - x1) * (y2 - y1)
     shape.x1, shape.y1, shape.x2, shape.y2 = x1, y1, x2, y2
+
+
+@step
+def set_shapes(job: Record, image: int, keys: Vector, shapes: Vector) -> None:
+    """Apart from suppression's branches, the cache misses of many boxes overlap."""
+    is_plain = has_plain_corners(job) and job.corner_rule == CornerRule.AS_GIVEN
+    if not is_plain or job.scores.column_count != 1 or job.iou_thresholds.address:
+        for i in range(len(keys)):
+            set_shape(job, image, keys[i], shapes[i])
+        return
+    first, gap, threshold = element_at(job.boxes, image, 0, 0), job.boxes.row_stride, job.iou_threshold
+    for i in range(len(keys)):
+        row, shape = keys[i] & NUMBER_MASK, shapes[i]
+        x1, y1, x2, y2 = plain_corners(first + row * gap)
+        shape.x1, shape.y1, shape.x2, shape.y2, shape.area = x1, y1, x2, y2, (x2 - x1) * (y2 - y1)
+        shape.iou_threshold, shape.label = threshold, label_of(job, image, row, 0)
 
 
 @step

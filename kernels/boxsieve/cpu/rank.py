@@ -4,7 +4,7 @@ A run of keys is dealt into buckets by its leading bits, and only the first buck
 ends of the runs still unsorted wait on a stack, nearest on top.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -80,16 +80,12 @@ def _rank_next_run(ranking: Ranking) -> None:
 
 
 @inlined
-def ranked_key(ranking: Ranking, rank: int) -> Any:
-    """The key of this rank, given that every earlier one has been asked for."""
-    if rank == ranking.run_ends[1]:
+def rank_until(ranking: Ranking, end: int) -> None:
+    while ranking.run_ends[1] < end:
         _rank_next_run(ranking)
-    return ranking.keys[np.uint64(rank)]
 
 
 @allocating
 def rank_first(keys: Vector, count: int) -> None:
     """Put the best `count` keys at the front, in rank order."""
-    ranking = start_ranking(keys)
-    while ranking.run_ends[1] < count:
-        _rank_next_run(ranking)
+    rank_until(start_ranking(keys), count)

@@ -7,7 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from boxsieve.cpu.decode import decode_box, for_class, is_finite, label_of
+from boxsieve.cpu.decode import (
+    Box,
+    decode_box,
+    for_class,
+    has_plain_corners,
+    is_finite,
+    label_of,
+    plain_corners,
+)
 from boxsieve.cpu.jit import NOUGHT, ONE, ZERO, Float, Record, Vector, allocating, inlined, step
 from boxsieve.cpu.keys import NO_KEY, make_key, score_of
 from boxsieve.cpu.maths import exact_exp, sigmoid
@@ -19,6 +27,7 @@ from boxsieve.cpu.memory import (
     load,
     load_integer,
     lowest_bit,
+    read_float,
     read_int32,
     without_lowest_bit,
 )
@@ -189,6 +198,13 @@ def _is_unfiltered(job: Record) -> Any:
 @step
 def _select_every_row(job: Record, image: int, row_count: int, keys: Vector) -> tuple[int, int]:
     valid_count = 0
+    if has_plain_corners(job) and job.scores.storage == Storage.FLOAT32:
+        score_at, score_gap = element_at(job.scores, image, 0, 0), job.scores.row_stride
+        box_at, box_gap = element_at(job.boxes, image, 0, 0), job.boxes.row_stride
+        for row in range(row_count):
+            keys[np.uint64(valid_count)] = make_key(read_float(score_at + row * score_gap), row)
+            valid_count += is_finite(Box(plain_corners(box_at + row * box_gap), ZERO, ZERO, ZERO))
+        return valid_count, row_count - valid_count
     for row in range(row_count):
         keys[np.uint64(valid_count)] = make_key(load(job.scores, element_at(job.scores, image, row, 0)), row)
         valid_count += is_finite(decode_box(job, image, row, NOUGHT))

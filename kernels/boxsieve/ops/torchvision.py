@@ -12,8 +12,6 @@ from boxsieve.job import LabelRule, NanRule
 from boxsieve.ops import arguments
 from boxsieve.plan import FLOAT_STORAGE, Draft, Plan, Signature, Tensor, signature
 
-_INPUT_NAMES = ("boxes", "scores", "idxs")
-
 
 def nms(boxes: Any, scores: Any, iou_threshold: float, *, device: str | None = None) -> Any:
     """Return the int64 indices of the boxes that survive greedy suppression, best first.
@@ -41,18 +39,22 @@ def _suppress(
 ) -> Any:
     iou_threshold = checks.number("iou_threshold", iou_threshold)
     with stages_for(arrays, device, originals=originals) as stages:
-        placed = [*map(stages.place, arrays)]
-        plan = _plan(iou_threshold, *map(signature, placed))
-        found = stages.sieve(plan, dict(zip(_INPUT_NAMES, placed, strict=False)))
-        kept = found["wide_indices"][0, : int(found["counts"][0])]
-    if not is_torch_tensor(originals[0]):
+        # Spelled out, since Python takes most of a small call's time.
+        boxes, scores = stages.place(arrays[0]), stages.place(arrays[1])
+        inputs, idxs = {"boxes": boxes, "scores": scores}, None
+        if len(arrays) == 3:
+            inputs["idxs"] = stages.place(arrays[2])
+            idxs = signature(inputs["idxs"])
+        found = stages.sieve(_plan(iou_threshold, signature(boxes), signature(scores), idxs), inputs)
+        kept = found["wide_indices"][0, : found["counts"].item()]
+    if originals[0] is arrays[0] or not is_torch_tensor(originals[0]):
         return kept
     torch = sys.modules["torch"]
     return torch.from_numpy(kept) if on_host(kept) else torch.from_dlpack(kept)
 
 
 @lru_cache(maxsize=1024)
-def _plan(iou_threshold: float, boxes: Signature, scores: Signature, idxs: Signature | None = None) -> Plan:
+def _plan(iou_threshold: float, boxes: Signature, scores: Signature, idxs: Signature | None) -> Plan:
     arguments.check_shape("boxes", boxes[0], ("N", 4))
     box_count = boxes[0][0]
     arguments.check_shape("scores", scores[0], (box_count,), "pass one score per box")
