@@ -7,7 +7,8 @@ BIN := .venv/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check
 PINNED := --constraint constraints.txt
 CUDA := $(shell sh scripts/cuda-extra.sh .venv)
-BENCH_CUDA := $(shell sh scripts/cuda-extra.sh .venv-bench)
+# Without a driver the benchmarks still compile the kernels, to count registers. PyTorch brings CUDA 13.
+BENCH_CUDA := $(or $(shell sh scripts/cuda-extra.sh .venv-bench),cuda13)
 CXX_SOURCES = $(shell find kernels tests benchmarks -name '*.cu' -o -name '*.cuh' -o -name '*.cpp' -o -name '*.h')
 
 .PHONY: help demo test soak fuzz lint format stubs bench gpu-check package-check image-check perf-analyzer-check constraints
@@ -22,7 +23,7 @@ test: .venv/.has-test ## run every test; ARGS goes to pytest
 	$(BIN)/python -m scripts.warm_caches
 	$(BIN)/python -m pytest --numprocesses $(WORKERS) --dist worksteal $(ARGS)
 
-soak: .venv/.has-test ## kill, drain, flood and overload servers on loopback (3 minutes; needs nginx)
+soak: .venv/.has-test ## kill, drain, flood and overload servers on loopback (4 minutes; needs nginx)
 	$(BIN)/python -m tests.soak
 
 fuzz: .venv/.has-fuzz ## fuzz the decoding of requests for 5 minutes; ARGS goes to libFuzzer
@@ -82,7 +83,7 @@ constraints: ## pin the newest versions of every dependency
 	@touch $@
 
 .venv-bench/.has-peers$(BENCH_CUDA): benchmarks/requirements.txt pyproject.toml | .venv-bench/pyvenv.cfg
-	.venv-bench/bin/python $(INSTALL) --editable '.$(BENCH_CUDA:%=[%])' --requirement $<
+	.venv-bench/bin/python $(INSTALL) --editable '.[$(BENCH_CUDA)]' --requirement $<
 	@touch $@
 
 # Needs micromamba. perf_analyzer is built for glibc 2.38, so a newer one is fetched to run it under.
