@@ -34,7 +34,10 @@ _HEALTH_NAMES = ("", SERVICE)
 
 
 def _transport_options(settings: Settings) -> list[tuple[str, int]]:
+    age = settings.connection_age_seconds
     return [
+        # A client looks its servers up again only when a connection ends. Open calls run on to their end.
+        *([("grpc.max_connection_age_ms", round(age * 1000))] if age else []),
         ("grpc.max_receive_message_length", int(settings.max_message_bytes)),
         ("grpc.so_reuseport", 0),  # Otherwise a second server takes the same port without a word.
         # Left to grow, the window buffers whole bodies of waiting calls.

@@ -93,6 +93,12 @@ class Settings(BaseSettings):
     shutdown_grace_seconds: Annotated[float, _NOT_BOOL] = Field(
         25, ge=0, le=86400, description="how long SIGTERM waits for admitted work"
     )
+    connection_age_seconds: Annotated[float | None, _NOT_BOOL] = Field(
+        None,
+        ge=0.1,
+        le=10**6,
+        description="have clients reconnect this often, so that they find new replicas",
+    )
     tls_cert: Path | None = Field(None, description="serve TLS with this PEM certificate chain")
     tls_key: Path | None = Field(None, description="its PEM private key")
     tls_client_ca: Path | None = Field(None, description="require client certificates signed by these CAs")
