@@ -12,79 +12,14 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from boxsieve_server.budget import Budget, Ticket
 from boxsieve_server.errors import NotServing, OverLimit, TooLarge
 from boxsieve_server.settings import Settings
 
 # Room kept for a body that has not come by then is given to others, so that idle calls starve nobody.
 RESERVATION_SECONDS = 2.0
-
-
-class Ticket:
-    """One request's share of the byte budget."""
-
-    __slots__ = ("_budget", "size")
-
-    def __init__(self, budget: "Budget", size: int) -> None:
-        self._budget, self.size = budget, size
-
-    def resize(self, size: int) -> None:
-        """Record what the request really holds. It cannot be refused: the memory is already in use."""
-        change, self.size = size - self.size, size
-        self._budget.charge(change)
-
-    def release(self) -> None:
-        self.resize(0)
-
-
-class Budget:
-    """The bytes of bodies in flight. A request larger than the whole budget is served alone."""
-
-    def __init__(self, limit: int) -> None:
-        self.limit = limit
-        self.held = 0
-        self._waiting: dict[asyncio.Future[Ticket], tuple[int, int]] = {}
-
-    async def reserve(self, size: int, spare: int = 0) -> Ticket:
-        """Wait, first come first served, until `size` fits and would leave `spare` bytes free.
-
-        A waiter that lacks only its `spare` does not hold up those behind it.
-        """
-        if not self._waiting and self._fits(size + spare):
-            return self._grant(size)
-        turn: asyncio.Future[Ticket] = asyncio.get_running_loop().create_future()
-        self._waiting[turn] = size, spare
-        self._wake()
-        try:
-            return await turn
-        except asyncio.CancelledError:
-            if turn.cancelled():
-                self._waiting.pop(turn, None)
-                self._wake()
-            else:
-                turn.result().release()
-            raise
-
-    def charge(self, change: int) -> None:
-        self.held += change
-        if change < 0 and self._waiting:
-            self._wake()
-
-    def _fits(self, size: int) -> bool:
-        return self.held + size <= self.limit or self.held == 0
-
-    def _grant(self, size: int) -> Ticket:
-        self.held += size
-        return Ticket(self, size)
-
-    def _wake(self) -> None:
-        for turn, (size, spare) in list(self._waiting.items()):
-            if turn.cancelled():
-                continue
-            if not self._fits(size):
-                return
-            if self._fits(size + spare):
-                del self._waiting[turn]
-                turn.set_result(self._grant(size))
+# Streams that are quicker than this cannot fill their half of the budget without filling the event loop too.
+_SLOW_FRAME_SECONDS = 0.25
 
 
 class Seats:
@@ -102,10 +37,21 @@ class Seats:
 
 
 class Admission:
-    """Closed until `open`, and again after `close`."""
+    """Closed until `open`, and again after `close`.
+
+    Attributes:
+        long_jobs: Where their bodies are counted instead, so that nobody waits minutes for that room.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self.budget = Budget(settings.max_in_flight_bytes // 8)
+        self.long_jobs = Budget(self.budget.limit // 2)
+        # A guessed body may never come, so each kind of guess can take only half of the budget.
+        self._unstated_calls = Budget(self.budget.limit // 2)
+        self._next_frames = Budget(self.budget.limit // 2)
+        self._small_frame_bytes = self.budget.limit // 8 // settings.max_streams
+        # Room kept for slow cameras would stand empty nearly all the time, while quick ones waited for it.
+        self._slow_frame_allowance = settings.max_in_flight_bytes // 4 // settings.max_streams
         self.requests = Seats(settings.max_requests, "requests", "--max-requests")
         self.streams = Seats(settings.max_streams, "open streams", "--max-streams")
         self.closed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -151,10 +97,22 @@ class Admission:
         if expected_size is not None:
             self.check_size(expected_size)
             return await self.budget.reserve(expected_size)
-        # Guesses leave a share free, so that calls that never send a body cannot block everyone.
-        guess = min(self._max_message_bytes, self.budget.limit // 4)
-        return await self.budget.reserve(guess, spare=guess)
+        return await self._guess(min(self._max_message_bytes, self.budget.limit // 4), self._unstated_calls)
 
-    async def reserve_next_frame(self, last_size: int) -> Ticket:
-        """A stream's frames are mostly alike. But it may have gone idle, so large ones leave half free."""
-        return await self.budget.reserve(last_size, spare=min(64 * last_size, self.budget.limit // 2))
+    async def reserve_next_frame(self, last_size: int, last_seconds: float) -> Ticket:
+        """A stream's frames are mostly alike, in their size and in how long they take to come."""
+        if last_seconds > _SLOW_FRAME_SECONDS:
+            last_size = max(last_size - self._slow_frame_allowance, 0)
+        if last_size <= self._small_frame_bytes:
+            return await self.budget.reserve(last_size)
+        return await self._guess(last_size, self._next_frames)
+
+    async def _guess(self, size: int, guesses: Budget) -> Ticket:
+        guess = await guesses.reserve(size)
+        try:
+            ticket = await self.budget.reserve(size)
+        except asyncio.CancelledError:
+            guess.release()
+            raise
+        ticket.guess = guess
+        return ticket

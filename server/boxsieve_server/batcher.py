@@ -144,6 +144,7 @@ class Batcher:
                 continue
             if isinstance(outcome, IsLong):
                 outcome.__traceback__ = None  # It would hold the tensors in a cycle.
+                entry.job.on_long()
                 self._long.add(entry)
             elif isinstance(outcome, Exception):
                 entry.answer.set_exception(outcome)

@@ -14,8 +14,9 @@ import grpc
 
 from boxsieve import InvalidInput, checks
 from boxsieve_protos.rpc import REQUEST_BYTES_KEY
-from boxsieve_server.admission import RESERVATION_SECONDS, Admission, Ticket
+from boxsieve_server.admission import RESERVATION_SECONDS, Admission
 from boxsieve_server.batcher import Batcher
+from boxsieve_server.budget import Ticket
 from boxsieve_server.errors import Expired
 from boxsieve_server.jobs import Job
 from boxsieve_server.parsing import PayloadField, Payloads, parse
@@ -25,6 +26,9 @@ from boxsieve_server.turns import Turns
 
 Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
 Handler: TypeAlias = "grpc.RpcMethodHandler[Any, Any]"
+
+# A call that gRPC has ended reads as one that sent nothing, and its handler is cancelled a moment later.
+_CANCELLATION_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -75,7 +79,10 @@ class Calls:
 
     async def refuse(self, visit: Visit, error: Exception) -> NoReturn:
         context: Context = visit.context
-        await context.abort(*self.reporter.failed(visit, error))
+        try:
+            await context.abort(*self.reporter.failed(visit, error))
+        except grpc.aio.InternalError:  # The caller has gone.
+            raise asyncio.CancelledError from None
 
     async def read_request(self, context: Context, message_type: Any) -> Any:
         """The request of a call that computes nothing. Its handler is registered as client-streaming."""
@@ -86,8 +93,7 @@ class Calls:
             finally:
                 ticket.release()
 
-    def start(self, method: Method, visit: Visit, body: bytes) -> asyncio.Future[bytes]:
-        """The reply, to come. A caller that stops waiting must withdraw it from the batcher."""
+    def read_job(self, method: Method, visit: Visit, body: bytes) -> Job:
         began = time.perf_counter()
         request, payloads = parse(method.request_type, body, method.payload_field)
         visit.id = getattr(request, "id", "")
@@ -96,13 +102,19 @@ class Calls:
             self.reporter.metrics.record_copy("message", time.perf_counter() - began)
         if job.device is None:  # Host regions are copied in, so they count as the message would.
             self.admission.check_size(job.nbytes)
+        return job
+
+    def start(self, job: Job, visit: Visit, ticket: Ticket) -> asyncio.Future[bytes]:
+        """The reply, to come. A caller that stops waiting must withdraw it from the batcher."""
+        job.on_long = lambda: ticket.move_if_room(self.admission.long_jobs)
         return self.batcher.submit(job, visit.context.time_remaining())
 
     async def _answer(self, method: Method, visit: Visit) -> bytes:
         ticket = await self.admission.reserve(stated_size(visit.context))
         try:
             await self._turns.wait_to_read()
-            answer = self.start(method, visit, await self._read_only_body(visit.context, ticket))
+            job = self.read_job(method, visit, await self._read_only_body(visit.context, ticket))
+            answer = self.start(job, visit, ticket)
             try:
                 return await answer
             except asyncio.CancelledError:
@@ -122,6 +134,8 @@ class Calls:
         finally:
             lapse.cancel()
         if not isinstance(body, bytes):
+            ticket.release()
+            await asyncio.sleep(_CANCELLATION_SECONDS)
             raise InvalidInput("the call ended without a request")
         ticket.resize(len(body))
         self._turns.body_bytes = len(body)

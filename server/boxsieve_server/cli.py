@@ -24,5 +24,5 @@ def main() -> None:
         sys.exit(1)
     except (CannotStart, DeviceUnavailable) as error:
         sys.exit(f"boxsieve-server: {error}")
-    except KeyboardInterrupt:  # During warm-up. Later, the server handles the signal itself.
+    except KeyboardInterrupt:  # While starting. Later, the server handles the signal itself.
         sys.exit(130)

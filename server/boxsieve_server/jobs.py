@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from math import prod
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -20,6 +21,7 @@ Inputs = Mapping[str, NDArray[Any] | SharedTensor]
 # These cover a prefiltered frame of a busy scene, and bound even a worst-case input to milliseconds.
 _SLIGHT_BYTES, _SLIGHT_RESULT_BYTES = 512 * 2**10, 128 * 2**10
 _SLIGHT_WORK = 500_000
+_DETECTION_BYTES = 28
 
 
 class Timing(NamedTuple):
@@ -37,6 +39,7 @@ class Job:
         nbytes: The size of the inputs.
         device: The one back end that can reach the inputs, or None for any.
         region_seconds: The time spent reading them from regions.
+        on_long: Called on the event loop if the job is sent to the worker for long ones.
     """
 
     inputs: Inputs
@@ -44,6 +47,7 @@ class Job:
     nbytes: int = field(init=False)
     device: str | None = field(init=False)
     region_seconds: float = field(init=False, default=0.0)
+    on_long: Callable[[], None] = field(init=False, default=lambda: None)
 
     def __post_init__(self) -> None:
         self.nbytes, self.device = 0, None
@@ -57,6 +61,10 @@ class Job:
     def is_slight(self) -> bool:
         """Whether the CPU can do it in about the time that waking a thread takes."""
         return False
+
+    def likely_reply_bytes(self) -> int:
+        """A generous estimate, from shapes alone. Only streams ask, and they carry only `PostprocessJob`."""
+        return 0
 
     def arrays(self, borrowed: ExitStack) -> dict[str, Array]:
         """The inputs, with their regions borrowed until `borrowed` closes."""
@@ -106,6 +114,15 @@ class PostprocessJob(Job):
         width = plan.capacity if plan.limit is None else plan.limit
         result_bytes = plan.image_count * max(width, 1) * plan.bytes_per_detection
         return result_bytes <= _SLIGHT_RESULT_BYTES and work_of(plan) <= _SLIGHT_WORK
+
+    def likely_reply_bytes(self) -> int:
+        shape = max([tensor.shape for tensor in self.inputs.values()], key=prod, default=())
+        if len(shape) < 3:
+            return 0
+        column_count, limit = min(shape[1:]) or 1, self.options.max_detections
+        candidate_count = prod(shape) // (1 if self.options.multi_label else column_count)
+        detection_count = candidate_count if limit is None else shape[0] * limit
+        return detection_count * (_DETECTION_BYTES + 4 * column_count)  # Any column could be an extra.
 
     def _prepare(self, arrays: Mapping[str, Array]) -> Request:
         inputs = arrays[""] if len(arrays) == 1 and "" in arrays else arrays

@@ -54,7 +54,7 @@ class Metrics:
     def watch(self, admission: Admission, backends: Sequence[Backend]) -> None:
         self._open.labels("unary").set_function(lambda: admission.requests.taken)
         self._open.labels("stream").set_function(lambda: admission.streams.taken)
-        self._in_flight.set_function(lambda: admission.budget.held)
+        self._in_flight.set_function(lambda: admission.budget.held + admission.long_jobs.held)
         for backend in backends:
             self._device_memory.labels(backend.name).set_function(backend.memory_bytes)
 

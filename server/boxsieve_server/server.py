@@ -3,12 +3,14 @@
 import asyncio
 import gc
 import logging
+import os
 import signal
+import time
 from collections.abc import Mapping
 from itertools import starmap
 
 import grpc
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_health.v1 import health, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from boxsieve_protos.rpc import SERVICE
@@ -16,6 +18,7 @@ from boxsieve_server.core import Core
 from boxsieve_server.devices import choose_backends
 from boxsieve_server.errors import CannotStart, DeviceLost
 from boxsieve_server.gate import Gate
+from boxsieve_server.health import Health
 from boxsieve_server.inference import servicer as inference
 from boxsieve_server.inference.reflection import reflection_pool
 from boxsieve_server.metrics import Metrics
@@ -28,9 +31,8 @@ from boxsieve_server.tracing import tracing_interceptors
 
 log = logging.getLogger(__name__)
 
-# After draining, the time that the last replies get to leave. Only a health watch uses all of it.
-_FLUSH_SECONDS = 3.0
-_HEALTH_NAMES = ("", SERVICE)
+_LEAST_FLUSH_SECONDS = 1.0
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 def _transport_options(settings: Settings) -> list[tuple[str, int]]:
@@ -71,10 +73,11 @@ def _bind(server: grpc.aio.Server, settings: Settings) -> str:
         ) from None
 
 
-async def _set_health(servicer: health.aio.HealthServicer, serving: bool) -> None:
-    statuses = health_pb2.HealthCheckResponse
-    for name in _HEALTH_NAMES:
-        await servicer.set(name, statuses.SERVING if serving else statuses.NOT_SERVING)
+def _abandon_warm_up() -> None:
+    """Nothing has been admitted, and an orderly exit would wait for the compiler's thread."""
+    log.info("shutting down")
+    logging.shutdown()
+    os._exit(0)
 
 
 async def _drain(core: Core) -> None:
@@ -84,7 +87,7 @@ async def _drain(core: Core) -> None:
         log.warning("calls still open after --shutdown-grace-seconds will be cut off")
 
 
-def _add_services(server: grpc.aio.Server, core: Core, health_servicer: health.aio.HealthServicer) -> None:
+def _add_services(server: grpc.aio.Server, core: Core, health_servicer: Health) -> None:
     health_pb2_grpc.add_HealthServicer_to_server(health_servicer, server)
     open_handlers = inference.InferenceServicer(core).handlers()
     services = {SERVICE: PostprocessServicer(core).handlers(), inference.SERVICE: open_handlers}
@@ -120,31 +123,37 @@ async def serve(settings: Settings, models: Mapping[str, Model]) -> None:
     address = _bind(server, settings)
     backends, description = choose_backends(settings.device)
     core = Core(settings, models, backends, reporter)
-    health_servicer = health.aio.HealthServicer()
-    await _set_health(health_servicer, serving=False)
+    health_servicer = Health()
+    await health_servicer.set_serving(False)
     _add_services(server, core, health_servicer)
     await server.start()
+    flush_until = 0.0
     try:
+        loop, stop, fault = asyncio.get_running_loop(), asyncio.Event(), core.batcher.fault
+        for number in _STOP_SIGNALS:
+            loop.add_signal_handler(number, _abandon_warm_up)
         log.info("warming up %s", " and ".join(backend.name for backend in backends))
         for backend in backends:
             await asyncio.to_thread(backend.warm_up)
         gc.freeze()  # The compilers leave many objects, which each full collection would visit.
 
-        stop, fault = asyncio.Event(), core.batcher.fault
         fault.add_done_callback(lambda _: stop.set())
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        for number in _STOP_SIGNALS:
+            loop.add_signal_handler(number, stop.set)
         core.admission.open()
-        await _set_health(health_servicer, serving=True)
+        await health_servicer.set_serving(True)
         log.info("listening on %s with %s", address, description)
         await stop.wait()
 
-        await _set_health(health_servicer, serving=False)
+        await health_servicer.set_serving(False)
         log.info("shutting down")
+        flush_until = time.monotonic() + settings.shutdown_grace_seconds
         await _drain(core)
         if fault.done():
             raise DeviceLost(f"CUDA cannot be used again in this process: {fault.result()}")
     finally:
         core.drained.set()
-        await server.stop(_FLUSH_SECONDS)
+        health_servicer.end_watches()
+        # A unary call gives up its seat before its reply has left.
+        await server.stop(max(flush_until - time.monotonic(), _LEAST_FLUSH_SECONDS))
         core.batcher.stop()

@@ -25,7 +25,7 @@ _CODES: tuple[tuple[type[BaseException], StatusCode, str], ...] = (
     (errors.NotServing, StatusCode.UNAVAILABLE, "{}"),
     (errors.Expired, StatusCode.DEADLINE_EXCEEDED, "{}"),
     (errors.RegionUnavailable, StatusCode.FAILED_PRECONDITION, "{}"),
-    (asyncio.CancelledError, StatusCode.CANCELLED, "the caller stopped waiting"),
+    (asyncio.CancelledError, StatusCode.CANCELLED, "the caller left, or sent more than --max-message-bytes"),
 )
 
 

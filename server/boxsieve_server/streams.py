@@ -6,11 +6,13 @@ import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import islice
 from typing import TypeAlias
 
 import grpc
 
-from boxsieve_server.admission import RESERVATION_SECONDS, Ticket
+from boxsieve_server.admission import RESERVATION_SECONDS
+from boxsieve_server.budget import Ticket
 from boxsieve_server.calls import Calls, Context, Handler, Method, stated_size
 from boxsieve_server.errors import Expired, NotServing
 from boxsieve_server.reports import Visit
@@ -40,6 +42,11 @@ class _Frame:
     visit: Visit
     answer: asyncio.Future[bytes]
     ticket: Ticket
+    likely_reply_bytes: int
+
+    @property
+    def weight(self) -> int:
+        return self.ticket.size if self.answer.done() else max(self.ticket.size, self.likely_reply_bytes)
 
     def shrink_to_reply(self, answer: asyncio.Future[bytes]) -> None:
         if self.ticket.size and not answer.cancelled():
@@ -73,6 +80,11 @@ class _Stream:
             if reader.cancelled():
                 self._calls.admission.check_open()
             reader.result()
+        except asyncio.CancelledError as error:
+            # A frame that is being written has been reported.
+            for frame in islice(self._frames, self._writing_since < math.inf, None):
+                self._calls.reporter.failed(frame.visit, error)
+            raise
         finally:
             closed.remove_done_callback(stop_reading)
             for task in (reader, writer):
@@ -93,10 +105,11 @@ class _Stream:
         share = admission.budget.limit * _GREATEST_SHARE
         ticket = await admission.reserve(stated_size(self._context) or 0)
         while (size := await self._read_frame(ticket)) is not None:
-            while len(self._frames) >= window or sum([each.ticket.size for each in self._frames]) > share:
+            seconds = time.monotonic() - self._reading_since
+            while len(self._frames) >= window or sum([each.weight for each in self._frames]) > share:
                 self._frame_left.clear()
                 await self._frame_left.wait()
-            ticket = await admission.reserve_next_frame(size)
+            ticket = await admission.reserve_next_frame(size, seconds)
 
     async def _read_frame(self, ticket: Ticket) -> int | None:
         """Start the next frame and return its size, or None once the client has sent its last."""
@@ -109,13 +122,15 @@ class _Stream:
             ticket.resize(len(body) if isinstance(body, bytes) else 0)
         if not isinstance(body, bytes):
             return None
-        visit = Visit(self._method.name, self._context)
+        visit, likely_reply_bytes = Visit(self._method.name, self._context), 0
         try:
-            answer = self._calls.start(self._method, visit, body)
+            job = self._calls.read_job(self._method, visit, body)
+            likely_reply_bytes = job.likely_reply_bytes()
+            answer = self._calls.start(job, visit, ticket)
         except Exception as error:
             answer = asyncio.get_running_loop().create_future()
             answer.set_exception(error)
-        frame = _Frame(visit, answer, ticket)
+        frame = _Frame(visit, answer, ticket, likely_reply_bytes)
         answer.add_done_callback(frame.shrink_to_reply)
         self._frames.append(frame)
         self._frame_came.set()

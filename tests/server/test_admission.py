@@ -3,7 +3,8 @@ from functools import wraps
 
 import pytest
 
-from boxsieve_server.admission import Admission, Budget
+from boxsieve_server.admission import Admission
+from boxsieve_server.budget import Budget
 from boxsieve_server.errors import NotServing, OverLimit
 from boxsieve_server.settings import Settings
 
@@ -62,8 +63,41 @@ async def test_a_cancelled_waiter_holds_nothing_and_blocks_nobody():
 async def test_bodies_of_unknown_size_leave_room_for_the_others():
     admission = Admission(Settings(max_in_flight_bytes=3200, max_message_bytes=100))
     guesses = [await started(admission.reserve(None)) for _ in range(5)]
-    assert [guess.done() for guess in guesses] == [True, True, True, False, False]
+    assert [guess.done() for guess in guesses] == [True, True, False, False, False]
     assert (await started(admission.reserve(100))).done()
+
+
+@on_a_loop
+async def test_a_guess_keeps_its_turn_on_a_busy_server():
+    admission = Admission(Settings(max_in_flight_bytes=3200))
+    busy = [await admission.reserve(100) for _ in range(4)]
+    unstated = await started(admission.reserve(None))
+    frame = await started(admission.reserve_next_frame(100, 0))
+    later = await started(admission.reserve(100))
+    for ticket in busy[:2]:
+        ticket.release()
+    await settle()
+    assert (unstated.done(), frame.done(), later.done()) == (True, True, False)
+
+
+@on_a_loop
+async def test_a_cancelled_guess_holds_nothing():
+    admission = Admission(Settings(max_in_flight_bytes=3200))
+    everything = await admission.reserve(400)
+    for _ in range(3):
+        (await started(admission.reserve(None))).cancel()
+    everything.release()
+    assert (await started(admission.reserve(None))).done()
+
+
+@on_a_loop
+async def test_slow_cameras_leave_room_for_a_quick_one():
+    settings, frame_bytes = Settings(), 84 * 8400 * 4
+    admission = Admission(settings)
+    slow = [await started(admission.reserve_next_frame(frame_bytes, 1)) for _ in range(settings.max_streams)]
+    quick = await started(admission.reserve_next_frame(frame_bytes, 0.03))
+    assert all(each.done() for each in slow)
+    assert quick.result().size == frame_bytes
 
 
 @on_a_loop

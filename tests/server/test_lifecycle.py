@@ -1,14 +1,16 @@
 """Starting, overload and shutting down, on servers whose work the tests hold up."""
 
 import mmap
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import grpc
+import pytest
 from grpc_health.v1 import health_pb2
 
-from boxsieve_protos.rpc import REQUEST_BYTES_KEY
+from boxsieve_protos.rpc import REQUEST_BYTES_KEY, SERVICE
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 from tests.devices import subprocess_env
 from tests.frames import random_rows
@@ -63,6 +65,68 @@ def test_sigterm_answers_what_was_admitted(connect):
         assert next(stream).id == "admitted"
         assert refusal(next, stream) == "UNAVAILABLE: the server is shutting down"
         assert "Traceback" not in server.log
+
+
+def test_sigterm_waits_for_a_reply_that_is_taken_slowly():
+    keep_all = with_rows(
+        100_000, options={"method": "METHOD_NONE", "max_detections": -1, "score_threshold": -1}
+    )
+    with (
+        running_server("--log-requests", "all") as server,
+        grpc.insecure_channel(server.address, [("grpc.http2.bdp_probe", 0)]) as channel,
+    ):
+        unread = channel.unary_stream(f"/{SERVICE}/Postprocess")(keep_all.SerializeToString())
+        server.wait_for_log("answered")
+        server.process.terminate()
+        with pytest.raises(subprocess.TimeoutExpired):
+            server.process.wait(3.5)
+        assert pb.PostprocessResponse.FromString(next(unread)).detections.counts == [100_000]
+        assert server.wait() == 0
+
+
+def test_a_watcher_hears_of_a_shutdown_after_another_has_left_and_does_not_delay_it(connect):
+    statuses = health_pb2.HealthCheckResponse
+    with running_server("--shutdown-grace-seconds", 600) as server:
+        _, health = connect(server)
+        leaving, staying = (health.Watch(health_pb2.HealthCheckRequest()) for _ in range(2))
+        assert next(leaving).status == next(staying).status == statuses.SERVING
+        leaving.cancel()
+        health.Check(health_pb2.HealthCheckRequest())
+        server.process.terminate()
+        assert [each.status for each in staying] == [statuses.NOT_SERVING]
+        assert server.wait() == 0
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_does_not_wait_for_the_compiler(number, tmp_path):
+    command = [sys.executable, "-m", "boxsieve_server", "--port", "0", "--device", "cpu"]
+    env = subprocess_env(NUMBA_CACHE_DIR=str(tmp_path))
+    with subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True) as process:
+        assert any("warming up" in line for line in process.stderr)
+        process.send_signal(number)
+        assert [line.split()[-2:] for line in process.stderr] == [["shutting", "down"]]
+    assert process.returncode == 0
+
+
+def test_a_long_request_keeps_no_room_from_a_quick_one(connect):
+    long = with_rows(30_000, options={"max_detections": -1})
+    with running_server("--max-in-flight-bytes", "8MB", program=GATED) as server:
+        stub, _ = connect(server)
+        held = stub.Postprocess.future(long)
+        server.wait_for_log("holding")
+        quick = stub.Postprocess.future(with_rows(30_000))
+        server.wait_for_log("(?s)holding.*holding")
+        server.process.stdin.close()
+        assert (held.code(), quick.code()) == (grpc.StatusCode.OK,) * 2
+
+
+def test_the_unanswered_frames_of_a_cancelled_stream_are_reported(connect):
+    with running_server(program=GATED) as server:
+        stream, send = open_stream(connect(server)[0])
+        send(request(id="abandoned"))
+        server.wait_for_log("holding")
+        stream.cancel()
+        assert server.wait_for_log('request_id="abandoned".*status="CANCELLED"')
 
 
 def test_calls_past_their_limits_are_refused_and_leave_no_trace(connect):

@@ -11,6 +11,7 @@ import boxsieve
 from boxsieve import Head, InvalidInput, Options
 from boxsieve.pipeline import prepare
 from boxsieve_client import Client, ServiceError
+from boxsieve_protos.heads import encode_head
 from boxsieve_protos.rpc import NEVER_RETRY, REQUEST_BYTES_KEY, SERVICE
 from boxsieve_protos.tensors import field_prefix
 from boxsieve_protos.v1 import postprocess_pb2 as pb
@@ -132,6 +133,17 @@ def test_a_call_that_never_sends_its_request_is_ended(impatient):
     assert re.match("DEADLINE_EXCEEDED: .*--stall-seconds", status)
 
 
+def test_a_call_that_expires_while_sending_is_not_counted_as_invalid(impatient):
+    expired = "requests_total", "Merge", "DEADLINE_EXCEEDED"
+    cancelled = "requests_total", "Merge", "CANCELLED"
+    nothing = SimpleQueue()
+    with grpc.insecure_channel(impatient.address) as channel:
+        refusal(channel.stream_unary(f"/{SERVICE}/Merge"), iter(nothing.get, None), timeout=1)
+    nothing.put(None)
+    wait_until(lambda: any(key[:2] == expired[:2] for key in impatient.metrics()))
+    assert {key for key in impatient.metrics() if key[:2] == expired[:2]} <= {expired, cancelled}
+
+
 def test_idle_streams_of_large_frames_leave_room_for_others(impatient, connect):
     stub, _ = connect(impatient)
     streams = [open_stream(stub) for _ in range(12)]
@@ -142,20 +154,27 @@ def test_idle_streams_of_large_frames_leave_room_for_others(impatient, connect):
     assert stub.Postprocess(request()).detections.counts
 
 
-def test_a_client_that_never_reads_holds_a_share_and_then_nothing(impatient, connect):
+@pytest.mark.parametrize("replies_are_larger", [False, True])
+def test_a_client_that_never_reads_holds_a_share_and_then_nothing(impatient, connect, replies_are_larger):
     deaf, _ = connect(impatient, [("grpc.http2.bdp_probe", 0)])
     _, send = open_stream(deaf)
     keep_all = {"method": "METHOD_NONE", "max_detections": -1, "score_threshold": -1}
-    for message in [with_rows(100_000, options=keep_all)] * 30:
+    message = with_rows(100_000, options=keep_all)
+    if replies_are_larger:
+        scores = tensor(np.ones((1, 84, 2000), "u1"), data_type=pb.DATA_TYPE_UINT8)
+        head = encode_head(Head("yolov8", scale=1.0))
+        message = request(inputs=[scores], head=head, options=keep_all | {"multi_label": True})
+    stalled = "requests_total", "PostprocessStream", "DEADLINE_EXCEEDED"
+    stalled_before = impatient.metrics().get(stalled, 0)
+    for _ in range(30):
         send(message)
     stub, _ = connect(impatient)
-    stalled = "requests_total", "PostprocessStream", "DEADLINE_EXCEEDED"
 
     def was_cut_off():
         assert stub.Postprocess(request()).detections.counts
         metrics = impatient.metrics()
         assert metrics["in_flight_bytes",] <= 16 * 2**20
-        return stalled in metrics
+        return metrics.get(stalled, 0) > stalled_before
 
     wait_until(was_cut_off)
     wait_until(lambda: impatient.metrics()["in_flight_bytes",] == 0)
