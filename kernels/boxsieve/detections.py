@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from boxsieve import checks
+
 Array: TypeAlias = Any
 """A NumPy array on the host, or a CuPy array on a device."""
 
@@ -76,7 +78,13 @@ class Detections:
 
     def __getitem__(self, image: int) -> ImageDetections:
         """One image, as views of this batch. On a device this waits for the counts."""
-        image = operator.index(image)
+        try:
+            image = operator.index(image)
+        except TypeError:
+            raise TypeError(
+                f"Detections takes one image's number, got {checks.shown(image)}; for several images use "
+                "list(found)[1:], and for some of an image's boxes found[0].boxes[1:]"
+            ) from None
         if not -len(self) <= image < len(self):
             raise IndexError(f"image {image} is not in a batch of {len(self)}")
         count = int(self.counts[image])

@@ -1,5 +1,6 @@
 """`Head`: what is true of a model's output."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import lru_cache, partial
@@ -67,7 +68,7 @@ class Head:
     id_index: int = 5
 
     def __post_init__(self) -> None:
-        checks.choice("layout", self.layout, LAYOUTS)
+        _check_layout(self.layout)
         checked = vars(self)
         for name, check in _OPTIONAL_CHECKS.items():
             if checked[name] is not None:
@@ -86,7 +87,10 @@ class Head:
                 )
         if self.layout == "yolox":
             if self.input_size is None:
-                raise InvalidInput("a yolox head needs input_size=(height, width) to rebuild its grids")
+                raise InvalidInput(
+                    "a yolox head needs input_size=(height, width) to rebuild its grids, and for photo "
+                    'coordinates resize="top_left", which is how YOLOX pads'
+                )
             if self.normalized or self.box_format not in (None, "cxcywh"):
                 raise InvalidInput(
                     "a yolox head holds grid offsets, so normalized and box_format do not apply; "
@@ -96,6 +100,24 @@ class Head:
             raise InvalidInput("activation softmax needs a score per class, but a rows head has one score")
         if self.zero_point is not None and self.scale is None:
             raise InvalidInput("zero_point was given without scale; pass both")
+
+
+# The nearest spelling misleads for these: "yolo11" is closest to yolox.
+_FAMILIES = {
+    r"yolo.?v?(26|10)": "use rows for an end-to-end export, and yolov8 for a raw one",
+    r"yolo.?v?(9|11|12)|yolo.?v?8.|pose|seg|obb|oriented": "this family uses the layout yolov8",
+    r"yolo.?v?7|yolo.?v?5.": "this family uses the layout yolov5",
+    r"yolo.?x.": "this family uses the layout yolox",
+    r".*ssd|efficient.?nms": "this family uses the layout boxes_scores",
+}
+
+
+def _check_layout(layout: object) -> None:
+    if isinstance(layout, str) and layout not in LAYOUTS:
+        for family, cure in _FAMILIES.items():
+            if re.match(family, layout[:64], re.IGNORECASE):
+                raise checks.refuse("layout", f"one of {', '.join(LAYOUTS)}", layout, cure)
+    checks.choice("layout", layout, LAYOUTS)
 
 
 def _per_input(name: str, value: Any, check: Callable[[str, Any], T]) -> T | PerInput[T]:

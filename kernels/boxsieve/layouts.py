@@ -13,6 +13,7 @@ from boxsieve.plan import FLOAT_STORAGE, Draft, Signature, Tensor
 
 COCO_CLASS_COUNT = 80
 _YOLOX_STRIDES = (8, 16, 32)
+_WIDEST_EMBEDDING = 2048
 _QUANTISED = (np.dtype(np.int8), np.dtype(np.uint8))
 
 T = TypeVar("T")
@@ -20,6 +21,11 @@ T = TypeVar("T")
 
 def is_normalized(head: Head) -> bool:
     return head.layout == "detr" if head.normalized is None else head.normalized
+
+
+def stated_class_count(head: Head) -> int | None:
+    """The number of classes, where the head alone settles it."""
+    return head.class_count or (COCO_CLASS_COUNT if head.layout in YOLO_LAYOUTS else None)
 
 
 def read_head(
@@ -36,7 +42,7 @@ def read_head(
         job.y_scale, job.x_scale = head.input_size
 
     if head.layout in YOLO_LAYOUTS:
-        _read_yolo(draft, head, tensors["output"])
+        _read_yolo(draft, head, tensors["output"], full_row_count)
     elif head.layout == "rows":
         _read_rows(draft, head, tensors["output"])
     else:
@@ -56,6 +62,11 @@ def _typed_tensors(head: Head, signatures: Mapping[str, Signature]) -> dict[str,
     for name, (shape, strides, dtype) in signatures.items():
         if dtype in FLOAT_STORAGE:
             tensors[name] = Tensor(name, shape, strides, dtype)
+        elif dtype == np.dtype("V2"):
+            raise InvalidInput(
+                f"{_label(name)} is {dtype}, which is how numpy.save stores bfloat16; convert it to float32 "
+                "before saving, or restore it with view(ml_dtypes.bfloat16)"
+            )
         elif dtype not in _QUANTISED:
             raise InvalidInput(
                 f"{_label(name)} must be float32, float16, bfloat16, float64, int8 or uint8, got {dtype}; "
@@ -105,7 +116,7 @@ def _check_batched(tensor: Tensor, head: Head, wanted: str, ranks: tuple[int, ..
         raise _refuse_shape(tensor, head, wanted, cure)
 
 
-def _read_yolo(draft: Draft, head: Head, output: Tensor) -> None:
+def _read_yolo(draft: Draft, head: Head, output: Tensor, full_row_count: int | None) -> None:
     channels_first = head.layout == "yolov8"
     _check_batched(output, head, "[B, 4+C+E, N]" if channels_first else "[B, N, 5+C+E]")
     axes, class_start = ((0, 2, 1), 4) if channels_first else ((0, 1, 2), 5)
@@ -118,6 +129,19 @@ def _read_yolo(draft: Draft, head: Head, output: Tensor) -> None:
         channels = f"{needed} or more" if head.class_count else str(needed)
         wanted = f"[B, {channels}, N]" if channels_first else f"[B, N, {channels}]"
         raise _refuse_shape(output, head, f"{wanted} for {class_count} classes", _yolo_cure(head, output))
+    needed = 4 + class_count + 3 * head.keypoint_count + angle_count
+    spare_count = extra_count - 3 * head.keypoint_count
+    all_rows = row_count if full_row_count is None else full_row_count
+    if all_rows >= needed and _extras_look_like_rows(spare_count, channel_count, all_rows):
+        other = (
+            "[B, N, 5+C], use the layout yolov5" if channels_first else "[B, 4+C, N], use the layout yolov8"
+        )
+        raise InvalidInput(
+            f"the axes of inputs {list(output.shape)} look swapped, or it is of the other YOLO family: the "
+            f"layout {head.layout} reads it as {all_rows} rows with {extra_count} extras each; if it is "
+            f"{other}; if {'[B, N, 4+C]' if channels_first else '[B, 5+C, N]'}, transpose it; if the extras "
+            "are real, slice them off and look them up by the detections' indices"
+        )
 
     draft.set_extent(image_count, row_count, class_count)
     draft.attach("boxes", output, axes, 0, 4)
@@ -126,6 +150,13 @@ def _read_yolo(draft: Draft, head: Head, output: Tensor) -> None:
     if not channels_first:
         draft.attach("objectness", output, axes, 4, 1)
     draft.job.angle_offset = (channel_count - 1) * output.strides[axes[2]]
+
+
+def _extras_look_like_rows(spare_count: int, channel_count: int, row_count: int) -> bool:
+    """`spare_count` is the extras that are not keypoints. Having few rows is not enough: that is legal."""
+    # Strides 8, 16 and 32 make a multiple of 21 rows, while wide embeddings come in multiples of 128.
+    is_small_grid = spare_count > 512 and channel_count % 21 == 0 and spare_count % 128 != 0
+    return spare_count > 4 * row_count and (spare_count > _WIDEST_EMBEDDING or is_small_grid)
 
 
 def _yolo_cure(head: Head, output: Tensor) -> str:

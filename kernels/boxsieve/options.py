@@ -6,6 +6,8 @@ from functools import lru_cache
 from typing import Any
 
 from boxsieve import checks
+from boxsieve.errors import InvalidInput
+from boxsieve.head import Head
 
 METHODS = ("greedy", "none", "soft_gaussian", "soft_linear")
 OVERLAPS = ("iou", "ios", "diou")
@@ -69,6 +71,7 @@ def _per_class(name: str, value: Any, *bounds: float) -> float | tuple[float, ..
 
 
 _FIELD_NAMES = tuple(field.name for field in fields(Options))
+_HEAD_FIELD_NAMES = tuple(field.name for field in fields(Head))
 _DEFAULTS = Options()
 _PLAIN_TYPES = frozenset((float, int, bool, str, type(None)))
 
@@ -86,6 +89,10 @@ def as_options(options: Options | None, overrides: Mapping[str, Any]) -> Options
 
 def _override(options: Options | None, /, **overrides: Any) -> Options:
     for name in overrides:
+        if name in _HEAD_FIELD_NAMES:
+            raise InvalidInput(
+                f"{name} is a field of Head, not an option; pass the head as boxsieve.Head(..., {name}=...)"
+            )
         checks.choice("an option's name", name, _FIELD_NAMES)
     return replace(options or _DEFAULTS, **overrides)
 

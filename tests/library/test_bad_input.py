@@ -11,6 +11,7 @@ import pytest
 
 import boxsieve
 from boxsieve import Head, InvalidInput, Options
+from boxsieve.request import RowSubset, prepare
 
 
 def zeros(*shape, dtype="f4"):
@@ -34,6 +35,9 @@ BAD_CALLS = {
     "unknown layout": (ROWS, "yolov9", {}, ["layout", "yolov9", "yolov8"]),
     "head of another type": (ROWS, {"layout": "rows"}, {}, ["head", "Head"]),
     "misspelt option": (ROWS, "rows", {"iou_treshold": 0.5}, ["iou_treshold", "iou_threshold"]),
+    "a head's field as an option": (ROWS, "rows", {"class_count": 80}, ["class_count is a field of Head"]),
+    "yolox without its size": (ROWS, "yolox", {}, ["input_size", 'resize="top_left"']),
+    "saved bfloat16": (zeros(1, 5, 6, dtype="V2"), "rows", {}, ["before saving", "view(ml_dtypes.bfloat16)"]),
     "options of another type": (ROWS, "rows", {"options": 0.5}, ["options", "0.5"]),
     "unknown device": (ROWS, "rows", {"device": "gpu"}, ["device", "gpu", "cuda"]),
     "malformed device": (ROWS, "rows", {"device": "cuda:x"}, ["device", "cuda:x"]),
@@ -178,6 +182,63 @@ def test_a_bad_option(name, value):
 def test_a_bad_head(layout, name, value):
     with refusal(name):
         Head(layout, **{name: value})
+
+
+@pytest.mark.parametrize(
+    ("families", "cure"),
+    [
+        ("yolo11 YOLOv11 yolo11n-pose yolov8n yolov8-seg yolov9 yolo12 pose obb", "uses the layout yolov8"),
+        ("yolov5s yolov7", "uses the layout yolov5"),
+        ("yolox_nano", "uses the layout yolox"),
+        ("yolo26 yolov10n", "use rows for an end-to-end export"),
+        ("SSD mobilenet_ssd EfficientNMS", "uses the layout boxes_scores"),
+    ],
+)
+def test_a_family_is_told_its_layout(families, cure):
+    for family in families.split():
+        with refusal(cure):
+            Head(family)
+
+
+@pytest.mark.parametrize(
+    ("shape", "head", "cure"),
+    [
+        ((1, 84, 8400), Head("yolov5", class_count=80), "use the layout yolov8"),
+        ((1, 85, 25200), Head("yolov5", class_count=80), "transpose"),
+        ((1, 25200, 85), Head("yolov8", class_count=80), "use the layout yolov5"),
+        ((3, 8400, 84), Head("yolov8", class_count=80), "transpose"),
+        ((1, 2100, 84), Head("yolov8", class_count=80), "transpose"),
+        ((1, 2100, 116), Head("yolov8", class_count=80), "transpose"),
+        ((2, 2100, 56), Head("yolov8", class_count=1), "transpose"),
+        ((2, 2100, 56), Head("yolov8", class_count=1, keypoint_count=17), "transpose"),
+        ((1, 8400, 404), Head("yolov8", class_count=1, keypoint_count=133), "transpose"),
+        ((1, 21504, 20), Head("yolov8", class_count=15, box_format="cxcywhr"), "transpose"),
+    ],
+)
+def test_swapped_axes_are_not_read_as_extras(shape, head, cure):
+    with refusal("look swapped", str(list(shape)), cure, "indices"):
+        boxsieve.postprocess(zeros(*shape), head)
+
+
+@pytest.mark.parametrize("row_count", [0, 1, 5, 13, 84, 100, 8400])
+@pytest.mark.parametrize("extra_count", [32, 51, 399, 512, 1024, 2048])
+def test_real_extras_are_accepted_on_any_number_of_rows(row_count, extra_count):
+    for class_count in (1, 6, 9, 48, 80):
+        output = np.broadcast_to(zeros(1), (1, 4 + class_count + extra_count, row_count))
+        plan = prepare(output, Head("yolov8", class_count=class_count), None).plan
+        assert plan.template.extras.column_count == extra_count
+
+
+def test_a_prefiltered_input_is_judged_by_its_original_rows():
+    head, rows = Head("yolov8", class_count=1), np.arange(10, dtype=np.int32)
+    assert prepare(zeros(1, 4101, 10), head, None, row_subset=RowSubset(rows, 8400)).plan.row_count == 10
+    with refusal("look swapped", "56 rows"):
+        prepare(zeros(1, 8400, 2), head, None, row_subset=RowSubset(rows[:2], 56))
+
+
+def test_a_slice_of_detections_is_told_what_to_write():
+    with pytest.raises(TypeError, match=r"one image's number.*list\(found\)\[1:\]"):
+        boxsieve.postprocess(ROWS, "rows")[1:]
 
 
 def test_invalid_input_is_a_value_error():
