@@ -12,6 +12,7 @@ import numpy as np
 from boxsieve import Head, InvalidInput, Options, checks
 from boxsieve.arrays import named_arrays
 from boxsieve.head import LAYOUTS
+from boxsieve.layouts import stated_class_count
 from boxsieve.pipeline import prepare
 from boxsieve.plan import Plan
 from boxsieve_protos.options import LIMITS
@@ -74,6 +75,7 @@ def parse_models(tables: Any) -> dict[str, Model]:
 
 
 def _parse_model(key: str, table: Any) -> Model:
+    _check_undivided(key, table)
     _check_table(key, table, Model)
     if "head" not in table:
         raise InvalidInput(f'{key}.head is missing; add one, such as head = {{ layout = "yolov8" }}')
@@ -86,7 +88,36 @@ def _parse_model(key: str, table: Any) -> Model:
         model.stated_plan()
     except InvalidInput as error:
         raise InvalidInput(f"{key}.inputs does not suit the model's head and options: {error}") from None
+    try:
+        _check_options_suit(model.head, model.options)
+    except InvalidInput as error:
+        raise InvalidInput(f"{key}.options: {error}") from None
     return model
+
+
+def _check_undivided(key: str, table: Any) -> None:
+    """TOML reads [models.v1.5] as a table 5 within the model v1."""
+    for name, value in table.items() if isinstance(table, dict) else ():
+        is_model = isinstance(value, dict) and ("head" in value or name[:1].isdigit())
+        if is_model and name not in (valid := [field.name for field in fields(Model)]):
+            cure = f'quote a name that has a dot: [models."{key.removeprefix("models.")}.{name}"]'
+            raise checks.refuse(f"a key of {key}", f"one of {', '.join(valid)}", name, cure)
+
+
+def _check_options_suit(head: Head, options: Options) -> None:
+    """Plan for no rows of as many classes, which needs no knowledge of the model's tensors."""
+    if (class_count := stated_class_count(head)) is None:
+        return
+    is_detr = head.layout == "detr"
+    stand_in = Head(
+        "detr" if is_detr else "boxes_scores",
+        box_format=head.box_format,
+        background_class=head.background_class if is_detr else None,
+    )
+    boxes = np.empty((1, 0, 5 if head.box_format == "cxcywhr" else 4), np.float32)
+    prepare(
+        {"boxes": boxes, "scores": np.empty((1, 0, class_count + is_detr), np.float32)}, stand_in, options
+    )
 
 
 def _parse_head(key: str, value: Any) -> Head:
@@ -139,4 +170,6 @@ def _check_table(key: str, table: Any, kind: type[Head | Options | Model | Tenso
     if not isinstance(table, dict):
         raise checks.refuse(key, f"a table with keys from {', '.join(valid)}", table)
     for name in table:
+        if kind is not Head and kind is not TensorSpec and name in (field.name for field in fields(Head)):
+            raise InvalidInput(f"{key}.{name} describes the model's output; move it into head")
         checks.choice(f"a key of {key}", name, valid)

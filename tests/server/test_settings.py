@@ -75,6 +75,16 @@ def test_the_link_variable_of_a_kubernetes_service_is_not_a_port(monkeypatch):
         ("[models.a]", "models.a.head is missing"),
         ('[models]\nhead = "rows"', "models.head must be a table with keys from head, options"),
         ('[models.v1.5]\nhead = "rows"', "a key of models.v1 must be one of head, options, inputs, got '5'"),
+        ('[models.v1.5]\nhead = "rows"', r'quote a name that has a dot: \[models."v1.5"\]'),
+        (
+            '[models.a]\nhead = "yolov8"\noptions = { classes = [99] }',
+            "models.a.options: classes .* 80 classes",
+        ),
+        (
+            '[models.a]\nhead = "yolov5"\noptions.iou_threshold = [0, 1]',
+            "models.a.options: iou_threshold .* 80",
+        ),
+        ('[models.a]\nhead = "yolov8"\noptions.class_count = 3', "options.class_count .* move it into head"),
         ("[models.a]\nhead = {}", "models.a.head.layout is missing"),
         ('[models.a]\nhead = "yolo8"', "models.a.head: layout .*did you mean yolov8"),
         ('[models.a.head]\nlayout = "rows"\nclass_cont = 1', "models.a.head.*did you mean class_count"),
@@ -85,6 +95,19 @@ def test_the_link_variable_of_a_kubernetes_service_is_not_a_port(monkeypatch):
 def test_a_bad_file_is_refused_by_key(load, contents, message):
     with pytest.raises(CannotStart, match=message):
         load(contents)
+
+
+@pytest.mark.parametrize(
+    ("head", "options"),
+    [
+        ('"yolov8"', "classes = [79]"),
+        ('"boxes_scores"', "classes = [99]"),
+        ('{ layout = "detr", class_count = 2 }', "score_threshold = [0.1, 0.2]"),
+        ('{ layout = "yolov8", class_count = 2, box_format = "cxcywhr" }', "iou_threshold = [0.1, 0.2]"),
+    ],
+)
+def test_options_that_suit_the_head_load(load, head, options):
+    assert list(load(f'[models."v1.5"]\nhead = {head}\noptions = {{ {options} }}')[1]) == ["v1.5"]
 
 
 def test_an_error_says_where_the_value_came_from(monkeypatch):
