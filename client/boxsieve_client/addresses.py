@@ -27,6 +27,10 @@ def as_target(address: Address) -> Target:
     if not (checks.is_sequence(entries) and len(entries) and all(map(_could_be_an_address, entries))):
         raise checks.refuse("address", _EXPECTED, address)
     first, *others = entries = [entry.strip() for entry in entries]
+    for entry in entries:
+        # A resolver would read the number as an IPv4 address.
+        if port := re.fullmatch(r":?([0-9]+)", entry):
+            raise checks.refuse("address", "HOST:PORT", entry, f"for this machine, write localhost:{port[1]}")
     if not others:
         return Target(first)
     # gRPC takes a list only as numbers of one family. It dials an IPv4-mapped address over IPv4.
