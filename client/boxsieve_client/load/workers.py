@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from boxsieve import DeviceUnavailable, InvalidInput
 from boxsieve_client.load.calls import Caller, Workload
@@ -106,10 +106,17 @@ def _send(pipe: Connection, message: object) -> None:
         pipe.send(message)
 
 
-def _receive(pipe: Connection) -> object:
+def _read(pipe: Connection) -> Any:
     try:
         return pipe.recv()
-    except (EOFError, ConnectionError):
+    except OSError:  # the other end closed in the middle of a message
+        raise EOFError from None
+
+
+def _receive(pipe: Connection) -> object:
+    try:
+        return _read(pipe)
+    except EOFError:
         raise WorkerDied("a worker process of the load tester ended unexpectedly") from None
 
 
@@ -120,7 +127,7 @@ def _work(pipe: Connection) -> None:
         from uvloop import run
     with suppress(EOFError, ConnectionError):
         try:
-            run(_serve(pipe, pipe.recv()))
+            run(_serve(pipe, _read(pipe)))
         except (InvalidInput, DeviceUnavailable) as error:
             pipe.send(error)
 
@@ -131,7 +138,7 @@ async def _serve(pipe: Connection, workload: Workload) -> None:
             raise InvalidInput(first.message)
         pipe.send(None)
         while True:
-            stage, start, seed = await asyncio.to_thread(pipe.recv)
+            stage, start, seed = await asyncio.to_thread(_read, pipe)
             pipe.send(await _run_reporting(StageRun(stage, caller.send, start, seed), pipe))
 
 
