@@ -107,6 +107,9 @@ def _read_npz(file: IO[bytes], path: Path, names: Sequence[str], head: Head, fla
         for name, key in keys.items():
             if key not in shapes and (name, key) != ("anchors", _NO_ANCHORS):
                 raise InvalidInput(f"{path} has no key {key!r}; it holds {_listed(shapes)}")
+        wants_deltas = head.variances is not None or keys.get("anchors", _NO_ANCHORS) != _NO_ANCHORS
+        if wants_deltas and "boxes" not in keys and shapes.keys() & {"boxes", "deltas"} - set(keys.values()):
+            keys["boxes"] = _choose_deltas(path, shapes, taken=list(keys.values()))
         for name in names:
             if name not in keys:
                 keys[name] = _choose_key(path, name, head, shapes, taken=list(keys.values()))
@@ -126,10 +129,16 @@ def _read_header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[Any]]:
 
 
 def _read_array(file: IO[bytes], where: str) -> NDArray[Any]:
-    if _read_header(file)[1].hasobject:
+    dtype = _read_header(file)[1]
+    if dtype.hasobject:
         raise InvalidInput(
             f"{where} holds pickled Python objects, which could run code and are never loaded; "
             "save plain arrays, such as numpy.savez(path, **outputs)"
+        )
+    if dtype.kind == "V" and dtype.names is None:
+        raise InvalidInput(
+            f"{where} holds raw bytes ({dtype}), as numpy.save writes bfloat16; convert before saving, "
+            "with numpy.save(path, array.astype('float32'))"
         )
     file.seek(0)
     return npy.read_array(file, allow_pickle=False)
@@ -160,7 +169,8 @@ def _could_be(name: str, shape: tuple[int, ...]) -> bool:
 
 def _choose_key(path: Path, name: str, head: Head, shapes: Shapes, taken: Sequence[str]) -> str:
     """The key named after the input, or else the only one whose shape fits."""
-    for key in (name, *(_DETR_KEYS[name] if head.layout == "detr" else ())):
+    wants_logits = name == "scores" and head.activation in ("sigmoid", "softmax")
+    for key in (*["logits"] * wants_logits, name, *(_DETR_KEYS[name] if head.layout == "detr" else ())):
         if key in shapes and key not in taken:
             return key
     free = {key: shape for key, shape in shapes.items() if key not in (*taken, "anchors")}
@@ -171,6 +181,19 @@ def _choose_key(path: Path, name: str, head: Head, shapes: Shapes, taken: Sequen
         return next(iter(fitting))
     question = f"which array in {path} is the {name}? It holds {_listed(fitting)}"
     return _ask(question, list(fitting), f"pass --key {_key_form(name)}")
+
+
+def _choose_deltas(path: Path, shapes: Shapes, taken: Sequence[str]) -> str:
+    """Beside another array of its shape, the key `boxes` may well hold decoded boxes."""
+    if "deltas" in shapes and "deltas" not in taken:
+        return "deltas"
+    others = (*taken, "scores", "logits", "anchors")
+    alike = [key for key, shape in shapes.items() if shape == shapes["boxes"] and key not in others]
+    if alike == ["boxes"]:
+        return "boxes"
+    return _ask(
+        f"which array in {path} holds the deltas: {' or '.join(alike)}?", alike, "pass --key boxes=KEY"
+    )
 
 
 def _choose_anchors(path: Path, head: Head, shapes: Shapes, keys: Mapping[str, str]) -> str:

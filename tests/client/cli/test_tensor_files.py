@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from boxsieve import Head, InvalidInput
+from boxsieve.arrays import BFLOAT16
 from boxsieve_client.cli.tensor_files import read_inputs
 
 YOLO, PAIR = Head("yolov8"), Head("boxes_scores")
@@ -94,6 +95,26 @@ def test_anchors_are_used_only_when_the_boxes_must_be_deltas(archive):
     assert "anchors" not in read_inputs(path, PAIR, ["anchors=none"])
     assert "anchors" in read_inputs(path, PAIR, ["boxes=deltas", "anchors=anchors"])
     assert "anchors" in read_inputs(path, Head("boxes_scores", variances=(0.1, 0.2)), ["boxes=deltas"])
+
+
+def test_a_head_that_decodes_takes_the_undecoded_arrays(archive):
+    head = Head("boxes_scores", variances=(0.1, 0.2), activation="softmax")
+    path = archive(boxes=BOXES, deltas=BOXES * 2, scores=SCORES, logits=SCORES * 3, anchors=ANCHORS)
+    arrays = read_inputs(path, head, None)
+    assert (arrays["boxes"].max(), arrays["scores"].max()) == (2, 3)
+    arrays = read_inputs(path, PAIR, ["anchors=anchors"])
+    assert (arrays["boxes"].max(), arrays["scores"].max()) == (2, 1)
+    assert read_inputs(path, head, ["boxes=boxes"])["boxes"].max() == 1
+    assert (
+        read_inputs(archive(boxes=BOXES, scores=BOXES * 2, anchors=ANCHORS), head, None)["boxes"].max() == 1
+    )
+    with pytest.raises(InvalidInput, match=r"deltas: boxes or loc\?.*--key boxes=KEY"):
+        read_inputs(archive(boxes=BOXES, loc=BOXES, scores=SCORES, anchors=ANCHORS), head, None)
+
+
+def test_saved_bfloat16_is_told_to_convert_before_saving(archive):
+    with pytest.raises(InvalidInput, match="bfloat16; convert before saving"):
+        read_inputs(archive(OUTPUT.astype(BFLOAT16)), YOLO, None)
 
 
 def test_a_pipe_is_read_like_a_file():
