@@ -14,7 +14,7 @@ from boxsieve.options import Options
 from boxsieve.plan import Plan
 from boxsieve.request import RowSubset, prepare
 
-__all__ = ["RowSubset", "prefilter", "prefilter_pays"]
+__all__ = ["RowSubset", "prefilter", "prefilter_pays", "read_columns"]
 
 # Below this the wire's cost is per message, not per byte.
 _LEAST_BYTES = 128 * 1024
@@ -57,18 +57,18 @@ def _may_matter(plan: Plan, arrays: Mapping[str, Array], head: Head) -> NDArray[
     if not plan.image_count * plan.row_count:
         return np.zeros((plan.image_count, plan.row_count), np.bool_)
     with np.errstate(invalid="ignore", over="ignore"):
-        scores = _columns(plan, arrays, head, "scores")
+        scores = read_columns(plan, arrays, head, "scores")
         if job.objectness.column_count and job.activation == Activation.NONE:
-            scores = scores * _columns(plan, arrays, head, "objectness")
+            scores = scores * read_columns(plan, arrays, head, "objectness")
         matters: NDArray[np.bool_] = ~(scores.max(axis=2) <= np.float32(job.screen))
         if job.objectness.column_count:
-            matters |= np.isnan(_columns(plan, arrays, head, "objectness")[..., 0])
+            matters |= np.isnan(read_columns(plan, arrays, head, "objectness")[..., 0])
         if job.label_rule == LabelRule.CLASS_ID:
-            matters |= ~(_columns(plan, arrays, head, "ids")[..., 0].astype(np.float64) < job.id_limit)
+            matters |= ~(read_columns(plan, arrays, head, "ids")[..., 0].astype(np.float64) < job.id_limit)
     return matters
 
 
-def _columns(plan: Plan, arrays: Mapping[str, Array], head: Head, role: str) -> NDArray[np.float32]:
+def read_columns(plan: Plan, arrays: Mapping[str, Array], head: Head, role: str) -> NDArray[np.float32]:
     """One of the job's views as float32 [B, N, columns]."""
     view: View = getattr(plan.template, role)
     word = getattr(Job, role).offset // 8

@@ -105,15 +105,26 @@ def _find_model(name: str, head_fields: Collection[str], server: ServerInfo | No
 
 
 @contextmanager
-def naming_flags() -> Iterator[None]:
-    """Reword the library's refusals, which name Python arguments, to name flags."""
+def naming_flags(model: str | None = None) -> Iterator[None]:
+    """Reword the library's refusals, which name Python arguments, to name flags.
+
+    No flag can change the head of a `model`, so its fields keep the names that they have in TOML.
+    """
     try:
         yield
     except InvalidInput as error:
-        message = _FIELD_NAME.sub(lambda name: flag_name(name[0]), str(error))
+        message = _OPTION_FIELD.sub(lambda name: flag_name(name[0]), str(error))
+        if model is None:
+            message = _HEAD_FIELD.sub(lambda name: flag_name(name[0]), message)
+        elif _HEAD_FIELD.search(message):
+            message = message.replace("=(height, width)", " = [HEIGHT, WIDTH]") + f"; {in_toml('it', model)}"
         for python, shell in _REWORDINGS.items():
             message = message.replace(python, shell)
         raise InvalidInput(message) from None
+
+
+def in_toml(setting: str, model: str) -> str:
+    return f"set {setting} in the head of the model {model!r}, in the server's TOML file"
 
 
 def _given(flags: HeadFlags | OptionFlags) -> dict[str, Any]:
@@ -157,10 +168,12 @@ _PARSERS: dict[str, Callable[[str, str], Any]] = {
 _REWORDINGS = {
     "image_sizes": "--image or --image-size",
     "=(height, width)": " HEIGHT,WIDTH",
+    'resize="top_left"': "--resize top_left",
     " in a Head": "",
 }
 
 # Names without an underscore are also plain words ("classes", "scale"), and stay as they are.
-_FIELD_NAME = re.compile(
-    "|".join(rf"\b{field.name}\b" for field in (*fields(Head), *fields(Options)) if "_" in field.name)
+_HEAD_FIELD, _OPTION_FIELD = (
+    re.compile("|".join(rf"\b{field.name}\b" for field in fields(kind) if "_" in field.name))
+    for kind in (Head, Options)
 )

@@ -1,6 +1,7 @@
 """Drawing boxes, rotated boxes and keypoints on a photo."""
 
 import colorsys
+import io
 import math
 from collections.abc import Sequence
 from itertools import pairwise
@@ -40,10 +41,14 @@ def check_picture_name(path: Path) -> None:
 
 
 def save(photo: Image.Image, path: Path) -> None:
+    """Encodes first, so that a format which refuses the photo leaves an existing file as it was."""
+    encoded = io.BytesIO()
+    encoded.name = path.name  # Pillow chooses the format by it
     try:
-        photo.save(path, quality=90)
-    except ValueError as error:
+        photo.save(encoded, quality=90)
+    except (ValueError, OSError) as error:
         raise InvalidInput(f"cannot save {path} in that format; try .jpg or .png: {error}") from None
+    path.write_bytes(encoded.getvalue())
 
 
 def draw(

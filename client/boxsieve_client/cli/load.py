@@ -51,7 +51,7 @@ def load(
         head_flags, option_flags, server, None if frame_flags.files else "yolov8"
     )
     frames = frame_flags.frames(head)
-    with naming_flags():
+    with naming_flags(model):
         workload = Workload(
             client_arguments=connection.client_arguments(transport) | {"retry": retry},
             head=None if model else head,

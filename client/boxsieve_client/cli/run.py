@@ -16,6 +16,7 @@ from boxsieve_client.cli import drawing, results
 from boxsieve_client.cli.class_names import read_class_names
 from boxsieve_client.cli.connection import ConnectionFlags, TransportFlag
 from boxsieve_client.cli.detector import Detector, HeadFlags, OptionFlags, choose_detector, naming_flags
+from boxsieve_client.cli.doubts import doubts
 from boxsieve_client.cli.flags import JsonFlag, check_output_path, parse_size
 from boxsieve_client.cli.tensor_files import Arrays, KeyFlag, image_count, read_inputs, take_images
 from boxsieve_client.cli.terminal import counted, describe_devices, note, say, say_json
@@ -99,6 +100,8 @@ def run(
     for image, photo, path in zip(found, photos, photo_flags.draw or (), strict=False):
         drawing.draw(photo, image, results.labels(image, class_names), font)
         drawing.save(photo, path)
+    for doubt in doubts(inputs, detector, list(found), class_names, has_photos=bool(sizes)):
+        note(f"warning: {doubt}")
     if as_json:
         devices = list(server.devices) if server else [device or "cpu"]
         say_json({"devices": devices, "images": [results.image_record(each, class_names) for each in found]})
@@ -148,7 +151,7 @@ def _postprocess(
     client: Client | None,
     device: str | None,
 ) -> Detections:
-    with naming_flags():
+    with naming_flags(detector.model):
         if client is None:
             return boxsieve.postprocess(
                 inputs, detector.head, detector.options, image_sizes=sizes, device=device

@@ -13,6 +13,9 @@ CONFIG = """
 [models.yolo]
 head = { layout = "yolov8", input_size = [640, 640] }
 options = { score_threshold = 0.8, max_detections = 7 }
+
+[models.yolo_bare]
+head = "yolov8"
 """
 
 

@@ -76,6 +76,13 @@ def test_a_named_model_keeps_the_options_that_no_flag_sets(cli, tensor, photo, a
     assert "it has yolo" in cli("run", tensor, "--model other --server", address).refusal()
 
 
+def test_a_named_models_head_is_cured_in_the_servers_file(cli, tensor, photo, address):
+    line = cli("run", tensor, "--model yolo_bare --server", address, "--image", photo).refusal()
+    assert "input_size = [HEIGHT, WIDTH]" in line
+    assert "'yolo_bare', in the server's TOML file" in line
+    assert "--input-size" not in line
+
+
 FLAGS = {
     "--head yolov5 --class-count 2 --keypoint-count 3 --box-format xywh --activation sigmoid "
     "--background-class 0 --scale 0.5 --zero-point -3 --input-size 48,64 --normalized --resize top_left": {
@@ -135,6 +142,9 @@ def test_every_field_of_head_and_options_has_a_flag(cli, monkeypatch):
         ("--head yolo8", "did you mean yolov8"),
         ("--head yolov5", "else set --class-count to"),
         ("--head yolox", "needs --input-size HEIGHT,WIDTH"),
+        ("--head yolox", "--resize top_left"),
+        ("--head yolo11", "uses the layout yolov8"),
+        ("--head yolov5 --class-count 80", "look swapped"),
         ("--head yolov8 --iou-threshold 45", "--iou-threshold must be a number from 0 to 1"),
         ("--head yolov8 --classes cup", "--classes takes whole numbers"),
         ("--head yolov8 --max-detections all", "--max-detections takes a whole number"),
@@ -165,6 +175,31 @@ def test_an_absent_file_or_server_gets_one_line(cli, tensor, dead_address):
     assert f"no answer from {dead_address}" in cli(
         "run", tensor, "--head yolov8 --server", dead_address
     ).refusal(1)
+
+
+def test_a_failed_drawing_leaves_the_old_file(cli, tensor, photo, tmp_path):
+    (tmp_path / "out.xbm").write_text("old")
+    result = cli("run", tensor, "--head yolov8 --input-size 640 --draw out.xbm --image", photo)
+    assert "try .jpg or .png" in result.refusal()
+    assert (tmp_path / "out.xbm").read_text() == "old"
+
+
+def test_a_closed_pipe_ends_the_run_quietly(tensor, address):
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [
+        sys.executable,
+        "-m",
+        "boxsieve_client.cli",
+        "run",
+        tensor,
+        "--head=yolov8",
+        "--server",
+        address,
+    ]
+    ended = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE)
+    os.close(writing)
+    assert (ended.returncode, ended.stderr) == (1, b"")
 
 
 def test_names_and_keys_stay_text(cli, tmp_path):
@@ -230,6 +265,11 @@ def test_only_visible_keypoints_are_drawn(cli):
     [
         ("detr_r50", "--head detr --score-threshold 0.5"),
         ("yolov5n", "--head yolov5"),
+        (
+            "ssd_face_640x480",
+            "--head boxes_scores --variances 0.1,0.2 --activation softmax --background-class 0 --normalized "
+            "--resize stretch --score-threshold 0.7 --iou-threshold 0.3 --max-candidates 200",
+        ),
         ("yolov8n_pose_320", "--head yolov8 --class-count 1 --keypoint-count 17 --normalized"),
         (
             "ssd_face_640x480",

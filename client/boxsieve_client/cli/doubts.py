@@ -1,0 +1,77 @@
+"""Signs that a run which succeeded has read its tensor, or named its classes, wrongly."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from boxsieve import Head
+from boxsieve.detections import ImageDetections
+from boxsieve.layouts import is_normalized, stated_class_count
+from boxsieve.prefilter import read_columns
+from boxsieve.request import prepare
+from boxsieve_client.cli.detector import Detector, in_toml
+from boxsieve_client.cli.tensor_files import Arrays
+from boxsieve_client.cli.terminal import counted
+
+_LARGEST_FRACTION = 2  # a box may reach past the input's edge
+_SURELY_PIXELS = 8
+
+
+def doubts(
+    inputs: Arrays,
+    detector: Detector,
+    found: Sequence[ImageDetections],
+    names: Mapping[int, str],
+    has_photos: bool,
+) -> Iterator[str]:
+    head = detector.head
+
+    def cure(flag: str, setting: str) -> str:
+        return flag if detector.model is None else in_toml(setting, detector.model)
+
+    if head.layout == "yolox" and has_photos and head.resize is None:
+        advice = cure("pass --resize top_left", 'resize = "top_left"')
+        yield f"a centred letterbox was undone, but YOLOX pads at the right and bottom; {advice}"
+    if head.layout != "yolox" and any(map(len, found)):
+        largest = _largest_coordinate(inputs, detector, found)
+        if not is_normalized(head) and largest <= _LARGEST_FRACTION:
+            advice = cure("pass --normalized", "normalized = true")
+            yield f"the boxes look like fractions of the input, but were read as pixels; {advice}"
+        if is_normalized(head) and largest > _SURELY_PIXELS:
+            advice = cure("use --no-normalized", "normalized = false")
+            yield f"the boxes look like pixels, but were read as fractions of the input; {advice}"
+    if names:
+        yield from _doubt_names(inputs, head, found, names)
+
+
+def _largest_coordinate(inputs: Arrays, detector: Detector, found: Sequence[ImageDetections]) -> float:
+    """Of the detections' rows as they are stored, since the answer may be scaled and clipped."""
+    plan = prepare(inputs, detector.head, detector.options).plan
+    if "anchors" in inputs:
+        anchors = read_columns(plan, inputs, detector.head, "anchors")
+        rows = [anchors[image.indices] for image in found]
+    else:
+        boxes = read_columns(plan, inputs, detector.head, "boxes")
+        rows = [stored[image.indices] for stored, image in zip(boxes, found, strict=True)]
+    return float(np.nanmax(abs(np.concatenate(rows)[..., :4])))
+
+
+def _doubt_names(
+    inputs: Arrays, head: Head, found: Sequence[ImageDetections], names: Mapping[int, str]
+) -> Iterator[str]:
+    last = max(names)
+    given = f"--names has {counted(len(names), 'name')}, for classes {min(names)} to {last}"
+    count = inputs["scores"].shape[-1] if "scores" in inputs else stated_class_count(head)
+    if count is None:
+        if (highest := max((each for image in found for each in image.classes.tolist()), default=0)) > last:
+            yield f"{given}, but class {highest} was found; check that these are the model's names"
+        return
+    # A background in the last column may go without a name.
+    named = count - (
+        head.background_class == count - 1 or (head.layout, head.background_class) == ("detr", None)
+    )
+    if last + 1 not in (named, count):
+        advice = (
+            "for COCO's own ids, pass --names coco91" if named == 91 else "give one for each class, from 0"
+        )
+        yield f"{given}, but the head has classes 0 to {named - 1}, so labels may be wrong; {advice}"
