@@ -21,8 +21,17 @@ from boxsieve.cpu.memory import (
     without_lowest_bit,
     wrapping_multiply_add,
 )
-from boxsieve.cpu.overlap import NO_MATCH, Match, is_settled
-from boxsieve.cpu.tiles import TILE, clear_tile, group_of, search_tile, set_lane
+from boxsieve.cpu.overlap import NO_MATCH, Match, consider, is_settled
+from boxsieve.cpu.tiles import (
+    TILE,
+    clear_tile,
+    first_suspect,
+    group_of,
+    least_share,
+    prefetch_record,
+    search_tile,
+    set_lane,
+)
 
 _MOST_SWEPT = 256  # Kept boxes. Beyond about this many the cells are quicker than a sweep.
 _CORES_PER_CELL_SIDE = 4.0
@@ -220,6 +229,32 @@ def _search_cells(job: Record, grid: Grid, kept: Vector, shape: Record, share: A
                     if tile == 0:
                         break
     return best, True
+
+
+@step
+def list_unsettled(job: Record, grid: Grid, kept: Vector, shapes: Vector, unsettled: Vector) -> int:
+    """List the shapes, less most of those that a kept box suppresses. Returns how many are listed.
+
+    It tries one suspect, from the finest cell at each shape's centre. In passes that seldom branch, the
+    cache misses of many shapes overlap.
+    """
+    state, share = grid.state[0], least_share(job)
+    half_per_unit = 0.5 * state.cells_per_unit[0]
+    for i in range(len(shapes)):
+        shape = shapes[i]
+        column = _cell_range(np.float64(shape.x1) + shape.x2, 0.0, half_per_unit)[0]
+        row = _cell_range(np.float64(shape.y1) + shape.y2, 0.0, half_per_unit)[0]
+        unsettled[i] = _bucket_at(state, _seed_of(job, shape, NOUGHT), column, row)
+        prefetch_record(grid.tiles, unsettled[i])
+    for i in range(len(shapes)):
+        unsettled[i] = first_suspect(job, grid.tiles, unsettled[i], shapes[i], share)
+        prefetch_record(kept, unsettled[i])
+    count = 0
+    for i in range(len(shapes)):
+        suspect = unsettled[i]
+        unsettled[np.uint64(count)] = i
+        count += suspect < 0 or consider(job, kept, suspect, shapes[i], NO_MATCH).position < 0
+    return count
 
 
 @inlined

@@ -7,7 +7,7 @@ import numpy as np
 from boxsieve.cpu.decode import decode_box, for_class, has_plain_corners, label_of, plain_corners
 from boxsieve.cpu.jit import HALF, ZERO, Float, Record, Vector, f32, inlined, step
 from boxsieve.cpu.keys import NUMBER_MASK, position_of
-from boxsieve.cpu.memory import element_at
+from boxsieve.cpu.memory import element_at, prefetch
 from boxsieve.cpu.rotated import Pose, hull_and_pose, rotated_intersection
 from boxsieve.job import BoxFormat, CornerRule, Method, Overlap
 
@@ -61,6 +61,8 @@ def set_shapes(job: Record, image: int, keys: Vector, shapes: Vector) -> None:
             set_shape(job, image, keys[i], shapes[i])
         return
     first, gap, threshold = element_at(job.boxes, image, 0, 0), job.boxes.row_stride, job.iou_threshold
+    for key in keys:
+        prefetch(first + (key & NUMBER_MASK) * gap)
     for i in range(len(keys)):
         row, shape = keys[i] & NUMBER_MASK, shapes[i]
         x1, y1, x2, y2 = plain_corners(first + row * gap)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from boxsieve.cpu.grid import Grid, add_to_grid, is_full, new_grid, search_grid
+from boxsieve.cpu.grid import Grid, add_to_grid, is_full, list_unsettled, new_grid, search_grid
 from boxsieve.cpu.jit import NOUGHT, Record, Vector, allocating, inlined, step
 from boxsieve.cpu.memory import bit_length, shift_unsigned, wrapping_multiply_add
 from boxsieve.cpu.merge import CLUSTER, enclose, finish_fusion, fuse_into, start_cluster
@@ -32,6 +32,7 @@ class _Kept(NamedTuple):
     shapes: Vector
     clusters: Vector  # When fusing.
     class_counts: Vector  # Under a class limit.
+    unsettled: Vector
 
 
 @inlined
@@ -49,7 +50,13 @@ def _suppress_block(
     """Settle these candidates, until the limit or a full grid. Returns how many, and the new kept count."""
     slot, has_class_limit, suppresses = 0, job.max_per_class != NO_LIMIT, job.method != Method.NONE
     share = least_share(job)
-    for i in range(len(keys)):
+    if job.method == Method.GREEDY and grid.state[0].bucket_count > 1:
+        unsettled_count = list_unsettled(job, grid, kept.shapes, shapes[: len(keys)], kept.unsettled)
+    else:
+        unsettled_count = len(keys)
+        for i in range(len(keys)):
+            kept.unsettled[i] = i
+    for i in kept.unsettled[:unsettled_count]:
         key, shape = keys[i], shapes[i]
         if has_class_limit:
             slot = _class_slot(kept.class_counts, shape.label)
@@ -106,6 +113,7 @@ def suppress_greedily(job: Record, image: int, keys: Vector, kept_keys: Vector) 
         np.empty(most_kept, SHAPE),
         np.empty(most_kept if job.method == Method.FUSE else 0, CLUSTER),
         np.empty((1 if job.max_per_class == NO_LIMIT else 2 << bit_length(most_kept), 2), np.int64),
+        np.empty(_BLOCK, np.int64),
     )
     for slot in range(len(kept.class_counts)):
         kept.class_counts[slot, 1] = 0

@@ -14,6 +14,7 @@ from boxsieve.cpu.memory import (
     instructions,
     lane_mask,
     lowest_bit,
+    prefetch,
     read_as,
     splat,
     without_lowest_bit,
@@ -90,13 +91,31 @@ def _has_moved(tile: Record, lane: Any, shape: Record) -> Any:
 
 
 @inlined
+def _suspects_in(job: Record, tiles: Vector, index: int, shape: Record, share: Any) -> Any:
+    address = np.int64(tiles.ctypes.data) + index * _TILE_BYTES
+    return _suspect_lanes(address, shape.x1, shape.y1, shape.x2, shape.y2, f32(group_of(job, shape)), share)
+
+
+@inlined
+def prefetch_record(records: Vector, index: int) -> None:
+    start = np.int64(records.ctypes.data) + index * records.itemsize
+    for offset in range(0, records.itemsize + 63, 64):
+        prefetch(start + offset)
+
+
+@inlined
+def first_suspect(job: Record, tiles: Vector, index: int, shape: Record, share: Any) -> Any:
+    """Its position among the kept boxes, or -1. It has no branch."""
+    suspects = _suspects_in(job, tiles, index, shape, share)
+    lane = np.uint64(lowest_bit(suspects | 1 << LANES - 1))
+    return np.int64(tiles[np.uint64(index)].position[lane]) | -np.int64(suspects == 0)
+
+
+@inlined
 def search_tile(
     job: Record, tiles: Vector, index: int, kept: Vector, shape: Record, share: Any, best: Match
 ) -> Match:
-    address = np.int64(tiles.ctypes.data) + index * _TILE_BYTES
-    suspects = _suspect_lanes(
-        address, shape.x1, shape.y1, shape.x2, shape.y2, f32(group_of(job, shape)), share
-    )
+    suspects = _suspects_in(job, tiles, index, shape, share)
     while suspects and not is_settled(job, best):
         tile, lane = tiles[np.uint64(index)], np.uint64(lowest_bit(suspects))
         position = int(np.int64(tile.position[lane]))
