@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from boxsieve.detections import Array
+from boxsieve.results import real_slots
 
 
 class Part(NamedTuple):
@@ -38,7 +39,7 @@ def _without_padding(part: Part) -> list[Array]:
     if len(part.counts) == 1:
         return [array[0, : part.counts[0]] for array in part.arrays]
     image_count, width, _ = part.arrays[0].shape
-    real = np.flatnonzero(np.arange(width) < part.counts[:, None])
+    real = np.flatnonzero(real_slots(part.counts, width))
     return [array.reshape(image_count * width, array.shape[2]).take(real, axis=0) for array in part.arrays]
 
 

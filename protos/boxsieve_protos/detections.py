@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from boxsieve import Detections
 from boxsieve.detections import PADDING
+from boxsieve.results import real_slots
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 
 _FLOAT32, _INT32 = np.dtype("<f4"), np.dtype("<i4")
@@ -16,7 +17,7 @@ def _unpadded(counts: list[int], length: int) -> Any:
     """The index that picks the real detections out of a [B, length] array."""
     if len(counts) == 1:
         return 0, slice(counts[0])
-    return np.arange(length) < np.array(counts, np.int64)[:, None]
+    return real_slots(np.array(counts, np.int64), length)
 
 
 def encode_detections(found: Detections, limit: int | None, message: pb.Detections) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from boxsieve.backends import Conversion
 from boxsieve.detections import Array
 from boxsieve.limits import check_result_size
+from boxsieve.results import real_slots
 
 
 class RowStages:
@@ -19,7 +20,7 @@ class RowStages:
             valid &= rows[..., id_index].astype(np.float32, copy=False) >= 0
         counts = valid.sum(axis=1, dtype=np.int32)
         positions = np.full(valid.shape, -1, np.int32)
-        positions[np.arange(valid.shape[1]) < counts[:, None]] = np.nonzero(valid)[1]
+        positions[real_slots(counts, valid.shape[1])] = np.nonzero(valid)[1]
         return counts, positions
 
     @np.errstate(over="ignore", invalid="ignore")
