@@ -23,7 +23,7 @@ test: .venv/.has-test ## run every test; ARGS goes to pytest
 	$(BIN)/python -m scripts.warm_caches
 	$(BIN)/python -m pytest --numprocesses $(WORKERS) --dist worksteal $(ARGS)
 
-soak: .venv/.has-test ## kill, drain, flood and overload servers on loopback (4 minutes; needs nginx)
+soak: .venv/.has-test ## kill, drain, flood and overload servers on loopback (5 minutes; needs nginx)
 	$(BIN)/python -m tests.soak
 
 fuzz: .venv/.has-fuzz ## fuzz the decoding of requests for 5 minutes; ARGS goes to libFuzzer

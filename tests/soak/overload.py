@@ -17,13 +17,13 @@ HEAVY_WORK = (
     "rows",
     Options(method="soft_gaussian", class_agnostic=True, score_threshold=0.001),
 )
-# or it is a whole frame, and the server's event loop is made to spend 10 ms more on each.
+# or it is a whole frame, and the server's event loop is made to spend 20 ms more on each.
 LARGE_BODY = random_yolov8(1, 8400), "yolov8", Options()
 SLOW_LOOP = """
 import time
 from boxsieve_server import calls, cli
 parse = calls.parse
-calls.parse = lambda *arguments: time.sleep(0.01) or parse(*arguments)
+calls.parse = lambda *arguments: time.sleep(0.02) or parse(*arguments)
 cli.main()
 """
 
