@@ -129,19 +129,11 @@ def _read_yolo(draft: Draft, head: Head, output: Tensor, full_row_count: int | N
         channels = f"{needed} or more" if head.class_count else str(needed)
         wanted = f"[B, {channels}, N]" if channels_first else f"[B, N, {channels}]"
         raise _refuse_shape(output, head, f"{wanted} for {class_count} classes", _yolo_cure(head, output))
-    needed = 4 + class_count + 3 * head.keypoint_count + angle_count
+    fewest_channels = 4 + class_count + 3 * head.keypoint_count + angle_count
     spare_count = extra_count - 3 * head.keypoint_count
     all_rows = row_count if full_row_count is None else full_row_count
-    if all_rows >= needed and _extras_look_like_rows(spare_count, channel_count, all_rows):
-        other = (
-            "[B, N, 5+C], use the layout yolov5" if channels_first else "[B, 4+C, N], use the layout yolov8"
-        )
-        raise InvalidInput(
-            f"the axes of inputs {list(output.shape)} look swapped, or it is of the other YOLO family: the "
-            f"layout {head.layout} reads it as {all_rows} rows with {extra_count} extras each; if it is "
-            f"{other}; if {'[B, N, 4+C]' if channels_first else '[B, 5+C, N]'}, transpose it; if the extras "
-            "are real, slice them off and look them up by the detections' indices"
-        )
+    if all_rows >= fewest_channels and _extras_look_like_rows(spare_count, channel_count, all_rows):
+        raise _refuse_swapped(output, head, all_rows, extra_count)
 
     draft.set_extent(image_count, row_count, class_count)
     draft.attach("boxes", output, axes, 0, 4)
@@ -157,6 +149,20 @@ def _extras_look_like_rows(spare_count: int, channel_count: int, row_count: int)
     # Strides 8, 16 and 32 make a multiple of 21 rows, while wide embeddings come in multiples of 128.
     is_small_grid = spare_count > 512 and channel_count % 21 == 0 and spare_count % 128 != 0
     return spare_count > 4 * row_count and (spare_count > _WIDEST_EMBEDDING or is_small_grid)
+
+
+def _refuse_swapped(output: Tensor, head: Head, row_count: int, extra_count: int) -> InvalidInput:
+    other_shape, other_layout, transposed = (
+        ("[B, N, 5+C]", "yolov5", "[B, N, 4+C]")
+        if head.layout == "yolov8"
+        else ("[B, 4+C, N]", "yolov8", "[B, 5+C, N]")
+    )
+    return InvalidInput(
+        f"the axes of inputs {list(output.shape)} look swapped, or it is of the other YOLO family: the "
+        f"layout {head.layout} reads it as {row_count} rows with {extra_count} extras each; if it is "
+        f"{other_shape}, use the layout {other_layout}; if {transposed}, transpose it; if the extras "
+        "are real, slice them off and look them up by the detections' indices"
+    )
 
 
 def _yolo_cure(head: Head, output: Tensor) -> str:

@@ -170,6 +170,6 @@ def _check_table(key: str, table: Any, kind: type[Head | Options | Model | Tenso
     if not isinstance(table, dict):
         raise checks.refuse(key, f"a table with keys from {', '.join(valid)}", table)
     for name in table:
-        if kind is not Head and kind is not TensorSpec and name in (field.name for field in fields(Head)):
+        if kind in (Model, Options) and name in (field.name for field in fields(Head)):
             raise InvalidInput(f"{key}.{name} describes the model's output; move it into head")
         checks.choice(f"a key of {key}", name, valid)
