@@ -9,7 +9,7 @@ from typing import Any, Self
 import grpc
 
 from boxsieve import Detections, Head, InvalidInput, Options, checks
-from boxsieve.merging import MergeRules, prepare_merge
+from boxsieve.merging.merge import MergeRules, prepare_merge
 from boxsieve_client.addresses import Address
 from boxsieve_client.answers import ON_ERROR, Answer
 from boxsieve_client.channel import Endpoint, Methods

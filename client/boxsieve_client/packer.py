@@ -9,9 +9,9 @@ import grpc
 
 from boxsieve import Head, InvalidInput, checks
 from boxsieve.arrays import as_array, named_arrays, on_host
-from boxsieve.detections import Array
-from boxsieve.merging import MergeRequest
-from boxsieve.prefilter import prefilter, prefilter_pays
+from boxsieve.merging.merge import MergeRequest
+from boxsieve.postprocessing.prefilter import prefilter, prefilter_pays
+from boxsieve.results.detections import Array
 from boxsieve_client.channel import Endpoint
 from boxsieve_client.errors import ServiceError, service_error
 from boxsieve_client.frame import Frame, frame_id

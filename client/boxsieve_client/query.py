@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from boxsieve import Head, InvalidInput, Options, checks
-from boxsieve.head import LAYOUTS, as_head
+from boxsieve.heads.head import LAYOUTS, as_head
 from boxsieve.options import as_options
 from boxsieve_client.server_info import Model
 from boxsieve_protos.heads import encode_head

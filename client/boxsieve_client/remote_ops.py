@@ -10,8 +10,8 @@ import numpy as np
 
 from boxsieve import InvalidInput, checks, ops
 from boxsieve.arrays import as_array, is_torch_tensor, on_host
-from boxsieve.detections import Array
 from boxsieve.ops.arguments import floats
+from boxsieve.results.detections import Array
 from boxsieve_protos.operators import (
     OPERATORS,
     Scalar,

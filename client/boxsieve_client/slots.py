@@ -17,7 +17,7 @@ import numpy as np
 
 from boxsieve import InvalidInput
 from boxsieve.arrays import on_host
-from boxsieve.detections import Array
+from boxsieve.results.detections import Array
 from boxsieve_client.channel import Metadata
 from boxsieve_client.errors import ServiceError, service_error
 from boxsieve_protos.rpc import SHARED_MEMORY_DIRECTORY

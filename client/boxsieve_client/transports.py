@@ -9,7 +9,7 @@ import grpc
 
 from boxsieve import InvalidInput
 from boxsieve.arrays import on_host, to_host
-from boxsieve.detections import Array
+from boxsieve.results.detections import Array
 from boxsieve_client.answers import Answer
 from boxsieve_client.errors import ServiceError
 from boxsieve_client.packets import Packet, Rpc

@@ -8,9 +8,9 @@ import ml_dtypes
 import numpy as np
 
 from boxsieve import checks
-from boxsieve.detections import Array
 from boxsieve.errors import InvalidInput
-from boxsieve.head import Head
+from boxsieve.heads.head import Head
+from boxsieve.results.detections import Array
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 

@@ -10,10 +10,10 @@ from typing import Any, Protocol
 import numpy as np
 
 from boxsieve import checks
-from boxsieve.detections import Array
 from boxsieve.errors import InvalidInput
-from boxsieve.joining import Sources
-from boxsieve.plan import Plan
+from boxsieve.planning.plan import Plan
+from boxsieve.planning.source_table import Sources
+from boxsieve.results.detections import Array
 
 
 class Conversion(IntEnum):
@@ -56,7 +56,7 @@ class Stages(Protocol):
         """Rows of image, class and pick, from picks of shape [B * C, M]."""
 
     def join_sources(self, sources: Sources) -> Array:
-        """The table that boxsieve.joining describes, placed. The sources need not be."""
+        """The table that boxsieve.planning.source_table describes, placed. The sources need not be."""
 
     def argwhere(self, condition: Array) -> Array:
         """The int32 coordinates of the non-zero elements."""

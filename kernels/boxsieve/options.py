@@ -7,7 +7,7 @@ from typing import Any
 
 from boxsieve import checks
 from boxsieve.errors import InvalidInput
-from boxsieve.head import Head
+from boxsieve.heads.head import Head
 
 METHODS = ("greedy", "none", "soft_gaussian", "soft_linear")
 OVERLAPS = ("iou", "ios", "diou")

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxsieve import Detections
-from boxsieve.detections import PADDING
-from boxsieve.results import real_slots
+from boxsieve.results.allocation import real_slots
+from boxsieve.results.detections import PADDING
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 
 _FLOAT32, _INT32 = np.dtype("<f4"), np.dtype("<i4")

@@ -7,7 +7,7 @@ import numpy as np
 
 from boxsieve import Detections, InvalidInput, checks
 from boxsieve.arrays import to_host
-from boxsieve.merging import MergeRequest, MergeRules, prepare_merge
+from boxsieve.merging.merge import MergeRequest, MergeRules, prepare_merge
 from boxsieve_protos.detections import encode_detections
 from boxsieve_protos.enums import enum_name, set_enum
 from boxsieve_protos.v1 import postprocess_pb2 as pb

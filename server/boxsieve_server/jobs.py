@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from boxsieve import Head, InvalidInput, Options
-from boxsieve.detections import Array
-from boxsieve.pipeline import Request, prepare
-from boxsieve.prefilter import RowSubset
+from boxsieve.postprocessing.pipeline import Request, prepare
+from boxsieve.postprocessing.prefilter import RowSubset
+from boxsieve.results.detections import Array
 from boxsieve_server.regions import SharedTensor
 from boxsieve_server.work import WorkLimits, work_of
 

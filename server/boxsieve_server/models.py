@@ -11,10 +11,10 @@ import numpy as np
 
 from boxsieve import Head, InvalidInput, Options, checks
 from boxsieve.arrays import named_arrays
-from boxsieve.head import LAYOUTS
-from boxsieve.layouts import stated_class_count
-from boxsieve.pipeline import prepare
-from boxsieve.plan import Plan
+from boxsieve.heads.head import LAYOUTS
+from boxsieve.heads.layouts import stated_class_count
+from boxsieve.planning.plan import Plan
+from boxsieve.postprocessing.pipeline import prepare
 from boxsieve_protos.options import LIMITS
 from boxsieve_protos.tensors import checked_shape
 from boxsieve_server.errors import UnknownModel

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxsieve import InvalidInput, checks
-from boxsieve.detections import Array
+from boxsieve.results.detections import Array
 from boxsieve_protos.rpc import SHARED_MEMORY_DIRECTORY
 from boxsieve_protos.tensors import label, view_bytes
 from boxsieve_server.errors import OverLimit, RegionUnavailable

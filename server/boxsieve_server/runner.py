@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from boxsieve.backends import Backend
 from boxsieve.limits import limited_context, plan_check
-from boxsieve.pipeline import Request, run_together
+from boxsieve.postprocessing.pipeline import Request, run_together
 from boxsieve_server.errors import Expired, NotServing
 from boxsieve_server.jobs import CallJob, Job, PostprocessJob, Timing
 from boxsieve_server.metrics import Metrics

@@ -9,9 +9,9 @@ import numpy as np
 
 from boxsieve import Detections, Head, InvalidInput, Options, checks, ops
 from boxsieve.arrays import to_host
-from boxsieve.detections import Array
-from boxsieve.merging import run_merge
-from boxsieve.prefilter import RowSubset
+from boxsieve.merging.merge import run_merge
+from boxsieve.postprocessing.prefilter import RowSubset
+from boxsieve.results.detections import Array
 from boxsieve_protos.detections import encode_detections
 from boxsieve_protos.heads import decode_head
 from boxsieve_protos.merges import decode_merge

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from boxsieve import InvalidInput
-from boxsieve.job import SOFT_METHODS, BoxFormat, Method
-from boxsieve.plan import Plan
+from boxsieve.planning.job import SOFT_METHODS, BoxFormat, Method
+from boxsieve.planning.plan import Plan
 from boxsieve_server.settings import Settings
 
 # One pair of upright boxes took at worst 4.6 ns on the CPU; 20 ns in soft-NMS, and 240 ns when rotated.

@@ -1,7 +1,7 @@
 """A good request of each kind, for the fuzzer to start from."""
 
 import boxsieve
-from boxsieve.merging import MergeRules, prepare_merge
+from boxsieve.merging.merge import MergeRules, prepare_merge
 from boxsieve_protos.inference import messages_pb2 as open_pb
 from boxsieve_protos.merges import encode_merge
 from boxsieve_protos.operators import encode_parameter

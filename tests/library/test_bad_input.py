@@ -11,7 +11,7 @@ import pytest
 
 import boxsieve
 from boxsieve import Head, InvalidInput, Options
-from boxsieve.request import RowSubset, prepare
+from boxsieve.postprocessing.request import RowSubset, prepare
 
 
 def zeros(*shape, dtype="f4"):

@@ -8,8 +8,8 @@ import pytest
 import boxsieve
 from boxsieve.arrays import named_arrays
 from boxsieve.backends import backend_for
-from boxsieve.pipeline import prepare, run_together
-from boxsieve.prefilter import prefilter
+from boxsieve.postprocessing.pipeline import prepare, run_together
+from boxsieve.postprocessing.prefilter import prefilter
 from tests import real_tensors
 from tests.compare import assert_same_image
 from tests.library.problems import DTYPES, LAYOUTS, Problem, random_problem

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from boxsieve import Head, InvalidInput, Options
-from boxsieve.head import ACTIVATIONS, BOX_FORMATS, LAYOUTS, RESIZES
+from boxsieve.heads.head import ACTIVATIONS, BOX_FORMATS, LAYOUTS, RESIZES
 from boxsieve.options import METHODS, OVERLAPS
 from boxsieve_protos.detections import decode_detections, encode_detections
 from boxsieve_protos.heads import decode_head, encode_head

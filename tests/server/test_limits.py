@@ -9,7 +9,7 @@ import pytest
 
 import boxsieve
 from boxsieve import Head, InvalidInput, Options
-from boxsieve.pipeline import prepare
+from boxsieve.postprocessing.pipeline import prepare
 from boxsieve_client import Client, ServiceError
 from boxsieve_protos.heads import encode_head
 from boxsieve_protos.rpc import NEVER_RETRY, REQUEST_BYTES_KEY, SERVICE

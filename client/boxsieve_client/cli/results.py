@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from boxsieve.detections import ImageDetections
+from boxsieve.results.detections import ImageDetections
 from boxsieve_client.cli.terminal import counted, say, say_table
 
 

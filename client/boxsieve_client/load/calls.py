@@ -12,7 +12,7 @@ import grpc
 
 from boxsieve import Detections, Head, Options
 from boxsieve.arrays import to_host
-from boxsieve.detections import Array
+from boxsieve.results.detections import Array
 from boxsieve_client import AsyncClient, ServiceError
 from boxsieve_client.answers import Answer
 from boxsieve_client.load.tally import WRONG_ANSWER, Outcome

@@ -11,10 +11,10 @@ from boxsieve.cpu.gather import KEYS
 from boxsieve.cpu.program import JOB_WORDS, Program, program_for
 from boxsieve.cpu.rows import RowStages
 from boxsieve.cpu.sieve import GATHER, SUPPRESS, run_stages
-from boxsieve.detections import Array
-from boxsieve.joining import Sources, join_on_host
 from boxsieve.limits import check_plan, check_result_size
-from boxsieve.plan import Plan
+from boxsieve.planning.plan import Plan
+from boxsieve.planning.source_table import Sources, join_on_host
+from boxsieve.results.detections import Array
 
 
 class CpuBackend(RowStages):

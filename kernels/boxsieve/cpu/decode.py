@@ -7,7 +7,7 @@ import numpy as np
 from boxsieve.cpu.jit import HALF, ZERO, Float, Record, f32, inlined, step
 from boxsieve.cpu.maths import clamp, exact_exp
 from boxsieve.cpu.memory import element_at, float_bits, load, load_any, load_integer, read_float
-from boxsieve.job import BoxFormat, LabelRule, Storage
+from boxsieve.planning.job import BoxFormat, LabelRule, Storage
 
 Four = tuple[Float, Float, Float, Float]
 

@@ -15,7 +15,7 @@ from boxsieve.cpu.memory import (
     write_int32,
     write_int64,
 )
-from boxsieve.job import ABSENT, BoxFormat
+from boxsieve.planning.job import ABSENT, BoxFormat
 
 # An image's outcome is these four numbers, and then its kept keys.
 KEPT, VALID, INVALID, TRUNCATED, KEYS = range(5)

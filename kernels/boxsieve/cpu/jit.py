@@ -8,7 +8,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 import numba
 import numpy as np
 
-from boxsieve import job as job_module
+from boxsieve.planning import job as job_module
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -14,7 +14,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from boxsieve.cpu.jit import Float, Record, inlined, step
-from boxsieve.job import Job, Storage
+from boxsieve.planning.job import Job, Storage
 
 LANES, WORD = 16, 64
 

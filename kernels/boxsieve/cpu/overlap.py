@@ -9,7 +9,7 @@ from boxsieve.cpu.jit import HALF, ZERO, Float, Record, Vector, f32, inlined, st
 from boxsieve.cpu.keys import NUMBER_MASK, position_of
 from boxsieve.cpu.memory import element_at, prefetch
 from boxsieve.cpu.rotated import Pose, hull_and_pose, rotated_intersection
-from boxsieve.job import BoxFormat, CornerRule, Method, Overlap
+from boxsieve.planning.job import BoxFormat, CornerRule, Method, Overlap
 
 # The hull is x1, y1, x2, y2. The fields of a Pose are set only when boxes are rotated.
 SHAPE = np.dtype(

@@ -12,9 +12,9 @@ import numpy as np
 
 from boxsieve.cpu.jit import Record, Vector, step
 from boxsieve.cpu.memory import job_at, read_int64
-from boxsieve.job import Job, Results
-from boxsieve.plan import Plan
-from boxsieve.results import result_layout
+from boxsieve.planning.job import Job, Results
+from boxsieve.planning.plan import Plan
+from boxsieve.results.allocation import result_layout
 
 JOB_WORDS = ctypes.sizeof(Job) // 8
 

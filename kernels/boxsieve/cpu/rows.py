@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from boxsieve.backends import Conversion
-from boxsieve.detections import Array
 from boxsieve.limits import check_result_size
-from boxsieve.results import real_slots
+from boxsieve.results.allocation import real_slots
+from boxsieve.results.detections import Array
 
 
 class RowStages:

@@ -32,7 +32,7 @@ from boxsieve.cpu.memory import (
     without_lowest_bit,
 )
 from boxsieve.cpu.screen import columns_of_groups, screen_along_columns, screen_along_rows, screen_one_by_one
-from boxsieve.job import Activation, LabelRule, NanRule, Storage
+from boxsieve.planning.job import Activation, LabelRule, NanRule, Storage
 
 _ELEMENT_BYTES = (4, 2, 2, 8, 1, 1)  # By Storage.
 _ORDINARY, _PADDING, _INVALID = 0, 1, -1

@@ -9,7 +9,7 @@ from boxsieve.cpu.program import JOB_WORDS, bind_job
 from boxsieve.cpu.select import select_candidates
 from boxsieve.cpu.soft import suppress_softly
 from boxsieve.cpu.suppress import suppress_greedily
-from boxsieve.job import Method
+from boxsieve.planning.job import Method
 
 # Without a limit the results' width is known only after every image is suppressed, so there are two calls.
 SUPPRESS, GATHER = 1, 2

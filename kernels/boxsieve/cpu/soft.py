@@ -8,7 +8,7 @@ from boxsieve.cpu.keys import NO_KEY, NUMBER_MASK, make_key, score_of
 from boxsieve.cpu.maths import exact_exp
 from boxsieve.cpu.overlap import SHAPE, are_rivals, overlap_of, set_shape
 from boxsieve.cpu.rank import rank_first
-from boxsieve.job import Method
+from boxsieve.planning.job import Method
 
 _LEAST_NORMAL = f32(2.0**-126)
 

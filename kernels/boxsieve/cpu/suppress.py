@@ -11,7 +11,7 @@ from boxsieve.cpu.merge import CLUSTER, enclose, finish_fusion, fuse_into, start
 from boxsieve.cpu.overlap import SHAPE, set_shapes
 from boxsieve.cpu.rank import Ranking, rank_until, start_ranking
 from boxsieve.cpu.tiles import least_share
-from boxsieve.job import NO_LIMIT, Method
+from boxsieve.planning.job import NO_LIMIT, Method
 
 _BLOCK = 64  # Candidates decoded at a time.
 

@@ -20,7 +20,7 @@ from boxsieve.cpu.memory import (
     without_lowest_bit,
 )
 from boxsieve.cpu.overlap import Match, consider, is_settled
-from boxsieve.job import Method
+from boxsieve.planning.job import Method
 
 TILE = np.dtype(
     [

@@ -1,1 +1,1 @@
-"""The CUDA back end: kernels in `.cu` files, compiled at run time, and the host code that launches them."""
+"""The CUDA back end: compiles the kernels in native/cuda at run time, places arrays and launches."""

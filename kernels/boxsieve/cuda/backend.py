@@ -16,10 +16,10 @@ from boxsieve.cuda.join import join_sources
 from boxsieve.cuda.sieve import sieve
 from boxsieve.cuda.sources import MODULES
 from boxsieve.cuda.worker import Worker, address_of, ceil_div, view_of
-from boxsieve.detections import Array
-from boxsieve.joining import Sources
 from boxsieve.limits import check_plan, check_result_size
-from boxsieve.plan import Plan
+from boxsieve.planning.plan import Plan
+from boxsieve.planning.source_table import Sources
+from boxsieve.results.detections import Array
 
 _NO_ROW = 2**32 - 1
 _ELEMENTS_PER_THREAD = 8  # As in rows.cu.

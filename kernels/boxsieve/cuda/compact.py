@@ -7,8 +7,8 @@ import numpy as np
 
 from boxsieve.cuda.structs import Axes, Marks
 from boxsieve.cuda.worker import Worker, address_of, ceil_div, view_of
-from boxsieve.detections import Array
 from boxsieve.limits import check_result_size
+from boxsieve.results.detections import Array
 
 _WORD_BITS = 32
 

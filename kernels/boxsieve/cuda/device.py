@@ -10,8 +10,8 @@ import numpy as np
 
 from boxsieve.cuda.sources import Module, compile_options, module_of, module_source
 from boxsieve.cuda.tuning import Tuning
-from boxsieve.detections import Array
 from boxsieve.errors import DeviceUnavailable, InvalidInput
+from boxsieve.results.detections import Array
 
 try:
     import cupy

@@ -7,8 +7,8 @@ import numpy as np
 from boxsieve.arrays import on_host
 from boxsieve.cuda.structs import Source
 from boxsieve.cuda.worker import Worker, address_of, view_of
-from boxsieve.detections import Array
-from boxsieve.joining import Sources, join_on_host
+from boxsieve.planning.source_table import Sources, join_on_host
+from boxsieve.results.detections import Array
 
 
 def join_sources(worker: Worker, sources: Sources, place: Callable[[Array], Array]) -> Array:

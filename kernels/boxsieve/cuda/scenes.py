@@ -8,7 +8,7 @@ import numpy as np
 from boxsieve.cuda import compact
 from boxsieve.cuda.structs import CLUSTER_BYTES, FATE_KEPT, GRID_SUMMARY_BYTES, Grid, Scene, shape_bytes
 from boxsieve.cuda.worker import Worker, ceil_div
-from boxsieve.job import NO_LIMIT, SOFT_METHODS, BoxFormat, Job, Method
+from boxsieve.planning.job import NO_LIMIT, SOFT_METHODS, BoxFormat, Job, Method
 
 _WARP = 32
 _ROUNDS_PER_CHECK = 6  # A scene of clustered objects settles in about this many.

@@ -8,10 +8,10 @@ from boxsieve.cuda import device, scenes
 from boxsieve.cuda.scenes import Survivors
 from boxsieve.cuda.structs import TALLY_BYTES, shape_bytes
 from boxsieve.cuda.worker import Worker, address_of, ceil_div
-from boxsieve.detections import Array
-from boxsieve.job import Activation, BoxFormat, Job, Method
-from boxsieve.plan import Plan
-from boxsieve.results import ResultLayout
+from boxsieve.planning.job import Activation, BoxFormat, Job, Method
+from boxsieve.planning.plan import Plan
+from boxsieve.results.allocation import ResultLayout
+from boxsieve.results.detections import Array
 
 _COLUMNS_PER_SLICE = 10  # One batch of select's loads.
 _MOST_SLICES = 8

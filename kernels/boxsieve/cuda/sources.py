@@ -1,11 +1,14 @@
 """The CUDA modules: their kernels, source text and compile options."""
 
 import re
-from importlib.resources import files
+from pathlib import Path
 from typing import NamedTuple
 
 from boxsieve.cuda.structs import shape_bytes
 from boxsieve.cuda.tuning import Tuning
+
+_FOLDER = Path(__file__).parents[1] / "native" / "cuda"
+_INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 
 
 class Module(NamedTuple):
@@ -43,16 +46,16 @@ def module_of(kernel: str, rotated: bool) -> Module:
 
 def module_source(module: Module) -> str:
     """The source with our headers inlined, since CuPy's cache would not notice a change in one."""
-    included: set[str] = set()
+    included: set[Path] = set()
 
-    def inlined(file: str) -> str:
+    def inlined(file: Path) -> str:
         if file in included:
             return ""
         included.add(file)
-        text = files(__package__).joinpath(file).read_text("utf-8").replace("#pragma once\n", "")
-        return re.sub(r'^#include "(.+)"$', lambda match: inlined(match[1]), text, flags=re.MULTILINE)
+        text = file.read_text("utf-8").replace("#pragma once\n", "")
+        return _INCLUDE.sub(lambda match: inlined((file.parent / match[1]).resolve()), text)
 
-    return inlined(module.file)
+    return inlined(_FOLDER / module.file)
 
 
 def compile_options(module: Module, tuning: Tuning) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 import ctypes
 from typing import Annotated, Any
 
-from boxsieve.job import Float32, Int32, Int64, View, c_struct
+from boxsieve.planning.job import Float32, Int32, Int64, View, c_struct
 
 MAX_RANK = 8
 TALLY_BYTES = 16

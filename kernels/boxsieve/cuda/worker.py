@@ -9,9 +9,9 @@ import numpy as np
 
 from boxsieve.cuda import device
 from boxsieve.cuda.tuning import Tuning
-from boxsieve.detections import Array
-from boxsieve.job import View
-from boxsieve.plan import Tensor, signature
+from boxsieve.planning.job import View
+from boxsieve.planning.plan import Tensor, signature
+from boxsieve.results.detections import Array
 
 # Larger transfers go through the driver's own staging, so pinned memory stays bounded.
 _MOST_PINNED_BYTES = 64 * 2**20

@@ -7,10 +7,10 @@ import numpy as np
 
 from boxsieve import checks
 from boxsieve.arrays import BFLOAT16, as_array, on_host
-from boxsieve.detections import Array
 from boxsieve.errors import InvalidInput
 from boxsieve.limits import check_result_size
-from boxsieve.plan import FLOAT_STORAGE, MAX_CANDIDATES, MAX_ELEMENTS
+from boxsieve.planning.plan import FLOAT_STORAGE, MAX_CANDIDATES, MAX_ELEMENTS
+from boxsieve.results.detections import Array
 
 
 def wrong_dtype(name: str, array: Array, wanted: str, suggested: str) -> InvalidInput:

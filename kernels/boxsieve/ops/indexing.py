@@ -8,11 +8,11 @@ import numpy as np
 from boxsieve import checks
 from boxsieve.arrays import as_array, on_host, to_host
 from boxsieve.backends import stages_for
-from boxsieve.detections import Array
 from boxsieve.errors import InvalidInput
 from boxsieve.limits import check_result_size
 from boxsieve.ops import arguments
-from boxsieve.plan import FLOAT_STORAGE
+from boxsieve.planning.plan import FLOAT_STORAGE
+from boxsieve.results.detections import Array
 
 _MAX_CONDITION_RANK = 8
 _MAX_SPARSE_RANK = 64

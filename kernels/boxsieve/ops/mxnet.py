@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 from boxsieve import checks
 from boxsieve.backends import Conversion, stages_for
-from boxsieve.detections import Array
-from boxsieve.job import BoxFormat, CornerRule, LabelRule
 from boxsieve.ops import arguments
 from boxsieve.ops.rows import PICKS, Columns, draft_rows
-from boxsieve.plan import Plan, Signature, signature
+from boxsieve.planning.job import BoxFormat, CornerRule, LabelRule
+from boxsieve.planning.plan import Plan, Signature, signature
+from boxsieve.results.detections import Array
 
 _FORMATS = ("corner", "center")
 

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 from boxsieve import checks
 from boxsieve.backends import stages_for
-from boxsieve.detections import Array
-from boxsieve.job import BoxFormat, CornerRule
 from boxsieve.ops import arguments
 from boxsieve.ops.rows import PICKS
-from boxsieve.plan import Draft, Plan, Signature, Tensor, signature
+from boxsieve.planning.job import BoxFormat, CornerRule
+from boxsieve.planning.plan import Draft, Plan, Signature, Tensor, signature
+from boxsieve.results.detections import Array
 
 
 class _Rules(NamedTuple):

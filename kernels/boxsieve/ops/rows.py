@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from boxsieve.job import NO_LIMIT, LabelRule
-from boxsieve.plan import Draft, Signature, Tensor
-from boxsieve.results import Outputs
+from boxsieve.planning.job import NO_LIMIT, LabelRule
+from boxsieve.planning.plan import Draft, Signature, Tensor
+from boxsieve.results.allocation import Outputs
 
 PICKS: Outputs = (("counts", ()), ("indices", ()))
 

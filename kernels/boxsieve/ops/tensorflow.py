@@ -8,11 +8,11 @@ import numpy as np
 
 from boxsieve import checks
 from boxsieve.backends import stages_for
-from boxsieve.detections import Array
 from boxsieve.errors import InvalidInput
-from boxsieve.job import CornerRule, Method, NanRule
 from boxsieve.ops import arguments
-from boxsieve.plan import Draft, Plan, Signature, Tensor, signature
+from boxsieve.planning.job import CornerRule, Method, NanRule
+from boxsieve.planning.plan import Draft, Plan, Signature, Tensor, signature
+from boxsieve.results.detections import Array
 
 _COMBINED_OUTPUTS = (("boxes", (4,)), ("scores", ()), ("float_classes", ()), ("counts", ()))
 

@@ -7,10 +7,10 @@ from typing import Any
 from boxsieve import checks
 from boxsieve.arrays import as_array, is_torch_tensor, on_host
 from boxsieve.backends import stages_for
-from boxsieve.detections import Array
-from boxsieve.job import LabelRule, NanRule
 from boxsieve.ops import arguments
-from boxsieve.plan import FLOAT_STORAGE, Draft, Plan, Signature, Tensor, signature
+from boxsieve.planning.job import LabelRule, NanRule
+from boxsieve.planning.plan import FLOAT_STORAGE, Draft, Plan, Signature, Tensor, signature
+from boxsieve.results.detections import Array
 
 
 def nms(boxes: Any, scores: Any, iou_threshold: float, *, device: str | None = None) -> Any:

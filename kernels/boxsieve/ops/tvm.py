@@ -8,11 +8,11 @@ import numpy as np
 
 from boxsieve import checks
 from boxsieve.backends import Stages, stages_for
-from boxsieve.detections import Array
-from boxsieve.job import CornerRule, LabelRule, Method
 from boxsieve.ops import arguments
 from boxsieve.ops.rows import PICKS, Columns, draft_rows
-from boxsieve.plan import Plan, Signature, Tensor, as_float32, signature
+from boxsieve.planning.job import CornerRule, LabelRule, Method
+from boxsieve.planning.plan import Plan, Signature, Tensor, as_float32, signature
+from boxsieve.results.detections import Array
 
 
 def get_valid_counts(

@@ -1,0 +1,54 @@
+"""Undoes the resize that turned each photo into the network's input."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from boxsieve import checks
+from boxsieve.errors import InvalidInput
+from boxsieve.heads.head import Head
+from boxsieve.heads.layouts import is_normalized
+
+Size = tuple[int, int]
+Axis = tuple[float, float, float]
+"""Padding, gain and side: a photo coordinate is (input coordinate - padding) * gain, within [0, side]."""
+
+
+def photo_table(head: Head, image_sizes: Any, image_count: int) -> NDArray[np.float32]:
+    """The x and y `Axis` of each image, as [B, 2, 3]."""
+    is_list = checks.is_sequence(image_sizes)
+    if not is_list or len(image_sizes) != image_count or not all(map(checks.is_sequence, image_sizes)):
+        rule = f"one (height, width) for each of the {image_count} images, such as [(1080, 1920)]"
+        raise checks.refuse("image_sizes", rule, image_sizes)
+    sizes = checks.each("image_sizes", image_sizes, checks.size)
+    return np.array([_axes(head, size) for size in sizes], np.float32).reshape(image_count, 2, 3)
+
+
+@lru_cache(maxsize=256)
+def _axes(head: Head, photo: Size) -> tuple[Axis, Axis]:
+    resize = head.resize or ("stretch" if head.layout == "detr" and head.input_size is None else "letterbox")
+    if head.input_size is None and not (resize == "stretch" and is_normalized(head)):
+        raise InvalidInput(
+            "image_sizes needs the head's input_size=(height, width), unless the head is normalized and "
+            'its resize is "stretch"'
+        )
+    network = head.input_size or (1, 1)
+    fit = min(network[0] / photo[0], network[1] / photo[1])
+    y, x = (_axis(resize, side, input_side, fit) for side, input_side in zip(photo, network, strict=True))
+    if head.box_format == "cxcywhr" and resize == "stretch" and x[1] != y[1]:
+        raise InvalidInput(
+            f"a photo of size {photo} was stretched unequally, so its rotated boxes are no rectangles; "
+            "letterbox the photo, or leave out image_sizes"
+        )
+    return x, y
+
+
+def _axis(resize: str, side: int, input_side: int, fit: float) -> Axis:
+    if resize == "stretch":
+        return 0, side / input_side, side
+    if resize == "top_left":
+        return 0, 1 / fit, side
+    resized = max(round(side * fit), 1)
+    return round((input_side - resized) / 2 - 0.1), side / resized, side

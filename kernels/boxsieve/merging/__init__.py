@@ -1,0 +1,1 @@
+"""From the detections of several tiles or models to one image's."""

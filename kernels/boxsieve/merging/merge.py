@@ -1,0 +1,225 @@
+"""`merge`: one image's detections from those of several tiles or models."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from boxsieve import checks
+from boxsieve.arrays import as_array, to_host
+from boxsieve.backends import stages_for
+from boxsieve.errors import InvalidInput
+from boxsieve.limits import check_result_size
+from boxsieve.planning.job import BoxFormat, LabelRule, Method, Overlap
+from boxsieve.planning.plan import Draft, Plan, Tensor, signature
+from boxsieve.planning.source_table import Part, Sources
+from boxsieve.postprocessing.request import detection_outputs
+from boxsieve.results.detections import PADDING, Array, Detections, ImageDetections
+
+METHODS = ("greedy", "enclose", "fuse")
+OVERLAPS = ("iou", "ios")
+
+# The fields of a part, with their dtypes and their ranks in a batch.
+_FIELDS = {
+    "counts": (np.int32, 1),
+    "valid_counts": (np.int32, 1),
+    "invalid_counts": (np.int32, 1),
+    "truncated": (np.bool_, 1),
+    "boxes": (np.float32, 3),
+    "scores": (np.float32, 2),
+    "classes": (np.int32, 2),
+    "indices": (np.int32, 2),
+    "keypoints": (np.float32, 4),
+    "extras": (np.float32, 3),
+}
+
+_MOST = 1e30  # Of an offset or a weight, so that it stays finite as a float32.
+
+Batch = dict[str, Array]
+
+
+class MergeRules(NamedTuple):
+    method: str = "greedy"
+    overlap: str = "iou"
+    threshold: float = 0.5
+    class_agnostic: bool = False
+
+
+class MergeRequest(NamedTuple):
+    batches: list[Batch]
+    sources: Sources
+    rules: MergeRules
+
+
+def merge(
+    parts: Iterable[Detections | ImageDetections],
+    *,
+    offsets: Any = None,
+    weights: Any = None,
+    method: str = "greedy",
+    overlap: str = "iou",
+    threshold: float = 0.5,
+    class_agnostic: bool = False,
+    device: str | None = None,
+) -> Detections:
+    """Join the detections of several tiles or models into one image's.
+
+    Args:
+        parts: Results of `postprocess`. Each image of each part is a source.
+        offsets: Each source's (x, y), added to its boxes and keypoints.
+        weights: Each source's positive weight, which multiplies its scores.
+        method: What becomes of a box that overlaps a better one of its class by more than `threshold`.
+            "greedy" drops it. "enclose" grows the best such box to hold it. "fuse" is weighted box fusion.
+        overlap: "iou", or "ios" (intersection over the smaller box), which suits boxes cut by a tile's edge.
+        class_agnostic: Boxes of different classes merge too.
+        device: As in `postprocess`.
+
+    Returns:
+        A batch of one image. `indices` count through the sources' detections in order, without padding.
+        Classes, keypoints and extras are those of each group's best box.
+    """
+    rules = MergeRules(method, overlap, threshold, class_agnostic)
+    return run_merge(prepare_merge(parts, offsets, weights, rules), device)
+
+
+def prepare_merge(
+    parts: Any, offsets: Any, weights: Any, rules: MergeRules, source_counts: Array | None = None
+) -> MergeRequest:
+    """Check a call. With `source_counts`, the parts' images are unpadded runs of sources of those sizes."""
+    batches = _checked_parts(parts)
+    sources = _sources(batches, offsets, weights, source_counts)
+    rules = MergeRules(
+        checks.choice("method", rules.method, METHODS),
+        checks.choice("overlap", rules.overlap, OVERLAPS),
+        checks.number("threshold", rules.threshold, 0, 1),
+        checks.flag("class_agnostic", rules.class_agnostic),
+    )
+    if sources.widths[0] == 5 and rules.method != "greedy":
+        raise checks.refuse("method", '"greedy" for rotated boxes', rules.method)
+    return MergeRequest(batches, sources, rules)
+
+
+def run_merge(request: MergeRequest, device: str | None) -> Detections:
+    batches, sources, rules = request
+    table_bytes = 4 * math.prod(sources.table_shape)
+    check_result_size(table_bytes, table_bytes)
+    with stages_for([array for batch in batches for array in batch.values()], device, originals=()) as stages:
+        table = stages.join_sources(sources)
+        merged = stages.sieve(_plan(table, sources, rules), {"table": table})
+        # What a source lost stays on record.
+        invalid_count = sum(int(to_host(each["invalid_counts"]).sum()) for each in (merged, *batches))
+        losses = {
+            "invalid_counts": np.array([min(invalid_count, checks.INT32_MAX)], np.int32),
+            "truncated": np.array([any(to_host(batch["truncated"]).any() for batch in batches)]),
+        }
+        merged |= {name: stages.deliver(stages.place(array)) for name, array in losses.items()}
+    merged["extras"] = merged["extras"][..., sources.widths[3] :]
+    return Detections(**merged)
+
+
+def _checked_parts(parts: Any) -> list[Batch]:
+    if isinstance(parts, Detections | ImageDetections):
+        parts = [parts]
+    if not isinstance(parts, Iterable):
+        raise checks.refuse("parts", "a list of Detections", parts)
+    checked = [_checked_part(f"parts[{position}]", part) for position, part in enumerate(parts)]
+    if not any(len(part["counts"]) for part in checked):
+        raise InvalidInput("parts must hold at least one image, got none")
+    for position, part in enumerate(checked):
+        for field in ("boxes", "keypoints", "extras"):
+            shape, wanted = part[field].shape[2:], checked[0][field].shape[2:]
+            if shape != wanted:
+                raise InvalidInput(
+                    f"parts[{position}].{field} has entries of shape {list(shape)}, but those of parts[0] "
+                    f"are {list(wanted)}; merge only results of the same kind of head"
+                )
+    return checked
+
+
+def _as_batch(part: Detections | ImageDetections) -> Detections:
+    if isinstance(part, Detections):
+        return part
+    return Detections(
+        counts=np.array([len(part)], np.int32),
+        valid_counts=np.array([part.valid_count], np.int32),
+        invalid_counts=np.array([part.invalid_count], np.int32),
+        truncated=np.array([part.truncated]),
+        **{field: getattr(part, field)[None] for field in PADDING},
+    )
+
+
+def _checked_part(name: str, part: Any) -> Batch:
+    if not isinstance(part, Detections | ImageDetections):
+        raise checks.refuse(name, "a boxsieve.Detections", part)
+    batch = _as_batch(part)
+    arrays = {field: as_array(name, getattr(batch, field)) for field in _FIELDS}
+    leading = arrays["scores"].shape
+    for field, (dtype, rank) in _FIELDS.items():
+        array = arrays[field]
+        if array.dtype != dtype or array.ndim != rank or array.shape[:2] != leading[:rank]:
+            raise InvalidInput(
+                f"{name}.{field} must be {np.dtype(dtype)} of rank {rank}, to match scores {list(leading)}, "
+                f"got {array.dtype} {list(array.shape)}"
+            )
+    if arrays["boxes"].shape[2] not in (4, 5) or arrays["keypoints"].shape[3] != 3:
+        raise InvalidInput(f"{name} must have boxes [B, M, 4 or 5] and keypoints [B, M, K, 3]")
+    return arrays
+
+
+def _per_source(name: str, values: Any, shape: tuple[int, ...], entry: str, low: float) -> Array:
+    rule = f"{entry} for each of the {shape[0]} images in parts"
+    try:
+        array = np.asarray(values)
+    except (TypeError, ValueError):
+        raise checks.refuse(name, rule, values) from None
+    if array.shape != shape or array.dtype.kind not in "iuf":
+        raise checks.refuse(name, rule, values)
+    array = array.astype(np.float64)
+    for position in np.argwhere(~((low <= array) & (array <= _MOST)))[:1]:
+        where = "".join(f"[{index}]" for index in position)
+        raise checks.refuse(f"{name}{where}", f"a number from {low:g} to {_MOST:g}", array[*position].item())
+    return array
+
+
+def _sources(batches: Sequence[Batch], offsets: Any, weights: Any, counts: Array | None) -> Sources:
+    parts = [_part(f"parts[{position}]", batch) for position, batch in enumerate(batches)]
+    if counts is None:
+        counts = np.concatenate([part.counts for part in parts])
+    placements = np.tile(np.array([0, 0, 1], np.float32), (len(counts), 1))
+    if offsets is not None:
+        placements[:, :2] = _per_source("offsets", offsets, (len(counts), 2), "an (x, y)", -_MOST)
+    if weights is not None:
+        placements[:, 2] = _per_source("weights", weights, (len(counts),), "a number", 1 / _MOST)
+    # Without an offset of -0.0 no corner is -0.0, so enclosing boxes has one answer.
+    return Sources(parts, counts, placements + 0)
+
+
+def _part(name: str, batch: Batch) -> Part:
+    image_count, width, keypoint_count, _ = batch["keypoints"].shape
+    counts = to_host(batch["counts"])
+    for image, count in enumerate(counts.tolist()):
+        if not 0 <= count <= width:
+            raise checks.refuse(f"{name}.counts[{image}]", f"from 0 to {width}", count)
+    keypoints = batch["keypoints"].reshape(image_count, width, 3 * keypoint_count)
+    scores, classes = batch["scores"][..., None], batch["classes"][..., None]
+    return Part(counts, (batch["boxes"], scores, classes, keypoints, batch["extras"]))
+
+
+def _plan(table: Array, sources: Sources, rules: MergeRules) -> Plan:
+    draft = Draft()
+    tensor, axes = Tensor("table", *signature(table)), (None, 0, 1)
+    box_width, _, _, keypoint_width, extra_count = sources.widths
+    draft.set_extent(1, len(table), 1)
+    draft.attach("boxes", tensor, axes, 0, 4)
+    draft.attach("scores", tensor, axes, box_width, 1)
+    draft.attach("ids", tensor._replace(dtype=np.dtype(np.int32)), axes, box_width + 1, 1)
+    draft.attach("extras", tensor, axes, box_width + 2, keypoint_width + extra_count)
+    job = draft.job
+    job.method, job.overlap = Method[rules.method.upper()], Overlap[rules.overlap.upper()]
+    job.iou_threshold, job.class_agnostic = rules.threshold, rules.class_agnostic
+    job.box_format = BoxFormat.CXCYWHR if box_width == 5 else BoxFormat.XYXY
+    job.label_rule, job.angle_offset = LabelRule.EXACT, 4 * table.itemsize
+    job.keypoint_count = keypoint_width // 3
+    job.source_count, job.total_weight = len(sources.counts), math.fsum(sources.placements[:, 2].tolist())
+    return draft.finish(detection_outputs(job), None, None)

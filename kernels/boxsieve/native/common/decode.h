@@ -1,0 +1,83 @@
+// From a candidate's row and column to its class and box. CPU twin: cpu/decode.py.
+#pragma once
+#include "maths.h"
+#include "storage.h"
+
+// `sides` is x1, y1, x2, y2, or cx, cy, w, h when rotated. The stored size is for CornerRule::ZERO_AREA.
+struct Box {
+  float4 sides;
+  float angle, width, height;
+};
+
+__device__ inline i64 label_of(const Job& job, int image, int row, int column) {
+  if (job.label_rule == LabelRule::COLUMN) return column;
+  const char* at = job.ids.at(image, row);
+  if (job.label_rule != LabelRule::EXACT) return i64(clamp(load(job.ids, at), -9e18f, 9e18f));
+  if (job.ids.storage >= Storage::INT8) return load_integer(job.ids, at);
+  const float id = load(job.ids, at);
+  return id == 0.0f ? 0 : __float_as_int(id);
+}
+
+// Select checked the label, but another process may have overwritten the input since.
+__device__ inline float for_class(const View& table, float otherwise, i64 label) {
+  const bool listed = table.address && u64(label) < u64(table.column_count);
+  return listed ? read<float>(table.at(0, 0, int(label))) : otherwise;
+}
+
+__device__ inline i64 row_number(const Job& job, int image, int row) {
+  return job.row_numbers.address ? load_integer(job.row_numbers, job.row_numbers.at(image, row)) : row;
+}
+
+__device__ inline float4 apply_anchor(const Job& job, int row, float4 delta) {
+  float4 anchor = load_four(job.anchors, job.anchors.at(0, row));
+  if (job.box_format == BoxFormat::XYXY) {
+    anchor.z -= anchor.x;
+    anchor.w -= anchor.y;
+  }
+  if (job.box_format != BoxFormat::CXCYWH) {
+    anchor.x += anchor.z * 0.5f;
+    anchor.y += anchor.w * 0.5f;
+  }
+  return make_float4(
+      delta.x * job.variances[0] * anchor.z + anchor.x, delta.y * job.variances[1] * anchor.w + anchor.y,
+      exact_exp(delta.z * job.variances[2]) * anchor.z, exact_exp(delta.w * job.variances[3]) * anchor.w);
+}
+
+__device__ inline float4 apply_grid(const Job& job, int cell, float4 offset) {
+  int grid = 0;
+  while (grid + 1 < job.grid_count && cell >= job.grid_cells[grid]) cell -= job.grid_cells[grid++];
+  const float stride = float(job.grid_strides[grid]);
+  const int columns = job.grid_columns[grid];
+  return make_float4((offset.x + float(cell % columns)) * stride, (offset.y + float(cell / columns)) * stride,
+                     exact_exp(offset.z) * stride, exact_exp(offset.w) * stride);
+}
+
+__device__ inline Box decode_box(const Job& job, int image, int row, int column) {
+  const int box_set = job.images_per_box_set == 1 ? image : image / job.images_per_box_set;
+  const char* at = job.boxes.at(box_set, row) + column * job.box_class_stride;
+  float4 v = load_four(job.boxes, at);
+  BoxFormat format = job.box_format;
+  if (job.anchors.address) {
+    v = apply_anchor(job, row, v);
+    format = BoxFormat::CXCYWH;
+  } else if (job.grid_count) {
+    v = apply_grid(job, int(row_number(job, image, row)), v);
+  }
+  v = make_float4(v.x * job.x_scale, v.y * job.y_scale, v.z * job.x_scale, v.w * job.y_scale);
+  switch (format) {
+    case BoxFormat::XYXY:
+      return {v, 0.0f, v.z - v.x, v.w - v.y};
+    case BoxFormat::XYWH:
+      return {make_float4(v.x, v.y, v.x + v.z, v.y + v.w), 0.0f, v.z, v.w};
+    case BoxFormat::CXCYWHR:
+      return {v, load(job.boxes, at + job.angle_offset), v.z, v.w};
+    default:
+      return {make_float4(v.x - v.z * 0.5f, v.y - v.w * 0.5f, v.x + v.z * 0.5f, v.y + v.w * 0.5f), 0.0f, v.z,
+              v.w};
+  }
+}
+
+__device__ inline bool is_finite(const Box& box) {
+  return isfinite(box.sides.x) && isfinite(box.sides.y) && isfinite(box.sides.z) && isfinite(box.sides.w) &&
+         isfinite(box.angle);
+}

@@ -1,0 +1,104 @@
+// Gather: writes one image's results from the keys of its kept candidates. CPU twin: cpu/gather.py.
+#pragma once
+#include "decode.h"
+#include "keys.h"
+
+// The kept keys in rank order: keys[i], or keys[picks[i]] where there are picks.
+struct Survivors {
+  const u64* keys;
+  const int* picks;
+  int count;
+
+  __device__ u64 operator[](i64 i) const { return keys[picks ? picks[i] : i]; }
+};
+
+template <class T>
+__device__ inline void put(const Job& job, i64 output, i64 position, T value) {
+  if (output != kAbsent) reinterpret_cast<T*>(job.results.address + output)[position] = value;
+}
+
+// From the network's input to the photo, along one axis.
+struct PhotoAxis {
+  float padding, gain, side;
+
+  __device__ float moved(float value) const { return (value - padding) * gain; }
+  __device__ float clipped(float value) const { return clamp(moved(value), 0.0f, side); }
+};
+
+__device__ inline PhotoAxis photo_axis(const Job& job, int image, int axis) {
+  const auto column = [&](int k) { return read<float>(job.photos.at(image, axis, k)); };
+  return {column(0), column(1), column(2)};
+}
+
+__device__ inline float4 to_photo(const Job& job, int image, float4 sides) {
+  if (!job.photos.address) return sides;
+  const PhotoAxis x = photo_axis(job, image, 0), y = photo_axis(job, image, 1);
+  if (job.box_format == BoxFormat::CXCYWHR)
+    return make_float4(x.moved(sides.x), y.moved(sides.y), sides.z * x.gain, sides.w * y.gain);
+  return make_float4(x.clipped(sides.x), y.clipped(sides.y), x.clipped(sides.z), y.clipped(sides.w));
+}
+
+__device__ inline void gather_box(const Job& job, int image, u64 key, i64 slot) {
+  Box box = {};
+  if (key != kNoKey) {
+    box = decode_box(job, image, row_of(job, key), column_of(job, key));
+    box.sides = to_photo(job, image, box.sides);
+  }
+  if (job.box_format != BoxFormat::CXCYWHR) return put(job, job.results.boxes, slot, box.sides);
+  const float values[] = {box.sides.x, box.sides.y, box.sides.z, box.sides.w, box.angle};
+  for (int k = 0; k < 5; ++k) put(job, job.results.boxes, slot * 5 + k, values[k]);
+}
+
+// kNoKey writes padding.
+__device__ inline void gather_detection(const Job& job, int image, u64 key, i64 slot) {
+  const Results& results = job.results;
+  const bool real = key != kNoKey;
+  const int label = real ? int(label_of(job, image, row_of(job, key), column_of(job, key))) : -1;
+  const i64 index = real ? row_number(job, image, row_of(job, key)) : -1;
+  if (results.boxes != kAbsent) gather_box(job, image, key, slot);
+  put(job, results.scores, slot, real ? score_of(key) : 0.0f);
+  put(job, results.classes, slot, label);
+  put(job, results.float_classes, slot, real ? float(label) : 0.0f);
+  put(job, results.indices, slot, int(index));
+  put(job, results.wide_indices, slot, index);
+}
+
+// A GPU's arithmetic and a CPU's disagree on which NaN they return.
+__device__ inline float one_nan(float value) { return isnan(value) ? __int_as_float(0x7fc00000) : value; }
+
+__device__ inline float keypoint_part(const Job& job, int image, int part, float value) {
+  if (part == 2) return value;
+  value *= part == 0 ? job.x_scale : job.y_scale;
+  return job.photos.address ? photo_axis(job, image, part).clipped(value) : value;
+}
+
+__device__ inline void gather_extra(const Job& job, int image, u64 key, i64 slot, int channel) {
+  const bool real = key != kNoKey;
+  const float value = real ? load(job.extras, job.extras.at(image, row_of(job, key), channel)) : 0.0f;
+  put(job, job.results.extras, slot * job.extras.column_count + channel, one_nan(value));
+  if (channel < job.keypoint_count * 3)
+    put(job, job.results.keypoints, slot * job.keypoint_count * 3 + channel,
+        real ? one_nan(keypoint_part(job, image, channel % 3, value)) : 0.0f);
+}
+
+__device__ inline void gather_counts(const Job& job, int image, const Survivors& kept, Tally& tally) {
+  const u64 last_key = kept.count ? kept[kept.count - 1] : kNoKey;
+  const bool cut_short = kept.count == job.max_detections && tally.valid_count && last_key != tally.worst_key;
+  put(job, job.results.counts, image, kept.count);
+  put(job, job.results.valid_counts, image, tally.valid_count);
+  put(job, job.results.invalid_counts, image, tally.invalid_count);
+  put<bool>(job, job.results.truncated, image, cut_short || tally.valid_count > job.max_candidates);
+  tally = {};
+}
+
+// Called by `thread_count` threads, numbered by `thread`. Thread 0 reads and clears the tally.
+__device__ inline void gather(const Job& job, int image, const Survivors& kept, Tally& tally, int thread,
+                              int thread_count) {
+  const i64 width = job.results.width, first_slot = image * width;
+  const auto key_at = [&](i64 i) { return i < kept.count ? kept[i] : kNoKey; };
+  for (i64 i = thread; i < width; i += thread_count) gather_detection(job, image, key_at(i), first_slot + i);
+  const int channels = job.extras.column_count;
+  for (i64 i = thread; i < width * channels; i += thread_count)
+    gather_extra(job, image, key_at(i / channels), first_slot + i / channels, int(i % channels));
+  if (thread == 0) gather_counts(job, image, kept, tally);
+}

@@ -1,0 +1,88 @@
+// What a kernel knows about a call. The twin of planning/job.py, which documents each field.
+#pragma once
+
+using u8 = unsigned char;
+using u32 = unsigned int;
+using u64 = unsigned long long;
+using i64 = long long;
+
+constexpr int kNoLimit = 0x7fffffff;
+constexpr i64 kAbsent = -1;
+constexpr int kMaxStrides = 8;
+constexpr int kWarp = 32;
+constexpr u32 kAllLanes = 0xffffffffu;
+
+enum class Storage : int { FLOAT32, FLOAT16, BFLOAT16, FLOAT64, INT8, UINT8, INT16, INT32, INT64 };
+enum class BoxFormat : int { XYXY, CXCYWH, XYWH, CXCYWHR };
+enum class Activation : int { NONE, SIGMOID, SOFTMAX };
+enum class NanRule : int { DROP_ROW, DROP_SCORE, RANK_FIRST };
+enum class LabelRule : int { COLUMN, CLASS_ID, TRUNCATED, EXACT };
+enum class CornerRule : int { AS_GIVEN, REORDERED, ZERO_AREA };
+enum class Overlap : int { IOU, IOS, DIOU };
+enum class Method : int { GREEDY, NONE, SOFT_GAUSSIAN, SOFT_LINEAR, ENCLOSE, FUSE };
+
+struct View {
+  const char* address;
+  i64 image_stride, row_stride, column_stride;
+  Storage storage;
+  int column_count;
+  float scale, zero_point;
+
+  __device__ const char* at(int image, int row, int column = 0) const {
+    return address + image * image_stride + row * row_stride + column * column_stride;
+  }
+};
+
+struct Results {
+  char* address;
+  i64 width;
+  i64 counts, valid_counts, invalid_counts, truncated;
+  i64 boxes, scores, classes, indices, extras, keypoints, wide_indices, float_classes;
+};
+
+struct Job {
+  View scores, objectness, ids, boxes, anchors, extras, row_counts, row_numbers;
+  View score_thresholds, iou_thresholds, wanted_classes, photos;
+  Results results;
+  i64 box_class_stride, angle_offset, background, id_limit;
+  int image_count, row_count, capacity, images_per_box_set, keypoint_count;
+
+  Activation activation;
+  NanRule nan_rule;
+  LabelRule label_rule;
+  int has_background, multi_label;
+  float score_threshold, screen;
+
+  BoxFormat box_format;
+  CornerRule corner_rule;
+  float x_scale, y_scale, variances[4];
+  int grid_count, grid_strides[kMaxStrides], grid_columns[kMaxStrides], grid_cells[kMaxStrides];
+
+  Method method;
+  Overlap overlap;
+  int class_agnostic;
+  float iou_threshold, least_iou, decay_rate;
+  int max_detections, max_per_class, max_candidates, source_count;
+  float total_weight;
+};
+
+// What select found in one image. Zero between calls: gather clears it, which saves a launch.
+struct Tally {
+  u64 worst_key;
+  int valid_count, invalid_count;
+};
+
+__device__ inline int ceil_div(int count, int size) { return (count + size - 1) / size; }
+__device__ inline int lane_id() { return threadIdx.x % kWarp; }
+__device__ inline u32 lanes_below() { return (1u << lane_id()) - 1; }
+
+// A thread's place when each image has the same number of blocks, in a one-dimensional grid.
+struct Place {
+  int image, block, block_count, item;
+};
+
+__device__ inline Place place_in_batch(int image_count) {
+  const int block_count = gridDim.x / image_count;
+  const int block = blockIdx.x % block_count;
+  return {int(blockIdx.x / block_count), block, block_count, int(block * blockDim.x + threadIdx.x)};
+}

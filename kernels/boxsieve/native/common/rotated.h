@@ -1,0 +1,64 @@
+// The area that two rotated boxes share. Included by overlap.h. CPU twin: cpu/rotated.py.
+//
+// In the smaller box's frame that box is upright, and the shared area is the integral of clamp(x) dy along
+// the other's outline, over the y range of the upright one. This is continuous in every input, so shared
+// edges and corners need no special cases, and it needs no list of vertices.
+#pragma once
+
+__device__ inline void set_geometry(const Job&, const Box& box, Shape& shape) {
+  shape.x = box.sides.x;
+  shape.y = box.sides.y;
+  shape.half_width = box.sides.z * 0.5f;
+  shape.half_height = box.sides.w * 0.5f;
+  shape.turn = exact_sincos(box.angle);
+  shape.area = box.sides.z * box.sides.w;
+  const float sine = fabsf(shape.turn.sine), cosine = fabsf(shape.turn.cosine), most = 3e38f;
+  const bool solid = box.sides.z > 0.0f && box.sides.w > 0.0f;
+  const float x_reach = solid ? shape.half_width * cosine + shape.half_height * sine : 0.0f;
+  const float y_reach = solid ? shape.half_width * sine + shape.half_height * cosine : 0.0f;
+  shape.hull = make_float4(fmaxf(shape.x - x_reach, -most), fmaxf(shape.y - y_reach, -most),
+                           fminf(shape.x + x_reach, most), fminf(shape.y + y_reach, most));
+}
+
+// The mean of clamp(x, -bound, bound) as x runs evenly between two values.
+__device__ inline float mean_clamped(float from, float to, float bound) {
+  const float low = from < to ? from : to, high = from < to ? to : from;
+  const float first = clamp(low, -bound, bound), last = clamp(high, -bound, bound);
+  if (first == last) return first;
+  const float below = first - low, inside = last - first, above = high - last;
+  return (bound * (above - below) + inside * ((first + last) * 0.5f)) / ((below + above) + inside);
+}
+
+__device__ inline float edge_integral(const Shape& frame, float x0, float y0, float x1, float y1) {
+  const float from = clamp(y0, -frame.half_height, frame.half_height);
+  const float to = clamp(y1, -frame.half_height, frame.half_height);
+  if (from == to) return 0.0f;
+  const float x_from = x0 + (from - y0) / (y1 - y0) * (x1 - x0);
+  const float x_to = x1 + (to - y1) / (y1 - y0) * (x1 - x0);
+  return mean_clamped(x_from, x_to, frame.half_width) * (to - from);
+}
+
+__device__ inline float rotated_intersection(const Shape& kept, const Shape& candidate) {
+  const bool kept_is_smaller = kept.area <= candidate.area;
+  const Shape frame = kept_is_smaller ? kept : candidate, other = kept_is_smaller ? candidate : kept;
+  const Turn f = frame.turn, o = other.turn;
+  const float dx = other.x - frame.x, dy = other.y - frame.y;
+  const float x = dx * f.cosine + dy * f.sine, y = dy * f.cosine - dx * f.sine;
+  const float cosine = o.cosine * f.cosine + o.sine * f.sine, sine = o.sine * f.cosine - o.cosine * f.sine;
+  const float ux = other.half_width * cosine, uy = other.half_width * sine;
+  const float vx = -(other.half_height * sine), vy = other.half_height * cosine;
+
+  // A separating axis gives exactly 0, where the integral would leave a rounding error.
+  const float c = fabsf(cosine), s = fabsf(sine);
+  if (fabsf(x) >= frame.half_width + (fabsf(ux) + fabsf(vx)) ||
+      fabsf(y) >= frame.half_height + (fabsf(uy) + fabsf(vy)) ||
+      fabsf(x * cosine + y * sine) >= other.half_width + (frame.half_width * c + frame.half_height * s) ||
+      fabsf(y * cosine - x * sine) >= other.half_height + (frame.half_width * s + frame.half_height * c))
+    return 0.0f;
+
+  const float x0 = (x + ux) + vx, y0 = (y + uy) + vy, x1 = (x - ux) + vx, y1 = (y - uy) + vy;
+  const float x2 = (x - ux) - vx, y2 = (y - uy) - vy, x3 = (x + ux) - vx, y3 = (y + uy) - vy;
+  const float area = (edge_integral(frame, x0, y0, x1, y1) + edge_integral(frame, x1, y1, x2, y2)) +
+                     (edge_integral(frame, x2, y2, x3, y3) + edge_integral(frame, x3, y3, x0, y0));
+  return clamp(area, 0.0f, frame.area);
+}

@@ -1,0 +1,112 @@
+// Rank, suppress and gather in one launch, for images that keep few enough boxes for one block.
+#include "../common/gather.h"
+#include "tiles.cuh"
+
+// A chunk that keeps fewer than one candidate in this many is a sign of piles or of full classes.
+constexpr int kPoorYield = 32;
+
+struct FrameStorage {
+  u64 chunk[kChunk];
+  int chunk_size;
+  union {
+    RadixStorage radix;
+    typename ChunkSort::TempStorage sort;
+    Stage stage;
+  };
+};
+
+// The keys of an image that are still to be ranked: the `left` of keys[0..stored) at or above `floor`.
+struct Backlog {
+  u64* keys;
+  int stored, left;
+  u64 floor;
+};
+
+// Moves the backlog's best keys, at least half a chunk if there are as many, to storage.chunk in rank order.
+__device__ inline int rank_next_chunk(Backlog& backlog, FrameStorage& storage) {
+  const u64 bound = backlog.left > kChunk ? find_bound(backlog.keys, backlog.stored, backlog.floor,
+                                                       kChunk / 2, kChunk, storage.radix)
+                                          : kNoKey;
+  if (threadIdx.x == 0) storage.chunk_size = 0;
+  __syncthreads();
+#pragma unroll 4
+  for (int i = threadIdx.x; i < backlog.stored; i += kThreads) {
+    const u64 key = backlog.keys[i];
+    if (key >= backlog.floor && key < bound) storage.chunk[atomicAdd(&storage.chunk_size, 1)] = key;
+  }
+  __syncthreads();
+  const int size = storage.chunk_size;
+  sort_chunk(storage.chunk, size, storage.sort);
+  backlog.floor = bound;
+  backlog.left -= size;
+  return size;
+}
+
+__device__ inline void keep_best_candidates(Backlog& backlog, int count, FrameStorage& storage) {
+  const u64 bound = find_bound(backlog.keys, backlog.stored, 0, count, count, storage.radix);
+  backlog.left = backlog.stored =
+      retain_keys(backlog.keys, backlog.stored, storage.radix.scan, [&](u64 key) { return key < bound; });
+}
+
+// Drops from the backlog, unranked, what kept[first..end) already rules out. Without this, a pile of n
+// boxes would be ranked chunk by chunk at a cost of n squared.
+__device__ inline void sweep_backlog(const Job& job, int image, Backlog& backlog, const Shape* kept,
+                                     int first, int end, FrameStorage& storage) {
+  const u64 floor = backlog.floor;
+  backlog.left = backlog.stored = retain_keys(backlog.keys, backlog.stored, storage.radix.scan, [&](u64 key) {
+    if (key < floor) return false;
+    const Shape candidate = shape_of(job, image, key);
+    int classmates = 0;
+    for (int i = has_class_limit(job) ? 0 : first; i < end; ++i) {
+      if (i >= first && suppresses(job, kept[i], candidate)) return false;
+      classmates += kept[i].label == candidate.label;
+    }
+    return classmates < job.max_per_class;
+  });
+}
+
+__device__ inline int suppress_chunk(const Job& job, int image, int size, Shape* kept, u64* kept_keys,
+                                     int kept_count, FrameStorage& storage) {
+  for (int first = 0; first < size && kept_count < job.max_detections; first += kStaged) {
+    const int count = min(kStaged, size - first);
+    const u64* keys = storage.chunk + first;
+    if (int(threadIdx.x) < count) {
+      storage.stage.shapes[threadIdx.x] = shape_of(job, image, keys[threadIdx.x]);
+      storage.stage.class_counts[threadIdx.x] = 0;
+    }
+    kept_count = suppress_staged(job, storage.stage, count, kept, 0, kept_count,
+                                 [&](int staged, int position) { kept_keys[position] = keys[staged]; });
+  }
+  return kept_count;
+}
+
+// Launch: one block per image. Consumes keys[image][0..capacity), and fills kept and kept_keys
+// [image][0..span). Gathers too if the results are allocated; otherwise leaves kept_counts for the host.
+extern "C" __global__ void __launch_bounds__(kThreads, 1)
+    sieve_frame(const __grid_constant__ Job job, u64* keys, Tally* tallies, int span, Shape* kept,
+                u64* kept_keys, int* kept_counts) {
+  __shared__ FrameStorage storage;
+  const int image = blockIdx.x, valid_count = tallies[image].valid_count;
+  kept += i64(image) * span;
+  kept_keys += i64(image) * span;
+
+  Backlog backlog = {keys + i64(image) * job.capacity, valid_count, valid_count, 0};
+  if (valid_count > job.max_candidates) keep_best_candidates(backlog, job.max_candidates, storage);
+
+  int kept_count = 0, swept_count = 0;
+  while (backlog.left && kept_count < job.max_detections) {
+    const int size = rank_next_chunk(backlog, storage), kept_before = kept_count;
+    kept_count = suppress_chunk(job, image, size, kept, kept_keys, kept_count, storage);
+    const bool poor_yield = (kept_count - kept_before) * kPoorYield < size;
+    if (poor_yield && backlog.left > kChunk && kept_count < job.max_detections) {
+      sweep_backlog(job, image, backlog, kept, swept_count, kept_count, storage);
+      swept_count = kept_count;
+    }
+  }
+
+  __syncthreads();  // Every thread has read the tally that gather clears.
+  if (job.results.address)
+    gather(job, image, {kept_keys, nullptr, kept_count}, tallies[image], threadIdx.x, kThreads);
+  else if (threadIdx.x == 0)
+    kept_counts[image] = kept_count;
+}

@@ -1,0 +1,227 @@
+// Select: reads every score once and appends a key for each candidate, in no particular order.
+// CPU twin: cpu/select.py.
+#include <cub/block/block_reduce.cuh>
+#include <cub/block/block_scan.cuh>
+
+#include "../common/decode.h"
+#include "../common/keys.h"
+
+constexpr int kThreads = BOXSIEVE_THREADS;
+constexpr int kLoadsInFlight = 10;  // 80 classes are a whole number of batches for 1 to 8 slices.
+
+// The columns slice, slice + slice_count, ... of one row: a thread's share of the scores.
+struct Share {
+  int image, row, slice, slice_count;
+  float objectness, softmax_peak, softmax_sum;
+};
+
+// What a thread found in its share.
+struct Findings {
+  u64 best_key = kNoKey;
+  int passing_count = 0;
+  bool invalid = false;
+};
+
+enum class RowKind { ORDINARY, PADDING, INVALID };
+
+__device__ inline RowKind classify_row(const Job& job, int image, int row) {
+  if (row >= job.row_count) return RowKind::PADDING;
+  if (job.row_counts.address && row >= load_integer(job.row_counts, job.row_counts.at(image, 0)))
+    return RowKind::PADDING;
+  if (job.label_rule == LabelRule::COLUMN) return RowKind::ORDINARY;
+  if (job.label_rule == LabelRule::EXACT && job.ids.storage >= Storage::INT8) return RowKind::ORDINARY;
+  const float id = load(job.ids, job.ids.at(image, row));
+  if (isnan(id)) return RowKind::INVALID;
+  if (job.label_rule != LabelRule::CLASS_ID) return RowKind::ORDINARY;
+  if (id < 0.0f) return RowKind::PADDING;
+  return label_of(job, image, row, 0) < job.id_limit ? RowKind::ORDINARY : RowKind::INVALID;
+}
+
+__device__ inline void read_row_terms(const Job& job, Share& share) {
+  if (job.objectness.address) {
+    share.objectness = load(job.objectness, job.objectness.at(share.image, share.row));
+    if (job.activation != Activation::NONE) share.objectness = sigmoid(share.objectness);
+  }
+  if (job.activation != Activation::SOFTMAX) return;
+  // Summed in column order by one thread, because another order would round differently from the CPU.
+  const auto logit = [&](int column) {
+    return load(job.scores, job.scores.at(share.image, share.row, column));
+  };
+  share.softmax_peak = logit(0);
+  for (int column = 1; column < job.scores.column_count; ++column)
+    share.softmax_peak = fmaxf(share.softmax_peak, logit(column));
+  for (int column = 0; column < job.scores.column_count; ++column)
+    share.softmax_sum += exact_exp(logit(column) - share.softmax_peak);
+}
+
+__device__ inline float score_at(const Job& job, const Share& share, int column) {
+  float score = load(job.scores, job.scores.at(share.image, share.row, column));
+  if (job.activation == Activation::SIGMOID) score = sigmoid(score);
+  if (job.activation == Activation::SOFTMAX)
+    score = exact_exp(score - share.softmax_peak) / share.softmax_sum;
+  return score * share.objectness;
+}
+
+// The hot loop. Bit k says that the share's k-th column from `first` may pass, or is NaN.
+__device__ inline u32 screen_batch(const Job& job, const Share& share, int first) {
+  const bool scales = job.activation == Activation::NONE || isnan(share.objectness);
+  const float factor = scales ? share.objectness : 1.0f;
+  const char* at = job.scores.at(share.image, share.row, first);
+  const i64 step = share.slice_count * job.scores.column_stride;
+  const int columns_left = job.scores.column_count - first;
+  return with_storage(job.scores, [&](auto stored) {
+    const auto hit = [&](float value) { return !(value * factor <= job.screen); };
+    const auto next = [&] {
+      const float value = load_as<decltype(stored)::value>(job.scores, at);
+      at += step;
+      return value;
+    };
+    float values[kLoadsInFlight];
+    u32 present = (1u << kLoadsInFlight) - 1;
+    if ((kLoadsInFlight - 1) * share.slice_count < columns_left) {
+#pragma unroll
+      for (int k = 0; k < kLoadsInFlight; ++k) values[k] = next();
+      bool any = false;
+#pragma unroll
+      for (int k = 0; k < kLoadsInFlight; ++k) any |= hit(values[k]);
+      if (!any) return 0u;
+    } else {
+      present = (1u << ceil_div(columns_left, share.slice_count)) - 1;
+#pragma unroll
+      for (int k = 0; k < kLoadsInFlight; ++k) values[k] = present >> k & 1 ? next() : 0.0f;
+    }
+    u32 hits = 0;
+#pragma unroll
+    for (int k = 0; k < kLoadsInFlight; ++k) hits |= u32(hit(values[k])) << k;
+    return hits & present;
+  });
+}
+
+template <class Visit>
+__device__ inline void for_each_hit(const Job& job, const Share& share, Visit visit) {
+  for (int first = share.slice; first < job.scores.column_count;
+       first += kLoadsInFlight * share.slice_count) {
+    for (u32 hits = screen_batch(job, share, first); hits; hits &= hits - 1) {
+      const int column = first + (__ffs(hits) - 1) * share.slice_count;
+      visit(column, score_at(job, share, column));
+    }
+  }
+}
+
+__device__ inline bool is_wanted(const View& wanted, i64 label) {
+  int low = 0, high = wanted.column_count;
+  while (low < high) {
+    const int middle = (low + high) / 2;
+    if (read<int>(wanted.at(0, 0, middle)) < label)
+      low = middle + 1;
+    else
+      high = middle;
+  }
+  return low < wanted.column_count && read<int>(wanted.at(0, 0, low)) == label;
+}
+
+__device__ inline bool competes(const Job& job, const Share& share, int column, float score) {
+  if (isnan(score) && job.nan_rule != NanRule::RANK_FIRST) return false;
+  return !job.has_background || label_of(job, share.image, share.row, column) != job.background;
+}
+
+__device__ inline bool passes(const Job& job, const Share& share, int column, float score) {
+  const i64 label = label_of(job, share.image, share.row, column);
+  if (score <= for_class(job.score_thresholds, job.score_threshold, label)) return false;
+  if (job.wanted_classes.address && !is_wanted(job.wanted_classes, label)) return false;
+  return job.nan_rule != NanRule::DROP_SCORE || is_finite(decode_box(job, share.image, share.row, column));
+}
+
+__device__ inline u64 key_at(const Job& job, const Share& share, int column, float score) {
+  return make_key(score, u32(share.row) * job.scores.column_count + column);
+}
+
+__device__ inline Findings examine_share(const Job& job, const Share& share) {
+  Findings found;
+  for_each_hit(job, share, [&](int column, float score) {
+    found.invalid |= isnan(score) && job.nan_rule == NanRule::DROP_ROW;
+    if (!competes(job, share, column, score)) return;
+    if (!job.multi_label) {
+      found.best_key = BetterKey()(found.best_key, key_at(job, share, column, score));
+    } else if (passes(job, share, column, score)) {
+      if (found.passing_count++ == 0 || job.box_class_stride)
+        found.invalid |= !is_finite(decode_box(job, share.image, share.row, column));
+    }
+  });
+  return found;
+}
+
+// Whether a row's best class is a candidate. Sets `invalid` if only its box is at fault.
+__device__ inline bool admit_best(const Job& job, const Share& share, u64 key, bool& invalid) {
+  if (key == kNoKey || !passes(job, share, column_of(job, key), score_of(key))) return false;
+  invalid = !is_finite(decode_box(job, share.image, share.row, column_of(job, key)));
+  return !invalid;
+}
+
+// Launch: per image, one block for every kThreads >> slice_bits rows. Neighbouring threads take
+// neighbouring columns if `columns_adjacent`, else neighbouring rows, so loads coalesce either way.
+// Appends to keys[image][0..capacity) and adds to tallies[image].
+extern "C" __global__ void __launch_bounds__(kThreads)
+    select_candidates(const __grid_constant__ Job job, int slice_bits, int columns_adjacent, u64* keys,
+                      Tally* tallies) {
+  using Scan = cub::BlockScan<int, kThreads>;
+  using Reduce = cub::BlockReduce<u64, kThreads>;
+  __shared__ typename Scan::TempStorage scan_storage;
+  __shared__ typename Reduce::TempStorage reduce_storage;
+  __shared__ u64 row_best_keys[kThreads];
+  __shared__ int row_invalid[kThreads];
+  __shared__ int block_start;
+
+  const Place place = place_in_batch(job.image_count);
+  const int thread = threadIdx.x, slice_count = 1 << slice_bits, block_rows = kThreads >> slice_bits;
+  const int local_row = columns_adjacent ? thread >> slice_bits : thread & (block_rows - 1);
+  const int slice = columns_adjacent ? thread & (slice_count - 1) : thread * slice_count / kThreads;
+  Share share = {place.image, place.block * block_rows + local_row, slice, slice_count, 1.0f, 0.0f, 0.0f};
+
+  const RowKind kind = classify_row(job, share.image, share.row);
+  Findings found;
+  found.invalid = kind == RowKind::INVALID;
+  if (kind == RowKind::ORDINARY) {
+    read_row_terms(job, share);
+    found = examine_share(job, share);
+  }
+
+  row_best_keys[thread] = kNoKey;
+  row_invalid[thread] = 0;
+  // Most blocks of a real frame end here.
+  if (!__syncthreads_or(found.invalid || found.passing_count || found.best_key != kNoKey)) return;
+  if (found.invalid) atomicOr(&row_invalid[local_row], 1);
+  if (found.best_key != kNoKey) atomicMin(&row_best_keys[local_row], found.best_key);
+  __syncthreads();  // Every slice of a row has reported.
+
+  bool invalid = row_invalid[local_row];
+  const u64 best_key = row_best_keys[local_row];
+  int count = invalid ? 0 : found.passing_count;
+  if (slice == 0 && !invalid && !job.multi_label) count = admit_best(job, share, best_key, invalid);
+  Tally& tally = tallies[share.image];
+  if (slice == 0 && invalid) atomicAdd(&tally.invalid_count, 1);
+
+  int offset, block_count;
+  Scan(scan_storage).ExclusiveSum(count, offset, block_count);
+  if (thread == 0) block_start = atomicAdd(&tally.valid_count, block_count);
+  __syncthreads();  // block_start is set.
+
+  u64* next = keys + i64(share.image) * job.capacity + block_start + offset;
+  u64 worst_key = 0;
+  if (count && job.multi_label) {
+    for_each_hit(job, share, [&](int column, float score) {
+      if (count == 0 || !competes(job, share, column, score) || !passes(job, share, column, score)) return;
+      const u64 key = key_at(job, share, column, score);
+      next[--count] = key;
+      worst_key = WorseKey()(worst_key, key);
+    });
+    // Only if another process overwrote the scores between the two reads. Later stages need distinct keys
+    // of real rows to stay in bounds and to end.
+    for (; count; --count)
+      next[count - 1] = kNoKey << 32 | u32(key_at(job, share, slice + (count - 1) * slice_count, 0.0f));
+  } else if (count) {
+    *next = worst_key = best_key;
+  }
+  worst_key = Reduce(reduce_storage).Reduce(worst_key, WorseKey());
+  if (thread == 0) atomicMax(&tally.worst_key, worst_key);
+}

@@ -1,0 +1,1 @@
+"""A call as data: the job that both back ends read, and the plan that fills it in."""

@@ -1,0 +1,150 @@
+"""Checks a `postprocess` call and plans it, without loading a back end."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from boxsieve import checks
+from boxsieve.arrays import named_arrays
+from boxsieve.errors import InvalidInput
+from boxsieve.heads.head import Head, as_head
+from boxsieve.heads.layouts import read_head
+from boxsieve.heads.photos import photo_table
+from boxsieve.options import Options, as_options
+from boxsieve.planning.job import NO_LIMIT, BoxFormat, Job, LabelRule, Method, Overlap
+from boxsieve.planning.plan import Draft, Plan, Signature, Tensor, signature
+from boxsieve.results.allocation import Outputs
+from boxsieve.results.detections import Array
+
+# Both are made here as new C-ordered arrays, so planning needs only to know that they are present.
+_PHOTOS = Tensor("photos", (0, 2, 3), (24, 12, 4), np.dtype(np.float32))
+_ROW_NUMBERS = Tensor("row_numbers", (0,), (4,), np.dtype(np.int32))
+
+
+class RowSubset(NamedTuple):
+    """Says that the inputs hold only these rows, ascending, of the original `row_count`."""
+
+    rows: NDArray[np.int32]
+    row_count: int
+
+
+class Request(NamedTuple):
+    head: Head
+    options: Options
+    inputs: dict[str, Array]
+    tables: dict[str, Array]  # "photos" and "row_numbers", where they apply
+    full_row_count: int | None
+    plan: Plan
+
+    def plan_for(self, inputs: Mapping[str, Array]) -> Plan:
+        """The plan for copies of the inputs, whose strides or batch size may differ."""
+        return _plan_for(self.head, self.options, inputs, "photos" in self.tables, self.full_row_count)
+
+
+def prepare(
+    inputs: Any,
+    head: Head | str,
+    options: Options | None,
+    *,
+    image_sizes: Any = None,
+    row_subset: RowSubset | None = None,
+) -> Request:
+    head, options = as_head(head), as_options(options, {})
+    arrays = named_arrays(inputs, head)
+    full_row_count = None if row_subset is None else checks.integer("row_count", row_subset.row_count)
+    plan = _plan_for(head, options, arrays, image_sizes is not None, full_row_count)
+    tables: dict[str, Array] = {}
+    if image_sizes is not None:
+        tables["photos"] = photo_table(head, image_sizes, plan.image_count)
+    if row_subset is not None:
+        tables["row_numbers"] = _row_numbers(row_subset, plan.row_count)
+    return Request(head, options, arrays, tables, full_row_count, plan)
+
+
+def _row_numbers(subset: RowSubset, row_count: int) -> NDArray[np.int32]:
+    rows = np.asarray(subset.rows)
+    if rows.shape != (row_count,) or not _ascend_below(rows, subset.row_count):
+        raise InvalidInput(
+            f"a prefiltered input of {row_count} rows needs as many row numbers, ascending and below "
+            f"{subset.row_count}, got {checks.shown(rows)}"
+        )
+    return np.ascontiguousarray(rows, np.int32)
+
+
+def _ascend_below(rows: NDArray[Any], end: int) -> bool:
+    return not len(rows) or bool(int(rows[0]) >= 0 and int(rows[-1]) < end and (rows[1:] > rows[:-1]).all())
+
+
+def _plan_for(
+    head: Head, options: Options, inputs: Mapping[str, Array], has_photos: bool, full_row_count: int | None
+) -> Plan:
+    return _plan(head, options, has_photos, full_row_count, tuple(inputs), *map(signature, inputs.values()))
+
+
+@lru_cache(maxsize=512)
+def _plan(
+    head: Head,
+    options: Options,
+    has_photos: bool,
+    full_row_count: int | None,
+    names: tuple[str, ...],
+    *signatures: Signature,
+) -> Plan:
+    draft = Draft()
+    read_head(draft, head, dict(zip(names, signatures, strict=True)), full_row_count)
+    _read_filter(draft, head, options)
+    _read_suppression(draft.job, head, options)
+    if has_photos:
+        draft.attach("photos", _PHOTOS, (0, 1, 2))
+    if full_row_count is not None:
+        draft.attach("row_numbers", _ROW_NUMBERS, (None, 0))
+    return draft.finish(detection_outputs(draft.job), options.max_detections, options.max_detections)
+
+
+def _read_filter(draft: Draft, head: Head, options: Options) -> None:
+    job = draft.job
+    has_ids = job.label_rule == LabelRule.CLASS_ID
+    class_count = head.class_count if has_ids else job.scores.column_count
+    for name in ("score_threshold", "iou_threshold"):
+        value = getattr(options, name)
+        if isinstance(value, tuple):
+            if head.layout == "detr" and len(value) + 1 == class_count and job.background == len(value):
+                value += value[-1:]  # The background's is never used.
+            if class_count not in (None, len(value)):
+                raise InvalidInput(
+                    f"{name} must be one number, or one for each of the {class_count} classes, "
+                    f"got {len(value)}"
+                )
+            job.id_limit = min(job.id_limit, len(value))
+        draft.set_threshold(name, value)
+
+    if options.classes is not None:
+        if class_count is not None and max(options.classes, default=0) >= class_count:
+            raise checks.refuse("classes", f"among the head's {class_count} classes, from 0", options.classes)
+        # No class is -1. It keeps an empty list from having no address, which would mean every class.
+        draft.attach_table("wanted_classes", np.array([-1, *options.classes], np.int32))
+    job.multi_label = options.multi_label
+
+
+def _read_suppression(job: Job, head: Head, options: Options) -> None:
+    job.method = Method[(options.method or ("none" if head.layout == "detr" else "greedy")).upper()]
+    job.overlap = Overlap[options.overlap.upper()]
+    if job.overlap == Overlap.DIOU and job.box_format == BoxFormat.CXCYWHR:
+        raise InvalidInput('overlap "diou" is defined for upright boxes only; use "iou" or "ios"')
+    job.class_agnostic = options.class_agnostic
+    job.decay_rate = -1 / options.sigma
+    job.max_per_class = NO_LIMIT if options.max_per_class is None else options.max_per_class
+    job.max_candidates = NO_LIMIT if options.max_candidates is None else options.max_candidates
+
+
+def detection_outputs(job: Job) -> Outputs:
+    scalars = ("counts", "valid_counts", "invalid_counts", "truncated", "scores", "classes", "indices")
+    return (
+        *((name, ()) for name in scalars),
+        ("boxes", (5 if job.box_format == BoxFormat.CXCYWHR else 4,)),
+        ("extras", (job.extras.column_count,)),
+        ("keypoints", (job.keypoint_count, 3)),
+    )

@@ -1,0 +1,1 @@
+"""What a call returns: its fields, their one allocation, `Detections` and exports."""

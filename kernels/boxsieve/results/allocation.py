@@ -1,0 +1,69 @@
+"""Where each output of a call lies in the one allocation that holds them all."""
+
+import math
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from boxsieve.planning.job import ABSENT, Results
+
+_ALIGNMENT = 16  # A box is stored as one vector.
+_PER_IMAGE = {"counts": "i4", "valid_counts": "i4", "invalid_counts": "i4", "truncated": "?"}
+_PER_DETECTION = {
+    "boxes": "f4",
+    "scores": "f4",
+    "classes": "i4",
+    "indices": "i4",
+    "extras": "f4",
+    "keypoints": "f4",
+    "wide_indices": "i8",
+    "float_classes": "f4",
+}
+_DTYPES = {name: np.dtype(code) for name, code in (_PER_IMAGE | _PER_DETECTION).items()}
+
+Outputs = tuple[tuple[str, tuple[int, ...]], ...]
+"""The outputs that a call wants, each with the shape of one entry."""
+
+
+class Placement(NamedTuple):
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    offset: int
+
+
+class ResultLayout(NamedTuple):
+    offsets: Results
+    placements: tuple[Placement, ...]
+    byte_count: int
+
+    def host_views(self, memory: np.ndarray[Any, Any]) -> dict[str, Any]:
+        return {
+            name: np.ndarray(shape, dtype, memory, offset) for name, shape, dtype, offset in self.placements
+        }
+
+
+@lru_cache(maxsize=1024)
+def result_layout(outputs: Outputs, image_count: int, width: int) -> ResultLayout:
+    offsets = Results(width=width, **dict.fromkeys(_DTYPES, ABSENT))
+    placements = []
+    end = 0
+    for name, entry_shape in outputs:
+        shape = (image_count,) if name in _PER_IMAGE else (image_count, width, *entry_shape)
+        setattr(offsets, name, end)
+        placements.append(Placement(name, shape, _DTYPES[name], end))
+        end += -(-math.prod(shape) * _DTYPES[name].itemsize // _ALIGNMENT) * _ALIGNMENT
+    # Never empty, so that the allocation has an address and empty outputs lie inside it.
+    return ResultLayout(offsets, tuple(placements), end + _ALIGNMENT)
+
+
+def real_slots(counts: np.ndarray[Any, Any], width: int) -> np.ndarray[Any, Any]:
+    """[B, width]: true where an entry is not padding."""
+    if not len(counts):  # An empty batch takes no memory, so nothing has limited its width.
+        return np.empty((0, width), np.bool_)
+    return np.arange(width) < counts[:, None]
+
+
+def bytes_per_detection(outputs: Outputs) -> int:
+    return sum(math.prod(shape) * _DTYPES[name].itemsize for name, shape in outputs if name in _PER_DETECTION)

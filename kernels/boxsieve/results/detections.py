@@ -1,0 +1,122 @@
+"""`Detections`: the answer for a batch, and for one image of it."""
+
+import operator
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from boxsieve import checks
+
+Array: TypeAlias = Any
+"""A NumPy array on the host, or a CuPy array on a device."""
+
+# The fields with one entry per detection, and what fills them past an image's count.
+PADDING = {"boxes": 0, "scores": 0, "classes": -1, "indices": -1, "extras": 0, "keypoints": 0}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ImageDetections:
+    """One image's detections, best first and without padding. See `Detections` for the fields."""
+
+    boxes: Array
+    scores: Array
+    classes: Array
+    indices: Array
+    extras: Array
+    keypoints: Array
+    valid_count: int
+    invalid_count: int
+    truncated: bool
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def to_supervision(self, class_names: Sequence[str] | None = None) -> Any:
+        """As a `supervision.Detections`. Rotated boxes become hulls, with their corners in `data`."""
+        from boxsieve.results.export import to_supervision
+
+        return to_supervision(self, class_names)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Detections:
+    """The detections of B images, best first, each padded to M entries.
+
+    M is `max_detections`, or the largest count when there is no limit. Padding is 0, and -1 in
+    `classes` and `indices`. `detections[i]` is image i without padding.
+
+    Attributes:
+        counts: int32 [B], the detections of each image.
+        boxes: float32 [B, M, 4] as x1, y1, x2, y2, or [B, M, 5] as cx, cy, w, h, radians when rotated.
+        scores: float32 [B, M].
+        classes: int32 [B, M].
+        indices: int32 [B, M], the input row that each detection came from.
+        extras: float32 [B, M, E], the row's channels after its classes.
+        keypoints: float32 [B, M, K, 3] as x, y, visibility, in the coordinates of `boxes`.
+        valid_counts: int32 [B], the candidates that passed the filter, before any limit.
+        invalid_counts: int32 [B], the rows dropped for a NaN score or a box that is not finite.
+        truncated: bool [B], whether `max_candidates` removed a candidate, or `max_detections` was
+            reached while a lower-ranked candidate exists.
+    """
+
+    counts: Array
+    boxes: Array
+    scores: Array
+    classes: Array
+    indices: Array
+    extras: Array
+    keypoints: Array
+    valid_counts: Array
+    invalid_counts: Array
+    truncated: Array
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    def __iter__(self) -> Iterator[ImageDetections]:
+        return (self[image] for image in range(len(self)))
+
+    def __getitem__(self, image: int) -> ImageDetections:
+        """One image, as views of this batch. On a device this waits for the counts."""
+        try:
+            image = operator.index(image)
+        except TypeError:
+            raise TypeError(
+                f"Detections takes one image's number, got {checks.shown(image)}; for several images use "
+                "list(found)[1:], and for some of an image's boxes found[0].boxes[1:]"
+            ) from None
+        if not -len(self) <= image < len(self):
+            raise IndexError(f"image {image} is not in a batch of {len(self)}")
+        count = int(self.counts[image])
+        return ImageDetections(
+            **{name: getattr(self, name)[image, :count] for name in PADDING},
+            valid_count=int(self.valid_counts[image]),
+            invalid_count=int(self.invalid_counts[image]),
+            truncated=bool(self.truncated[image]),
+        )
+
+    def to_coco(
+        self,
+        image_ids: Sequence[int | str] | None = None,
+        category_ids: Sequence[int] | Mapping[int, int] | None = None,
+    ) -> list[dict[str, Any]]:
+        """COCO result records, ready for `json.dump`. Rotated boxes become hulls with a `segmentation`.
+
+        Args:
+            image_ids: Each image's id. Unset, its position in the batch.
+            category_ids: Each class's category id. Unset, the class itself.
+        """
+        from boxsieve.results.export import to_coco
+
+        return to_coco(self, image_ids, category_ids)
+
+    def to_supervision(self, class_names: Sequence[str] | None = None) -> list[Any]:
+        """A `supervision.Detections` for each image."""
+        return [image.to_supervision(class_names) for image in self]
+
+
+def from_fields(fields: dict[str, Array]) -> Detections:
+    """`Detections(**fields)` in a fifth of the time, which shows on a small frame."""
+    found = object.__new__(Detections)
+    object.__setattr__(found, "__dict__", fields)
+    return found
