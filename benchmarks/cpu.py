@@ -47,11 +47,8 @@ def method() -> str:
 def cases() -> Iterator[Case]:
     for photo, frame in real_frames().items():
         yield Case(f"frame-{photo}", partial(_deployment, f"{photo} frame", frame))
-    if len(real_frames()) > 1:
-        together = real_batch(len(real_frames()))
-        yield Case(
-            "frames-together", partial(_deployment, f"the {len(together)} frames in one call", together)
-        )
+    together = real_batch(len(real_frames()))
+    yield Case("frames-together", partial(_deployment, f"the {len(together)} frames in one call", together))
     yield Case("frame-worst", _worst_frame)
     yield Case("evaluation", _evaluation)
     yield Case("yolov5", partial(_other_tensor, "YOLOv5n frame", "yolov5n", "yolov5"))
@@ -106,14 +103,11 @@ def _worst_frame(rounds: int) -> list[Row]:
 def _evaluation(rounds: int) -> list[Row]:
     photo, frame = busiest_frame()
     timings = race(_ours_and_lean(frame, "yolov8", EVALUATION), rounds)
-    target = faster(15) if photo == "mosaic" else FOR_THE_RECORD  # The sample is far less crowded.
-    return [compare(f"{photo} frame, evaluation setting", timings, "lean", target)]
+    return [compare(f"{photo} frame, evaluation setting", timings, "lean", faster(15))]
 
 
 def _other_tensor(work: str, file: str, layout: str, rounds: int) -> list[Row]:
     frames = list(real_frames(file).values())
-    if not frames:
-        return [Row(work, "lean", remark="The real tensors are absent.")]
     return [
         compare(work, race(_ours_and_lean(frames[0], layout, DEPLOYMENT), rounds), "lean", FOR_THE_RECORD)
     ]

@@ -8,8 +8,7 @@ import numpy as np
 from boxsieve import Options
 
 ROOT = Path(__file__).resolve().parents[1]
-TENSORS = ROOT.parent / "shared" / "tensors"
-SAMPLE = ROOT / "examples" / "sample" / "coffee_yolov8n.npz"
+TENSORS = ROOT / "tests" / "data" / "models"
 
 DEPLOYMENT = Options(score_threshold=0.25, iou_threshold=0.45)
 EVALUATION = Options(score_threshold=0.001, iou_threshold=0.7, multi_label=True)
@@ -17,15 +16,10 @@ EVALUATION = Options(score_threshold=0.001, iou_threshold=0.7, multi_label=True)
 
 @cache
 def real_frames(file: str = "yolov8n_640") -> dict[str, np.ndarray]:
-    """A batch of one for each photo, least crowded first. The sample stands in for absent YOLOv8 files."""
-    if (path := TENSORS / f"{file}.npz").exists():
-        with np.load(path) as stored:
-            photos = [photo.removesuffix("_a") for photo in stored["photos"].tolist()]
-            return {photo: frame[None].copy() for photo, frame in zip(photos, stored["output"], strict=True)}
-    if not file.startswith("yolov8n_640"):
-        return {}
-    with np.load(SAMPLE) as stored:
-        return {"sample": stored["output"].astype(np.float16 if file.endswith("fp16") else np.float32)}
+    """A batch of one for each photo, least crowded first."""
+    with np.load(TENSORS / f"{file}.npz") as stored:
+        photos = [photo.removesuffix("_a") for photo in stored["photos"].tolist()]
+        return {photo: frame[None].copy() for photo, frame in zip(photos, stored["output"], strict=True)}
 
 
 def busiest_frame() -> tuple[str, np.ndarray]:
@@ -39,14 +33,11 @@ def real_batch(image_count: int) -> np.ndarray:
 
 
 def describe_frames() -> str:
-    frames = real_frames()
     passing = ", ".join(
         f"{photo} {(frame[0, 4:].max(0) > DEPLOYMENT.score_threshold).sum()}"
-        for photo, frame in frames.items()
+        for photo, frame in real_frames().items()
     )
-    source = (
-        "The real tensors are absent, so the one frame in `examples/sample` stands in for them."
-        if "sample" in frames
-        else "Frames are the float32 `[1, 84, 8400]` output of YOLOv8n on real photos."
+    return (
+        "Frames are the float32 `[1, 84, 8400]` output of YOLOv8n on real photos, with the scores that pass "
+        f"neither setting stored as 0. Rows that pass the deployment setting: {passing}."
     )
-    return f"{source} Rows that pass the deployment setting: {passing}."

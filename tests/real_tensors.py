@@ -1,28 +1,21 @@
-"""Real detectors' outputs, their heads, and the check against the detections of each model's own code.
-
-The tensors are not in the repository. A test that needs one skips when the folder is absent.
-"""
+"""Real detectors' outputs, their heads, and the check against the detections of each model's own code."""
 
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 from boxsieve import Head, Options
 from tests.compare import host_array
 
-DIRECTORY = Path(__file__).resolve().parents[2] / "shared" / "tensors"
+DIRECTORY = Path(__file__).resolve().parent / "data" / "models"
 SETTINGS = ("deploy", "eval")
 
 
 @cache
 def load(file):
-    path = DIRECTORY / f"{file}.npz"
-    if not path.exists():
-        pytest.skip(f"the real tensors are absent: no ../shared/tensors/{path.name}")
-    with np.load(path) as archive:
+    with np.load(DIRECTORY / f"{file}.npz") as archive:
         stored = {key: archive[key] for key in archive.files}
     for array in stored.values():
         array.flags.writeable = False

@@ -30,12 +30,9 @@ def test_tiles_report_some_objects_twice_and_the_peers_get_the_same_boxes():
     assert boxsieve.merge([tiles.found], offsets=tiles.offsets, overlap="ios").counts[0] < 12 * 60
 
 
-def test_the_sample_stands_in_for_absent_tensors_and_the_method_says_so(monkeypatch, tmp_path):
-    monkeypatch.setattr(frames, "TENSORS", tmp_path)
-    monkeypatch.setattr(frames, "real_frames", frames.real_frames.__wrapped__)
-    assert (frames.real_batch(2).shape, frames.real_batch(2).dtype) == ((2, 84, 8400), np.float32)
-    assert frames.real_frames("yolov5n") == {}
-    assert "`examples/sample` stands in" in frames.describe_frames()
+def test_the_method_counts_the_real_frames_candidates():
+    assert (frames.real_batch(4).shape, frames.real_batch(4).dtype) == ((4, 84, 8400), np.float32)
+    assert "coffee 22, bus 43, mosaic 441" in frames.describe_frames()
 
 
 def test_a_device_answer_that_differs_from_the_cpus_is_refused():

@@ -22,7 +22,6 @@ def model_table(model):
 
 @pytest.fixture(scope="module")
 def clients(tmp_path_factory):
-    real_tensors.MODELS[0].inputs()  # Skips before a server is started for nothing.
     config = tmp_path_factory.mktemp("real") / "models.toml"
     config.write_text("".join(map(model_table, real_tensors.MODELS)))
     with (

@@ -32,7 +32,6 @@ SSD = "--head boxes_scores --background-class 0 --score-threshold 0.7"
     ],
 )
 def test_a_real_tensor_is_doubted_only_when_misread(cli, file, flags, warning):
-    real_tensors.load(file)
     result = cli("run", real_tensors.DIRECTORY / f"{file}.npz", "--json --batch-index 0", flags)
     assert result.json()["images"][0]["detections"]
     assert [warning in line for line in result.err.splitlines()] == [True] * bool(warning)
