@@ -7,8 +7,8 @@ import uvloop
 
 from boxsieve_protos.rpc import SERVICE
 from boxsieve_server.allocator import keep_freed_memory
+from boxsieve_server.config.settings import load_settings
 from boxsieve_server.server import _transport_options
-from boxsieve_server.settings import load_settings
 
 
 async def _serve(reply: bytes) -> None:

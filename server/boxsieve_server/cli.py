@@ -7,10 +7,10 @@ import uvloop
 
 from boxsieve import DeviceUnavailable
 from boxsieve_server.allocator import keep_freed_memory
+from boxsieve_server.config.settings import load_settings
 from boxsieve_server.errors import CannotStart, DeviceLost
-from boxsieve_server.logs import start_logging
+from boxsieve_server.observability.logs import start_logging
 from boxsieve_server.server import serve
-from boxsieve_server.settings import load_settings
 
 
 def main() -> None:

@@ -20,8 +20,8 @@ from boxsieve import InvalidInput, checks
 from boxsieve.results.detections import Array
 from boxsieve_protos.rpc import SHARED_MEMORY_DIRECTORY
 from boxsieve_protos.tensors import label, view_bytes
+from boxsieve_server.config.settings import Settings
 from boxsieve_server.errors import OverLimit, RegionUnavailable
-from boxsieve_server.settings import Settings
 
 _IPC_HANDLE_BYTES = 64
 _OBJECT_NAME = re.compile(r"/?([^/\0]{1,255})")

@@ -14,20 +14,21 @@ from grpc_health.v1 import health, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from boxsieve_protos.rpc import SERVICE
-from boxsieve_server.core import Core
-from boxsieve_server.devices import choose_backends
+from boxsieve_server.config.devices import choose_backends
+from boxsieve_server.config.models import Catalog, Model
+from boxsieve_server.config.security import load_token, tls_credentials
+from boxsieve_server.config.settings import Settings
 from boxsieve_server.errors import CannotStart, DeviceLost
-from boxsieve_server.gate import Gate
-from boxsieve_server.health import Health
-from boxsieve_server.inference import servicer as inference
-from boxsieve_server.inference.reflection import reflection_pool
-from boxsieve_server.metrics import Metrics
-from boxsieve_server.models import Model
-from boxsieve_server.reports import Reporter
-from boxsieve_server.security import load_token, tls_credentials
-from boxsieve_server.servicer import PostprocessServicer
-from boxsieve_server.settings import Settings
-from boxsieve_server.tracing import tracing_interceptors
+from boxsieve_server.observability.metrics import Metrics
+from boxsieve_server.observability.tracing import tracing_interceptors
+from boxsieve_server.regions import Regions
+from boxsieve_server.rpc.authentication import TokenInterceptor
+from boxsieve_server.rpc.dispatcher import Dispatcher
+from boxsieve_server.rpc.health import Health
+from boxsieve_server.rpc.open_inference import servicer as open_inference
+from boxsieve_server.rpc.open_inference.reflection import reflection_pool
+from boxsieve_server.rpc.reports import Reporter
+from boxsieve_server.rpc.v1.servicer import PostprocessServicer
 
 log = logging.getLogger(__name__)
 
@@ -80,28 +81,34 @@ def _abandon_warm_up() -> None:
     os._exit(0)
 
 
-async def _drain(core: Core) -> None:
+async def _drain(dispatcher: Dispatcher) -> None:
     try:
-        await asyncio.wait_for(core.admission.close(), core.settings.shutdown_grace_seconds)
+        await asyncio.wait_for(dispatcher.admission.close(), dispatcher.settings.shutdown_grace_seconds)
     except TimeoutError:
         log.warning("calls still open after --shutdown-grace-seconds will be cut off")
 
 
-def _add_services(server: grpc.aio.Server, core: Core, health_servicer: Health) -> None:
+def _add_services(
+    server: grpc.aio.Server, dispatcher: Dispatcher, catalog: Catalog, health_servicer: Health
+) -> None:
+    regions = Regions(dispatcher.settings, [backend.name for backend in dispatcher.backends])
     health_pb2_grpc.add_HealthServicer_to_server(health_servicer, server)
-    open_handlers = inference.InferenceServicer(core).handlers()
-    services = {SERVICE: PostprocessServicer(core).handlers(), inference.SERVICE: open_handlers}
+    open_handlers = open_inference.InferenceServicer(dispatcher, catalog, regions).handlers()
+    services = {
+        SERVICE: PostprocessServicer(dispatcher, catalog, regions).handlers(),
+        open_inference.SERVICE: open_handlers,
+    }
     server.add_generic_rpc_handlers([*starmap(grpc.method_handlers_generic_handler, services.items())])
     names = [SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME]
     reflection.enable_server_reflection(
-        [*names, inference.SERVICE], server, reflection_pool(open_handlers, names)
+        [*names, open_inference.SERVICE], server, reflection_pool(open_handlers, names)
     )
 
 
 def _interceptors(settings: Settings, reporter: Reporter) -> list[grpc.aio.ServerInterceptor]:
     token = load_token(settings)
     return [
-        *([Gate(token, reporter)] if token else []),
+        *([TokenInterceptor(token, reporter)] if token else []),
         *(tracing_interceptors() if settings.tracing else []),
     ]
 
@@ -122,25 +129,25 @@ async def serve(settings: Settings, models: Mapping[str, Model]) -> None:
     )
     address = _bind(server, settings)
     backends, description = choose_backends(settings.device)
-    core = Core(settings, models, backends, reporter)
+    dispatcher = Dispatcher(settings, backends, reporter)
     health_servicer = Health()
     await health_servicer.set_serving(False)
-    _add_services(server, core, health_servicer)
+    _add_services(server, dispatcher, Catalog(models), health_servicer)
     await server.start()
     flush_until = 0.0
     try:
-        loop, stop, fault = asyncio.get_running_loop(), asyncio.Event(), core.batcher.fault
+        loop, stop, fault = asyncio.get_running_loop(), asyncio.Event(), dispatcher.batcher.fault
         for number in _STOP_SIGNALS:
             loop.add_signal_handler(number, _abandon_warm_up)
         log.info("warming up %s", " and ".join(backend.name for backend in backends))
         for backend in backends:
             await asyncio.to_thread(backend.warm_up)
-        gc.freeze()  # The compilers leave many objects, which each full collection would visit.
+        gc.freeze()  # The compilers leave many objects, which each full collection would record.
 
         fault.add_done_callback(lambda _: stop.set())
         for number in _STOP_SIGNALS:
             loop.add_signal_handler(number, stop.set)
-        core.admission.open()
+        dispatcher.admission.open()
         await health_servicer.set_serving(True)
         log.info("listening on %s with %s", address, description)
         await stop.wait()
@@ -148,12 +155,12 @@ async def serve(settings: Settings, models: Mapping[str, Model]) -> None:
         await health_servicer.set_serving(False)
         log.info("shutting down")
         flush_until = time.monotonic() + settings.shutdown_grace_seconds
-        await _drain(core)
+        await _drain(dispatcher)
         if fault.done():
             raise DeviceLost(f"CUDA cannot be used again in this process: {fault.result()}")
     finally:
-        core.drained.set()
+        dispatcher.admission.drained.set()
         health_servicer.end_watches()
-        # A unary call gives up its seat before its reply has left.
+        # A unary call stops being counted before its reply has left.
         await server.stop(max(flush_until - time.monotonic(), _LEAST_FLUSH_SECONDS))
-        core.batcher.stop()
+        dispatcher.batcher.stop()

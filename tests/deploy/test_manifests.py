@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from boxsieve_server.settings import Settings, load_settings
+from boxsieve_server.config.settings import Settings, load_settings
 
 ROOT = Path(__file__).resolve().parents[2]
 DEPLOY = ROOT / "deploy"

@@ -8,13 +8,15 @@ from google.protobuf.message import DecodeError
 
 from boxsieve import InvalidInput
 from boxsieve.backends import backend_for
-from boxsieve_server import parsing, translator
-from boxsieve_server.inference import translator as open_translator
-from boxsieve_server.inference.memory import SharedMemory
+from boxsieve_server.config.models import Catalog
+from boxsieve_server.config.settings import load_settings
 from boxsieve_server.regions import Regions
-from boxsieve_server.runner import Entry, Runner
-from boxsieve_server.settings import load_settings
-from boxsieve_server.status import status_of
+from boxsieve_server.rpc import parsing
+from boxsieve_server.rpc.open_inference import translator as open_translator
+from boxsieve_server.rpc.open_inference.memory import SharedMemory
+from boxsieve_server.rpc.status import status_of
+from boxsieve_server.rpc.v1 import translator
+from boxsieve_server.scheduling.runner import Entry, Runner
 from tests.servers import MODELS_FILE
 
 POSTPROCESS, OPERATOR, MERGE, INFER = range(4)
@@ -26,9 +28,9 @@ def _server():
     limits = ["--max-work", "1000000", "--max-result-bytes", "1MiB", "--max-images", "64"]
     settings, models = load_settings(["--config", str(MODELS_FILE), *limits])
     regions = Regions(settings, ["cpu"])
-    methods = translator.Translator(models, regions, settings.max_images).unary_methods()
+    methods = translator.Translator(Catalog(models), regions, settings.max_images).unary_endpoints()
     methods.append(
-        open_translator.Translator(models, SharedMemory(regions), settings.max_images).method(True)
+        open_translator.Translator(Catalog(models), SharedMemory(regions), settings.max_images).endpoint(True)
     )
     return methods, Runner(backend_for("cpu"), settings, None, takes_long_jobs=True)
 
@@ -43,7 +45,7 @@ def serve(data):
     method, body = methods[data[0] % len(methods)], data[1:]
     _check_against_protobuf(method, body)
     try:
-        job = method.to_job(*parsing.parse(method.request_type, body, method.payload_field))
+        job = method.translate(*parsing.parse(method.request_type, body, method.payload_field))
         job.is_slight()
         [(_, outcome)] = runner.run([Entry.of(job, None, 60)])
     except Exception as error:

@@ -6,8 +6,8 @@ import tomllib
 import pytest
 
 import boxsieve
-from boxsieve_server.inference.metadata import Description
-from boxsieve_server.models import parse_models
+from boxsieve_server.config.models import parse_models
+from boxsieve_server.rpc.open_inference.metadata import Description
 from tests.frames import random_yolov8
 from tests.inference.calling import inputs_of, refusal
 

@@ -10,7 +10,7 @@ import pytest
 import tritonclient.grpc as triton
 
 from boxsieve import Options
-from boxsieve_server.inference.tensors import from_typed
+from boxsieve_server.rpc.open_inference.tensors import from_typed
 from tests import reference
 from tests.compare import assert_identical, assert_same_bits
 from tests.frames import random_rows

@@ -7,7 +7,8 @@ import logging
 import sys
 import threading
 
-from boxsieve_server import cli, jobs, runner
+from boxsieve_server import cli
+from boxsieve_server.scheduling import computations, runner
 
 gate = threading.Event()
 run_together = runner.run_together
@@ -28,6 +29,6 @@ def open_gate_at_end_of_input():
 
 if __name__ == "__main__":
     runner.run_together = gated
-    jobs.PostprocessJob.is_slight = lambda _: False
+    computations.Postprocessing.is_slight = lambda _: False
     threading.Thread(target=open_gate_at_end_of_input, daemon=True).start()
     cli.main()

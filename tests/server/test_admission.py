@@ -3,10 +3,10 @@ from functools import wraps
 
 import pytest
 
-from boxsieve_server.admission import Admission
-from boxsieve_server.budget import Budget
+from boxsieve_server.admission.budget import Budget
+from boxsieve_server.admission.control import Admission
+from boxsieve_server.config.settings import Settings
 from boxsieve_server.errors import NotServing, OverLimit
-from boxsieve_server.settings import Settings
 
 
 def on_a_loop(test):
@@ -106,11 +106,11 @@ async def test_calls_enter_only_while_open_and_within_their_limit():
     with pytest.raises(NotServing, match="warming up"):
         admission.check_open()
     admission.open()
-    with admission.seated(admission.requests):
-        with pytest.raises(OverLimit, match="--max-requests"), admission.seated(admission.requests):
+    with admission.admitted(admission.requests):
+        with pytest.raises(OverLimit, match="--max-requests"), admission.admitted(admission.requests):
             pass
         closing = await started(admission.close())
-        with pytest.raises(NotServing, match="shutting down"), admission.seated(admission.streams):
+        with pytest.raises(NotServing, match="shutting down"), admission.admitted(admission.streams):
             pass
         assert not closing.done()
     await closing

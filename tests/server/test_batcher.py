@@ -10,12 +10,12 @@ import pytest
 import boxsieve
 from boxsieve import Head, InvalidInput, Options
 from boxsieve.cpu.backend import CpuBackend
-from boxsieve_server import batcher as batcher_module
-from boxsieve_server import runner
-from boxsieve_server.batcher import Batcher
+from boxsieve_server.config.settings import Settings
 from boxsieve_server.errors import Expired
-from boxsieve_server.jobs import CallJob, PostprocessJob
-from boxsieve_server.settings import Settings
+from boxsieve_server.scheduling import batcher as batcher_module
+from boxsieve_server.scheduling import runner
+from boxsieve_server.scheduling.batcher import Batcher
+from boxsieve_server.scheduling.computations import LibraryCall, Postprocessing
 from tests.compare import assert_same_image
 from tests.frames import random_rows
 
@@ -31,11 +31,11 @@ def as_is(result, timing):
 
 
 def call(function):
-    return CallJob({}, as_is, lambda arrays, device: function(device))
+    return LibraryCall({}, as_is, lambda arrays, device: function(device))
 
 
 def postprocess(rows):
-    return PostprocessJob({"": rows}, as_is, Head("rows"), Options())
+    return Postprocessing({"": rows}, as_is, Head("rows"), Options())
 
 
 @asynccontextmanager
@@ -139,7 +139,7 @@ def test_only_slight_jobs_run_on_the_event_loop(batches):
         batcher.stop()
         return done
 
-    long_padding = PostprocessJob({"": random_rows()}, as_is, Head("rows"), Options(max_detections=10**4))
+    long_padding = Postprocessing({"": random_rows()}, as_is, Head("rows"), Options(max_detections=10**4))
     assert asyncio.run(done_at_once("cpu", postprocess(random_rows())))
     assert not asyncio.run(done_at_once("cuda:0", postprocess(random_rows())))
     wide_padding = postprocess(np.empty((1, 0, 10**4), "f4"))

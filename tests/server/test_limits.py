@@ -15,9 +15,9 @@ from boxsieve_protos.heads import encode_head
 from boxsieve_protos.rpc import NEVER_RETRY, REQUEST_BYTES_KEY, SERVICE
 from boxsieve_protos.tensors import field_prefix
 from boxsieve_protos.v1 import postprocess_pb2 as pb
-from boxsieve_server.parsing import parse
-from boxsieve_server.settings import Settings
-from boxsieve_server.work import work_of
+from boxsieve_server.config.settings import Settings
+from boxsieve_server.rpc.parsing import parse
+from boxsieve_server.scheduling.limits import work_of
 from tests.frames import random_rows
 from tests.server.messages import open_stream, refusal, request, tensor, with_rows
 from tests.servers import running_server, wait_until

@@ -13,9 +13,9 @@ from boxsieve_protos.detections import decode_detections
 from boxsieve_protos.rpc import SHARED_MEMORY_DIRECTORY
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 from boxsieve_protos.v1.postprocess_pb2_grpc import PostprocessServiceStub
+from boxsieve_server.config.settings import Settings
 from boxsieve_server.errors import OverLimit, RegionUnavailable
 from boxsieve_server.regions import Regions
-from boxsieve_server.settings import Settings
 from tests import reference
 from tests.compare import assert_identical
 from tests.frames import random_rows

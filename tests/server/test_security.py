@@ -5,9 +5,9 @@ from cryptography.hazmat.primitives import serialization
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from boxsieve_protos.v1.postprocess_pb2_grpc import PostprocessServiceStub
+from boxsieve_server.config.security import load_token, tls_credentials
+from boxsieve_server.config.settings import Settings, load_settings
 from boxsieve_server.errors import CannotStart, Unauthenticated
-from boxsieve_server.security import load_token, tls_credentials
-from boxsieve_server.settings import Settings, load_settings
 from tests.server.messages import refusal, request
 from tests.servers import running_server
 

@@ -3,8 +3,8 @@ import os
 import pytest
 
 from boxsieve import Head, Options
+from boxsieve_server.config.settings import load_settings
 from boxsieve_server.errors import CannotStart
-from boxsieve_server.settings import load_settings
 from tests.servers import MODELS_FILE
 
 

@@ -2,7 +2,7 @@
 
 import sys
 
-from boxsieve_server.settings import Settings
+from boxsieve_server.config.settings import Settings
 from tests.servers import running_server
 from tests.soak.failover import fail_over
 from tests.soak.flood import flood

@@ -21,9 +21,10 @@ HEAVY_WORK = (
 LARGE_BODY = random_yolov8(1, 8400), "yolov8", Options()
 SLOW_LOOP = """
 import time
-from boxsieve_server import calls, cli
-parse = calls.parse
-calls.parse = lambda *arguments: time.sleep(0.02) or parse(*arguments)
+from boxsieve_server import cli
+from boxsieve_server.rpc import dispatcher
+parse = dispatcher.parse
+dispatcher.parse = lambda *arguments: time.sleep(0.02) or parse(*arguments)
 cli.main()
 """
 

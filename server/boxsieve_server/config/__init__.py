@@ -1,0 +1,1 @@
+"""What the operator chose: settings, models, devices and credentials."""

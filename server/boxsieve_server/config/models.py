@@ -1,0 +1,196 @@
+"""Named models: a head, default options and its inputs, from the TOML file's `[models.NAME]` tables."""
+
+import reprlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields
+from functools import lru_cache, partial
+from math import prod
+from typing import Any, TypeVar
+
+import numpy as np
+
+from boxsieve import Head, InvalidInput, Options, checks
+from boxsieve.arrays import named_arrays
+from boxsieve.heads.head import LAYOUTS
+from boxsieve.heads.layouts import stated_class_count
+from boxsieve.planning.plan import Plan
+from boxsieve.postprocessing.pipeline import prepare
+from boxsieve_protos.options import LIMITS
+from boxsieve_protos.tensors import checked_shape
+from boxsieve_server.errors import UnknownModel
+
+ANY_SIZE = -1
+IMAGE_SIZES = "image_sizes"
+UNLIMITED = "unlimited"  # TOML has no None.
+
+_TENSOR_DTYPES = ("float32", "float16", "bfloat16", "float64", "int8", "uint8")
+_SIZE_DTYPES = ("int32", "int64", "float32")
+
+_Result = TypeVar("_Result")
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * self.dtype.itemsize
+
+
+@dataclass(frozen=True)
+class Model:
+    """`inputs` only describes, for tools that make requests from metadata. No request is held to it."""
+
+    head: Head
+    options: Options
+    inputs: Mapping[str, TensorSpec] | None = None
+
+    def stated_plan(self) -> Plan | None:
+        """The plan for the stated inputs, if only their batch size is free. Raises `InvalidInput`."""
+        if self.inputs is None:
+            return None
+        specs = {name: spec for name, spec in self.inputs.items() if name != IMAGE_SIZES}
+        named_arrays({name: np.empty(0) for name in specs}, self.head)
+        if any(ANY_SIZE in spec.shape[name != "anchors" :] for name, spec in specs.items()):
+            return None
+        arrays = {
+            name: np.broadcast_to(np.zeros((), spec.dtype), checked_shape(name, [*map(abs, spec.shape)]))
+            for name, spec in specs.items()
+        }
+        return prepare(arrays, self.head, self.options).plan
+
+
+class Catalog:
+    """The models being served, and the caches of what follows from them. Used on the event loop only."""
+
+    def __init__(self, models: Mapping[str, Model]) -> None:
+        self.models = models
+        self._cache_clearers: list[Callable[[], None]] = []
+
+    def replace(self, models: Mapping[str, Model]) -> None:
+        self.models = models
+        for clear in self._cache_clearers:
+            clear()
+
+    def cached(self, function: Callable[..., _Result], size: int | None = None) -> Callable[..., _Result]:
+        """The function, remembering its results until the models are replaced."""
+        remembering = lru_cache(size)(function)
+        self._cache_clearers.append(remembering.cache_clear)
+        return remembering
+
+    def find(self, name: str) -> Model:
+        if name not in self.models:
+            names = ", ".join(self.models)
+            known = f"its models are {names}" if names else "it has none; name them in --config"
+            raise UnknownModel(f"the server has no model {reprlib.repr(name)}; {known}")
+        return self.models[name]
+
+
+def parse_models(tables: Any) -> dict[str, Model]:
+    """Raises `InvalidInput`, naming the key at fault."""
+    if not isinstance(tables, dict):
+        raise checks.refuse("models", "a table per model, written [models.NAME]", tables)
+    return {name: _parse_model(f"models.{name}", table) for name, table in tables.items()}
+
+
+def _parse_model(key: str, table: Any) -> Model:
+    _check_undivided(key, table)
+    _check_table(key, table, Model)
+    if "head" not in table:
+        raise InvalidInput(f'{key}.head is missing; add one, such as head = {{ layout = "yolov8" }}')
+    model = Model(
+        _parse_head(f"{key}.head", table["head"]),
+        _parse_options(f"{key}.options", table.get("options", {})),
+        _parse_inputs(f"{key}.inputs", table["inputs"]) if "inputs" in table else None,
+    )
+    try:
+        model.stated_plan()
+    except InvalidInput as error:
+        raise InvalidInput(f"{key}.inputs does not suit the model's head and options: {error}") from None
+    try:
+        _check_options_suit(model.head, model.options)
+    except InvalidInput as error:
+        raise InvalidInput(f"{key}.options: {error}") from None
+    return model
+
+
+def _check_undivided(key: str, table: Any) -> None:
+    """TOML reads [models.v1.5] as a table 5 within the model v1."""
+    for name, value in table.items() if isinstance(table, dict) else ():
+        is_model = isinstance(value, dict) and ("head" in value or name[:1].isdigit())
+        if is_model and name not in (valid := [field.name for field in fields(Model)]):
+            cure = f'quote a name that has a dot: [models."{key.removeprefix("models.")}.{name}"]'
+            raise checks.refuse(f"a key of {key}", f"one of {', '.join(valid)}", name, cure)
+
+
+def _check_options_suit(head: Head, options: Options) -> None:
+    """Plan for no rows of as many classes, which needs no knowledge of the model's tensors."""
+    if (class_count := stated_class_count(head)) is None:
+        return
+    is_detr = head.layout == "detr"
+    stand_in = Head(
+        "detr" if is_detr else "boxes_scores",
+        box_format=head.box_format,
+        background_class=head.background_class if is_detr else None,
+    )
+    boxes = np.empty((1, 0, 5 if head.box_format == "cxcywhr" else 4), np.float32)
+    prepare(
+        {"boxes": boxes, "scores": np.empty((1, 0, class_count + is_detr), np.float32)}, stand_in, options
+    )
+
+
+def _parse_head(key: str, value: Any) -> Head:
+    table = {"layout": value} if isinstance(value, str) else value
+    _check_table(key, table, Head)
+    if "layout" not in table:
+        raise InvalidInput(f"{key}.layout is missing; it is one of {', '.join(LAYOUTS)}")
+    try:
+        return Head(**table)
+    except InvalidInput as error:
+        raise InvalidInput(f"{key}: {error}") from None
+
+
+def _parse_options(key: str, table: Any) -> Options:
+    _check_table(key, table, Options)
+    limits = {name: _parse_limit(f"{key}.{name}", table[name]) for name in LIMITS if name in table}
+    try:
+        return Options(**table | limits)
+    except InvalidInput as error:
+        raise InvalidInput(f"{key}: {error}") from None
+
+
+def _parse_limit(key: str, value: Any) -> int | None:
+    if value == UNLIMITED:
+        return None
+    return checks.integer(key, value, cure=f'write "{UNLIMITED}" for no limit')
+
+
+def _parse_inputs(key: str, tables: Any) -> dict[str, TensorSpec]:
+    if not isinstance(tables, dict):
+        raise checks.refuse(key, "a table such as { output0 = { shape = [-1, 84, 8400] } }", tables)
+    return {name: _parse_input(f"{key}.{name}", table, name == IMAGE_SIZES) for name, table in tables.items()}
+
+
+def _parse_input(key: str, table: Any, holds_sizes: bool) -> TensorSpec:
+    _check_table(key, table, TensorSpec)
+    if "shape" not in table:
+        raise InvalidInput(f"{key}.shape is missing; add one, with {ANY_SIZE} for an axis of any size")
+    shape = checks.each(f"{key}.shape", table["shape"], partial(checks.integer, low=ANY_SIZE))
+    if holds_sizes and shape[1:] != (2,):
+        raise checks.refuse(f"{key}.shape", "[B, 2], a height and a width for each image", list(shape))
+    if not 2 <= len(shape) <= 4:
+        raise checks.refuse(f"{key}.shape", "2 to 4 sizes, with the batch axis", list(shape))
+    dtypes = _SIZE_DTYPES if holds_sizes else _TENSOR_DTYPES
+    return TensorSpec(shape, np.dtype(checks.choice(f"{key}.dtype", table.get("dtype", dtypes[0]), dtypes)))
+
+
+def _check_table(key: str, table: Any, kind: type[Head | Options | Model | TensorSpec]) -> None:
+    valid = [field.name for field in fields(kind)]
+    if not isinstance(table, dict):
+        raise checks.refuse(key, f"a table with keys from {', '.join(valid)}", table)
+    for name in table:
+        if kind in (Model, Options) and name in (field.name for field in fields(Head)):
+            raise InvalidInput(f"{key}.{name} describes the model's output; move it into head")
+        checks.choice(f"a key of {key}", name, valid)

@@ -1,0 +1,164 @@
+"""The server's settings. A flag beats a BOXSIEVE_* variable, which beats the TOML file."""
+
+import re
+import reprlib
+import tomllib
+from argparse import HelpFormatter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, ValidationError
+from pydantic_settings import (
+    BaseSettings,
+    CliSettingsSource,
+    EnvSettingsSource,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+)
+
+from boxsieve import InvalidInput, checks
+from boxsieve_server.config.models import Model, parse_models
+from boxsieve_server.errors import CannotStart
+
+MIB = 2**20
+_ENV_PREFIX = "BOXSIEVE_"
+
+
+def _check_device(name: str) -> str:
+    if not re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", name):
+        raise ValueError("Input should be auto, cpu, cuda or cuda:N")
+    return name
+
+
+def _refuse_bool(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("Input should be a number")
+    return value
+
+
+_NOT_BOOL = BeforeValidator(_refuse_bool)
+Count = Annotated[int, Field(ge=1), _NOT_BOOL]
+Port = Annotated[int, Field(ge=0, le=65535), _NOT_BOOL]
+Size = Annotated[ByteSize, Field(ge=1), _NOT_BOOL]
+
+
+class Settings(BaseSettings):
+    """Serve detector post-processing over gRPC.
+
+    Each flag can also be given as a variable (--max-streams as BOXSIEVE_MAX_STREAMS) or as a key of
+    the TOML file (max_streams). A size is in bytes, or has a unit: 256MiB, 1GB.
+    """
+
+    model_config = SettingsConfigDict(
+        env_prefix=_ENV_PREFIX,
+        env_ignore_empty=True,
+        cli_prog_name="boxsieve-server",
+        cli_kebab_case=True,
+        cli_implicit_flags=True,
+        cli_hide_none_type=True,
+        frozen=True,
+    )
+
+    host: str = Field("127.0.0.1", min_length=1, description="the address to listen on")
+    port: Port = Field(50051, description="0 picks a free port")
+    device: Annotated[str, AfterValidator(_check_device)] = Field(
+        "auto", description="cpu, cuda (every GPU), cuda:N, or auto: cuda if it works, otherwise cpu"
+    )
+    config: Path | None = Field(None, description="a TOML file of settings and named models")
+    shared_memory: bool = Field(False, description="let clients on this machine lend host and GPU memory")
+    max_message_bytes: Size = Field(ByteSize(256 * MIB), lt=2**31, description="the largest request")
+    max_result_bytes: Size = Field(ByteSize(256 * MIB), le=1024 * MIB, description="the largest result")
+    max_images: Count = Field(2**16, lt=2**31, description="the most images in one request")
+    max_rows: Count = Field(2**24, description="the most rows, or boxes, in one image")
+    max_classes: Count = Field(2**16, description="the most class scores in one row")
+    max_work: Count = Field(
+        10**11, description="the most scores and pairs of boxes that a request could need"
+    )
+    max_in_flight_bytes: Size = Field(ByteSize(2048 * MIB), description="memory for all requests together")
+    max_requests: Count = Field(256, description="unary calls being served or waiting; more are refused")
+    max_streams: Count = Field(128, description="open streams; more are refused")
+    max_regions: Count = Field(512, description="registered shared regions; more are refused")
+    stream_window: Count = Field(16, description="frames of one stream read ahead of their answers")
+    # At 4 MiB a frame came 13% sooner, but an overloaded server received what it refused, and served half.
+    window_bytes: Size = Field(
+        ByteSize(MIB // 4), ge=2**16, le=2**30, description="what a call may send before it is admitted"
+    )
+    stall_seconds: Annotated[float, _NOT_BOOL] = Field(
+        60,
+        gt=0,
+        le=10**6,
+        description="the time for a unary request to arrive, or a stream's answer to leave",
+    )
+    shutdown_grace_seconds: Annotated[float, _NOT_BOOL] = Field(
+        25, ge=0, le=86400, description="how long SIGTERM waits for admitted work"
+    )
+    connection_age_seconds: Annotated[float | None, _NOT_BOOL] = Field(
+        None,
+        ge=0.1,
+        le=10**6,
+        description="have clients reconnect this often, so that they find new replicas",
+    )
+    tls_cert: Path | None = Field(None, description="serve TLS with this PEM certificate chain")
+    tls_key: Path | None = Field(None, description="its PEM private key")
+    tls_client_ca: Path | None = Field(None, description="require client certificates signed by these CAs")
+    token_file: Path | None = Field(
+        None, description="require this file's bearer token; or put the token in BOXSIEVE_TOKEN"
+    )
+    metrics_port: Port | None = Field(None, description="serve Prometheus metrics here; 0 picks a free port")
+    log_format: Literal["text", "json"] = Field("text", description="json writes one object a line")
+    log_requests: Literal["none", "failed", "all"] = Field("failed", description="which requests are logged")
+    tracing: bool = Field(False, description="send OpenTelemetry spans where the OTEL_* variables say")
+
+    @classmethod
+    def settings_customise_sources(cls, *_: Any, **sources: Any) -> tuple[PydanticBaseSettingsSource, ...]:
+        """`load_settings` reads the sources itself, so that an error can say where a value came from."""
+        return (sources["init_settings"],)
+
+
+_FILE_KEYS = [*(name for name in Settings.model_fields if name != "config"), "models"]
+
+
+def load_settings(arguments: Sequence[str]) -> tuple[Settings, dict[str, Model]]:
+    flags = CliSettingsSource[Any](Settings, cli_parse_args=list(arguments), formatter_class=HelpFormatter)()
+    variables = _read_variables()
+    path = (variables | flags).get("config")
+    file, models = _read_file(Path(path)) if path else ({}, {})
+    origins = (
+        {key: f"{path}: {key}" for key in file}
+        | {key: f"{_ENV_PREFIX}{key.upper()}" for key in variables}
+        | {key: f"--{key.replace('_', '-')}" for key in flags}
+    )
+    try:
+        return Settings(**file | variables | flags), models
+    except ValidationError as error:
+        faults = (
+            f"{origins[str(fault['loc'][0])]}: {fault['msg'].removeprefix('Value error, ')}, "
+            f"got {reprlib.repr(fault['input'])}"
+            for fault in error.errors()
+        )
+        raise CannotStart("\n".join(faults)) from None
+
+
+def _read_variables() -> dict[str, Any]:
+    variables = EnvSettingsSource(Settings)()
+    # Kubernetes sets BOXSIEVE_PORT=tcp://ADDRESS in every pod beside a Service named boxsieve.
+    if variables.get("port", "").startswith("tcp://"):
+        del variables["port"]
+    return variables
+
+
+def _read_file(path: Path) -> tuple[dict[str, Any], dict[str, Model]]:
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        for key in table:
+            checks.choice("a top-level key", key, _FILE_KEYS)
+        return table, parse_models(table.pop("models", {}))
+    except OSError as error:
+        raise CannotStart(f"cannot read the configuration file {path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        raise CannotStart(f"{path} is not UTF-8 (byte {error.start}); save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise CannotStart(f"{path} is not valid TOML: {error}") from None
+    except InvalidInput as error:
+        raise CannotStart(f"{path}: {error}") from None

@@ -1,0 +1,90 @@
+"""Prometheus metrics. Every label's value is the server's own word, never a client's."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    disable_created_metrics,
+    start_http_server,
+)
+
+from boxsieve import Detections
+from boxsieve.backends import Backend
+from boxsieve_server.errors import CannotStart
+
+_SECONDS = [step * 10.0**power for power in range(-5, 1) for step in (2.5, 5, 10)]
+_BATCH_SIZES = (1, 2, 4, 8, 16, 32)
+_CANDIDATES = [0, *(4**power for power in range(1, 11))]
+
+Reading = Callable[[], float]
+
+
+class Metrics:
+    """Any thread may record."""
+
+    def __init__(self) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        self._registry = CollectorRegistry()
+        ProcessCollector(registry=self._registry)
+
+        def make(kind: Any, name: str, meaning: str, *labels: str, **more: Any) -> Any:
+            return kind(f"boxsieve_{name}", meaning, labels, registry=self._registry, **more)
+
+        def seconds(name: str, meaning: str, label: str) -> Any:
+            return make(Histogram, f"{name}_seconds", meaning, label, buckets=[round(s, 6) for s in _SECONDS])
+
+        self._requests = make(Counter, "requests", "Dispatcher, and frames of streams.", "method", "status")
+        self._total = seconds(
+            "request", "From the handler's start, or a frame's arrival, to the end.", "method"
+        )
+        self._queue = seconds("queue", "A request's wait for a worker.", "device")
+        self._compute = seconds("compute", "A batch's time in a worker, with its copies.", "device")
+        self._copy = seconds("copy", "Copying tensors from a message or a region, or to a GPU.", "step")
+        self._batch = make(Histogram, "batch_size", "Requests run together.", "device", buckets=_BATCH_SIZES)
+        self._candidates = make(Histogram, "candidates", "A request's candidates.", buckets=_CANDIDATES)
+        self._invalid = make(Counter, "invalid_rows", "Rows dropped for a NaN or an infinite box.")
+        self._open = make(Gauge, "open_calls", "Dispatcher that were admitted and have not ended.", "kind")
+        self._in_flight = make(Gauge, "in_flight_bytes", "Bodies that are held, or have room reserved.")
+        self._device_memory = make(Gauge, "device_memory_bytes", "Held by the GPU's memory pool.", "device")
+
+    def watch(
+        self, backends: Sequence[Backend], unary: Reading, streams: Reading, in_flight: Reading
+    ) -> None:
+        self._open.labels("unary").set_function(unary)
+        self._open.labels("stream").set_function(streams)
+        self._in_flight.set_function(in_flight)
+        for backend in backends:
+            self._device_memory.labels(backend.name).set_function(backend.memory_bytes)
+
+    def serve(self, host: str, port: int) -> int:
+        """Until the process ends. Returns the port that was bound."""
+        try:
+            server, _ = start_http_server(port, host.strip("[]"), self._registry)
+        except OSError as error:
+            raise CannotStart(f"--metrics-port: cannot listen on {host}:{port}: {error.strerror}") from None
+        return server.server_port
+
+    def record_request(self, method: str, status: str, seconds: float) -> None:
+        self._requests.labels(method, status).inc()
+        self._total.labels(method).observe(seconds)
+
+    def record_copy(self, step: str, seconds: float) -> None:
+        if seconds:
+            self._copy.labels(step).observe(seconds)
+
+    def record_batch(
+        self, device: str, waits: Sequence[float], seconds: float, results: Sequence[Any]
+    ) -> None:
+        self._batch.labels(device).observe(len(waits))
+        self._compute.labels(device).observe(seconds)
+        for wait in waits:
+            self._queue.labels(device).observe(wait)
+        for result in results:
+            if isinstance(result, Detections):
+                self._candidates.observe(sum(result.valid_counts.tolist()))
+                self._invalid.inc(sum(result.invalid_counts.tolist()))

@@ -1,0 +1,115 @@
+"""A named model as the protocol describes one: its inputs and outputs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from boxsieve import Head
+from boxsieve_protos.inference import messages_pb2 as pb
+from boxsieve_server.config.models import ANY_SIZE, Model, TensorSpec
+from boxsieve_server.rpc.open_inference.tensors import DATATYPES
+
+VERSION = "1"
+OUTPUT_FIELDS = {
+    "num_detections": "counts",
+    "detection_boxes": "boxes",
+    "detection_scores": "scores",
+    "detection_classes": "classes",
+    "detection_indices": "indices",
+    "detection_extras": "extras",
+    "detection_keypoints": "keypoints",
+    "valid_counts": "valid_counts",
+    "invalid_counts": "invalid_counts",
+    "truncated": "truncated",
+}
+"""The field of `Detections` that each output holds. The first four names are TensorRT's EfficientNMS's."""
+
+_PLATFORM = "boxsieve"
+_TWO_TENSORS = ("boxes_scores", "detr")
+
+Specs = Mapping[str, TensorSpec]
+
+
+class Description:
+    """`outputs` leaves out those that are always empty, for which tools could not allocate memory."""
+
+    def __init__(self, name: str, model: Model, max_images: int) -> None:
+        inputs = model.inputs or _layouts_inputs(model.head)
+        outputs = {output: spec for output, spec in _outputs(model).items() if 0 not in spec.shape}
+        self.outputs = tuple(outputs)
+        self.metadata = pb.ModelMetadataResponse(
+            name=name,
+            versions=[VERSION],
+            platform=_PLATFORM,
+            inputs=_listed(inputs),
+            outputs=_listed(outputs),
+        )
+        batched = "anchors" not in inputs and all(spec.shape[0] == ANY_SIZE for spec in inputs.values())
+        self.config = pb.ModelConfig(
+            name=name,
+            platform=_PLATFORM,
+            max_batch_size=max_images if batched else 0,
+            input=_configured(inputs, batched),
+            output=_configured(outputs, batched),
+        )
+
+
+def _batch_of(dtype: Any, *sizes: int) -> TensorSpec:
+    return TensorSpec((ANY_SIZE, *sizes), np.dtype(dtype))
+
+
+def _box_size(head: Head) -> int:
+    return 5 if head.box_format == "cxcywhr" else 4
+
+
+def _layouts_inputs(head: Head) -> Specs:
+    dtype = np.float32 if head.scale is None else np.int8
+    if head.layout not in _TWO_TENSORS:
+        return {"output": _batch_of(dtype, ANY_SIZE, ANY_SIZE)}
+    inputs = {
+        "boxes": _batch_of(dtype, ANY_SIZE, _box_size(head)),
+        "scores": _batch_of(dtype, ANY_SIZE, ANY_SIZE),
+    }
+    return inputs | ({"anchors": TensorSpec((ANY_SIZE, 4), np.dtype(np.float32))} if head.variances else {})
+
+
+def _extra_count(model: Model) -> int:
+    head = model.head
+    if plan := model.stated_plan():
+        return dict(plan.outputs)["extras"][0]
+    if head.layout in _TWO_TENSORS:
+        return 0
+    # Without class_count, a YOLO tensor has no channels but those that its head accounts for.
+    return 3 * head.keypoint_count if head.layout != "rows" and head.class_count is None else ANY_SIZE
+
+
+def _outputs(model: Model) -> Specs:
+    """The number of detections is left free, since a request can change max_detections."""
+    per_image, per_detection = _batch_of(np.int32, 1), _batch_of(np.int32, ANY_SIZE)
+    specs = {
+        "counts": per_image,
+        "boxes": _batch_of(np.float32, ANY_SIZE, _box_size(model.head)),
+        "scores": _batch_of(np.float32, ANY_SIZE),
+        "classes": per_detection,
+        "indices": per_detection,
+        "extras": _batch_of(np.float32, ANY_SIZE, _extra_count(model)),
+        "keypoints": _batch_of(np.float32, ANY_SIZE, model.head.keypoint_count, 3),
+        "valid_counts": per_image,
+        "invalid_counts": per_image,
+        "truncated": _batch_of(bool, 1),
+    }
+    return {output: specs[field] for output, field in OUTPUT_FIELDS.items()}
+
+
+def _listed(specs: Specs) -> list[dict[str, Any]]:
+    return [
+        {"name": name, "datatype": DATATYPES[spec.dtype], "shape": spec.shape} for name, spec in specs.items()
+    ]
+
+
+def _configured(specs: Specs, batched: bool) -> list[dict[str, Any]]:
+    return [
+        {"name": name, "data_type": f"TYPE_{DATATYPES[spec.dtype]}", "dims": spec.shape[batched:]}
+        for name, spec in specs.items()
+    ]

@@ -1,0 +1,78 @@
+"""Detections as the protocol's outputs, in a response or in shared memory."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+import grpc
+from numpy.typing import NDArray
+
+from boxsieve import Detections, InvalidInput
+from boxsieve_protos.inference import messages_pb2 as pb
+from boxsieve_protos.rpc import MAX_ID_LENGTH
+from boxsieve_server.rpc.open_inference.memory import Place
+from boxsieve_server.rpc.open_inference.metadata import OUTPUT_FIELDS, VERSION
+from boxsieve_server.rpc.open_inference.tensors import DATATYPES
+from boxsieve_server.scheduling.computations import Timing
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """A job's `reply`. `outputs` are those wanted, in order, each with its place in shared memory if any."""
+
+    model_name: str
+    request_id: str
+    outputs: Mapping[str, Place | None]
+    on_stream: bool
+
+    def __call__(self, found: Detections, _: Timing) -> bytes:
+        arrays = {name: _output(found, name) for name in self.outputs}
+        _write_shared(arrays, {name: place for name, place in self.outputs.items() if place})
+        envelope = _envelope(self.request_id) if self.on_stream else None
+        response = envelope.infer_response if envelope else pb.ModelInferResponse(id=self.request_id)
+        response.model_name, response.model_version = self.model_name, VERSION
+        for name, array in arrays.items():
+            place = self.outputs[name]
+            response.outputs.add(
+                name=name,
+                datatype=DATATYPES[array.dtype],
+                shape=array.shape,
+                parameters=place.parameters if place else None,
+            )
+            # Triton's clients pair outputs with contents by position, so a shared one has an empty entry.
+            response.raw_output_contents.append(b"" if place else array.tobytes())
+        return (envelope or response).SerializeToString()
+
+
+def stream_refusal(request_id: str, code: grpc.StatusCode, message: str) -> bytes:
+    envelope = _envelope(request_id[:MAX_ID_LENGTH])
+    envelope.error_message = f"{code.name}: {message}"
+    return envelope.SerializeToString()
+
+
+def _envelope(request_id: str) -> pb.ModelStreamInferResponse:
+    envelope = pb.ModelStreamInferResponse()
+    envelope.infer_response.id = request_id
+    envelope.infer_response.parameters["triton_final_response"].bool_param = True
+    return envelope
+
+
+def _output(found: Detections, name: str) -> NDArray[Any]:
+    array: NDArray[Any] = getattr(found, OUTPUT_FIELDS[name])
+    return array[:, None] if array.ndim == 1 else array
+
+
+def _write_shared(arrays: Mapping[str, NDArray[Any]], places: Mapping[str, Place]) -> None:
+    """Nothing is written unless everything fits and is still registered."""
+    with ExitStack() as borrowed:
+        for name, place in places.items():
+            if arrays[name].nbytes > place.size:
+                raise InvalidInput(
+                    f"the output {name} needs {arrays[name].nbytes} bytes for the shape "
+                    f"{list(arrays[name].shape)}, but its shared_memory_byte_size is {place.size}; "
+                    "raise that, or lower max_detections"
+                )
+            borrowed.enter_context(place.region.borrowed())
+        for name, place in places.items():
+            place.region.write(place.offset, arrays[name])

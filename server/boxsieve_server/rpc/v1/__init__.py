@@ -1,0 +1,1 @@
+"""boxsieve.v1.PostprocessService."""

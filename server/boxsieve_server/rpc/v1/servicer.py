@@ -1,0 +1,75 @@
+"""The service's handlers."""
+
+from importlib.metadata import version
+
+import grpc
+
+from boxsieve import InvalidInput
+from boxsieve_protos.heads import encode_head
+from boxsieve_protos.operators import OPERATORS
+from boxsieve_protos.options import encode_options
+from boxsieve_protos.v1 import postprocess_pb2 as pb
+from boxsieve_server.config.models import Catalog
+from boxsieve_server.regions import Regions
+from boxsieve_server.rpc.dispatcher import Context, Dispatcher, Handler
+from boxsieve_server.rpc.reports import RequestRecord
+from boxsieve_server.rpc.streams import stream_handler
+from boxsieve_server.rpc.v1.translator import Translator, postprocess_refusal
+
+
+class PostprocessServicer:
+    def __init__(self, dispatcher: Dispatcher, catalog: Catalog, regions: Regions) -> None:
+        self._dispatcher, self._regions = dispatcher, regions
+        self._translator = Translator(catalog, regions, dispatcher.settings.max_images)
+        self._info = catalog.cached(lambda: _server_info(dispatcher, catalog).SerializeToString())
+
+    def handlers(self) -> dict[str, Handler]:
+        dispatcher, translator = self._dispatcher, self._translator
+        stream = translator.postprocess_endpoint("PostprocessStream")
+        return {
+            **{endpoint.name: dispatcher.unary(endpoint) for endpoint in translator.unary_endpoints()},
+            stream.name: stream_handler(dispatcher, stream, postprocess_refusal),
+            "GetServerInfo": grpc.stream_unary_rpc_method_handler(self._get_server_info),
+            "RegisterRegion": grpc.stream_stream_rpc_method_handler(self._register_region),
+        }
+
+    async def _get_server_info(self, _: object, context: Context) -> bytes:
+        return self._info()
+
+    async def _register_region(self, _: object, context: Context) -> None:
+        regions = self._regions
+        try:
+            region_id = self._register(await self._dispatcher.read_request(context, pb.RegisterRegionRequest))
+        except Exception as error:
+            await self._dispatcher.refuse(RequestRecord("RegisterRegion", context), error)
+        try:
+            response = pb.RegisterRegionResponse(region_id=region_id, size_bytes=regions.find(region_id).size)
+            await context.write(response.SerializeToString())
+            await (
+                self._dispatcher.admission.drained.wait()
+            )  # Or until the client goes, which cancels this task.
+        finally:
+            regions.release(region_id)
+
+    def _register(self, request: pb.RegisterRegionRequest) -> str:
+        if request.HasField("cuda"):
+            return self._regions.register_cuda(request.cuda.ipc_handle, request.cuda.device_index)
+        if request.HasField("shared_memory_name"):
+            return self._regions.register_host(request.shared_memory_name)
+        raise InvalidInput("a region must have shared_memory_name or cuda, got neither")
+
+
+def _server_info(dispatcher: Dispatcher, catalog: Catalog) -> pb.GetServerInfoResponse:
+    info = pb.GetServerInfoResponse(
+        version=version("boxsieve"),
+        operators=OPERATORS,
+        shared_memory=dispatcher.settings.shared_memory,
+        max_message_bytes=dispatcher.settings.max_message_bytes,
+        max_result_bytes=dispatcher.settings.max_result_bytes,
+    )
+    for backend in dispatcher.backends:
+        info.devices.add(name=backend.name, description=backend.description)
+    for name, model in catalog.models.items():
+        info.models[name].head.CopyFrom(encode_head(model.head))
+        info.models[name].options.CopyFrom(encode_options(model.options))
+    return info

@@ -1,0 +1,167 @@
+"""boxsieve.v1 requests as computations, and their results as responses."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+import grpc
+import numpy as np
+
+from boxsieve import Detections, Head, InvalidInput, Options, checks, ops
+from boxsieve.arrays import to_host
+from boxsieve.merging.merge import run_merge
+from boxsieve.postprocessing.prefilter import RowSubset
+from boxsieve.results.detections import Array
+from boxsieve_protos.detections import encode_detections
+from boxsieve_protos.heads import decode_head
+from boxsieve_protos.merges import decode_merge
+from boxsieve_protos.operators import Scalar, check_argument_names, decode_parameter
+from boxsieve_protos.options import decode_options
+from boxsieve_protos.rpc import MAX_ID_LENGTH
+from boxsieve_protos.tensors import checked_shape, decode_tensor, dtype_of, label, serialize_with
+from boxsieve_protos.v1 import postprocess_pb2 as pb
+from boxsieve_server.config.models import Catalog, Model
+from boxsieve_server.regions import Regions, SharedTensor
+from boxsieve_server.rpc.dispatcher import Endpoint
+from boxsieve_server.rpc.parsing import PayloadField, Payloads
+from boxsieve_server.scheduling.computations import Inputs, LibraryCall, Postprocessing, Timing
+from boxsieve_server.scheduling.limits import check_image_count
+
+# These parts are checked item by item on the event loop.
+_MAX_ARGUMENTS = 32
+_MAX_CHOICE_BYTES = 512 * 2**10
+# Checking a head and options takes longer than a small frame's kernels, and clients repeat theirs.
+_CACHED_CHOICES = 256
+_MAX_CACHED_BYTES = 32 * 2**10
+
+
+class Translator:
+    def __init__(self, catalog: Catalog, regions: Regions, max_images: int) -> None:
+        self._catalog, self._regions, self._max_images = catalog, regions, max_images
+        self._cached_choice = catalog.cached(self._decode_choice, _CACHED_CHOICES)
+
+    def unary_endpoints(self) -> list[Endpoint]:
+        operator_inputs = PayloadField(pb.RunOperatorRequest.INPUTS_FIELD_NUMBER, pb.Tensor.DATA_FIELD_NUMBER)
+        return [
+            self.postprocess_endpoint("Postprocess"),
+            Endpoint("RunOperator", pb.RunOperatorRequest, self.operator_call, operator_inputs),
+            Endpoint("Merge", pb.MergeRequest, self.merge_call),
+        ]
+
+    def postprocess_endpoint(self, name: str) -> Endpoint:
+        inputs = PayloadField(pb.PostprocessRequest.INPUTS_FIELD_NUMBER, pb.Tensor.DATA_FIELD_NUMBER)
+        return Endpoint(name, pb.PostprocessRequest, self.postprocessing, inputs)
+
+    def postprocessing(self, request: pb.PostprocessRequest, payloads: Payloads) -> Postprocessing:
+        request_id = request.id
+        if len(request_id) > MAX_ID_LENGTH:
+            raise InvalidInput(f"id must have at most {MAX_ID_LENGTH} characters, got {len(request_id)}")
+        check_image_count(len(request.image_sizes), self._max_images)
+        head, options = self._choice(request)
+        return Postprocessing(
+            self._inputs(request.inputs, payloads),
+            partial(_postprocess_reply, request_id, options.max_detections),
+            head,
+            options,
+            [(size.height, size.width) for size in request.image_sizes] or None,
+            _row_subset(request.row_subset) if request.HasField("row_subset") else None,
+        )
+
+    def operator_call(self, request: pb.RunOperatorRequest, payloads: Payloads) -> LibraryCall:
+        _check_count("parameters", len(request.parameters))
+        inputs = self._inputs(request.inputs, payloads)
+        names = [*inputs, *(parameter.name for parameter in request.parameters)]
+        check_argument_names(request.name, names)
+        for name in names:
+            if names.count(name) > 1:
+                raise InvalidInput(f"the argument {name} was given more than once")
+        parameters = {parameter.name: decode_parameter(parameter) for parameter in request.parameters}
+        return LibraryCall(inputs, _operator_reply, partial(_run_operator, request.name, parameters))
+
+    def merge_call(self, request: pb.MergeRequest, _: Payloads) -> LibraryCall:
+        """Decoded by the worker, since a request can hold many parts."""
+        for count in (len(request.parts), len(request.offsets), len(request.weights)):
+            check_image_count(count, self._max_images)
+        check_image_count(sum(len(part.counts) for part in request.parts), self._max_images)
+        return LibraryCall({}, _merge_reply, lambda _, device: run_merge(decode_merge(request), device))
+
+    def _choice(self, request: pb.PostprocessRequest) -> tuple[Head, Options]:
+        kind = request.WhichOneof("source")
+        if kind is None:
+            raise InvalidInput("a request must have a head or name a model, got neither")
+        source = request.model if kind == "model" else request.head.SerializeToString()
+        options = request.options.SerializeToString()
+        size = len(source) + len(options)
+        _check_count("bytes of head and options", size, _MAX_CHOICE_BYTES)
+        return (self._cached_choice if size <= _MAX_CACHED_BYTES else self._decode_choice)(source, options)
+
+    def _decode_choice(self, source: str | bytes, options: bytes) -> tuple[Head, Options]:
+        if isinstance(source, str):
+            model = self._catalog.find(source)
+        else:
+            model = Model(decode_head(pb.Head.FromString(source)), Options())
+        return model.head, decode_options(pb.Options.FromString(options), model.options)
+
+    def _inputs(self, tensors: Any, payloads: Payloads) -> Inputs:
+        _check_count("inputs", len(tensors))
+        inputs = {}
+        for position, tensor in enumerate(tensors):
+            name = tensor.name
+            if name in inputs:
+                raise InvalidInput(f"{label(name)} was given more than once; give each input its own name")
+            inputs[name] = (
+                self._shared(tensor)
+                if tensor.HasField("region")
+                else decode_tensor(tensor, payloads.get(position))
+            )
+        return inputs
+
+    def _shared(self, tensor: pb.Tensor) -> SharedTensor:
+        name, place = tensor.name, tensor.region
+        region = self._regions.find(place.region_id)
+        return SharedTensor(
+            name, region, place.offset_bytes, checked_shape(name, tensor.shape), dtype_of(tensor)
+        )
+
+
+def _check_count(field: str, count: int, limit: int = _MAX_ARGUMENTS) -> None:
+    if count > limit:
+        raise InvalidInput(f"a request must have at most {limit} {field}, got {count}")
+
+
+def _row_subset(message: pb.RowSubset) -> RowSubset:
+    data = message.rows
+    if len(data) % 4:
+        raise InvalidInput(f"row_subset.rows must hold int32 values, got {len(data)} bytes")
+    return RowSubset(np.frombuffer(data, "<i4"), checks.integer("row_subset.row_count", message.row_count))
+
+
+def _postprocess_reply(request_id: str, limit: int | None, found: Detections, timing: Timing) -> bytes:
+    response = pb.PostprocessResponse(id=request_id)
+    encode_detections(found, limit, response.detections)
+    response.timing.queue_seconds, response.timing.compute_seconds = timing
+    return response.SerializeToString()
+
+
+def postprocess_refusal(request_id: str, code: grpc.StatusCode, message: str) -> bytes:
+    error = pb.Error(code=code.value[0], message=message)
+    return pb.PostprocessResponse(id=request_id[:MAX_ID_LENGTH], error=error).SerializeToString()
+
+
+def _run_operator(
+    name: str, parameters: dict[str, Scalar], arrays: dict[str, Array], device: str
+) -> list[Array]:
+    result = getattr(ops, name)(**arrays, **parameters, device=device)
+    return [to_host(output) for output in (result if isinstance(result, tuple) else [result])]
+
+
+def _operator_reply(outputs: Iterable[Array], timing: Timing) -> bytes:
+    header = pb.RunOperatorResponse(timing=timing._asdict()).SerializeToString()
+    unnamed = [("", output) for output in outputs]
+    return serialize_with(header, pb.RunOperatorResponse.OUTPUTS_FIELD_NUMBER, unnamed)
+
+
+def _merge_reply(merged: Detections, timing: Timing) -> bytes:
+    response = pb.MergeResponse(timing=timing._asdict())
+    encode_detections(merged, None, response.detections)
+    return response.SerializeToString()

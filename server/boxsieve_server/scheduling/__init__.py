@@ -1,0 +1,1 @@
+"""Which thread computes an admitted request, and when."""

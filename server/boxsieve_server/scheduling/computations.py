@@ -1,0 +1,131 @@
+"""A request's work, free of any protocol: what a servicer gives the batcher."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from math import prod
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from boxsieve import Head, InvalidInput, Options
+from boxsieve.postprocessing.pipeline import Request, prepare
+from boxsieve.postprocessing.prefilter import RowSubset
+from boxsieve.results.detections import Array
+from boxsieve_server.regions import SharedTensor
+from boxsieve_server.scheduling.limits import WorkLimits, work_of
+
+Inputs = Mapping[str, NDArray[Any] | SharedTensor]
+
+# These cover a prefiltered frame of a busy scene, and bound even a worst-case input to milliseconds.
+_SLIGHT_BYTES, _SLIGHT_RESULT_BYTES = 512 * 2**10, 128 * 2**10
+_SLIGHT_WORK = 500_000
+_DETECTION_BYTES = 28
+
+
+class Timing(NamedTuple):
+    queue_seconds: float
+    compute_seconds: float
+
+
+@dataclass(slots=True)
+class Computation:
+    """What every kind of job has.
+
+    Attributes:
+        inputs: The request's tensors, by name.
+        reply: Serializes the result, in the thread that computed it.
+        nbytes: The size of the inputs.
+        device: The one back end that can reach the inputs, or None for any.
+        region_seconds: The time spent reading them from regions.
+        on_long: Called on the event loop if the job is sent to the worker for long ones.
+    """
+
+    inputs: Inputs
+    reply: Callable[[Any, Timing], bytes]
+    nbytes: int = field(init=False)
+    device: str | None = field(init=False)
+    region_seconds: float = field(init=False, default=0.0)
+    on_long: Callable[[], None] = field(init=False, default=lambda: None)
+
+    def __post_init__(self) -> None:
+        self.nbytes, self.device = 0, None
+        for tensor in self.inputs.values():
+            self.nbytes += tensor.nbytes
+            if isinstance(tensor, SharedTensor) and (device := tensor.region.device):
+                if self.device not in (None, device):
+                    raise InvalidInput(f"the inputs must be on one GPU, got {self.device} and {device}")
+                self.device = device
+
+    def is_slight(self) -> bool:
+        """Whether the CPU can do it in about the time that waking a thread takes."""
+        return False
+
+    def likely_reply_bytes(self) -> int:
+        """A generous estimate, from shapes alone. Only streams ask, and they carry only `Postprocessing`."""
+        return 0
+
+    def arrays(self, borrowed: ExitStack) -> dict[str, Array]:
+        """The inputs, with their regions borrowed until `borrowed` closes."""
+        arrays = dict(self.inputs)
+        for name, tensor in self.inputs.items():
+            if isinstance(tensor, SharedTensor):
+                began = time.perf_counter()
+                borrowed.enter_context(tensor.region.borrowed())
+                arrays[name] = tensor.region.read(tensor)
+                self.region_seconds += time.perf_counter() - began
+        return arrays
+
+
+@dataclass(slots=True)
+class LibraryCall(Computation):
+    """Any library call. It runs alone; its result is `function(arrays, device name)`."""
+
+    function: Callable[[dict[str, Array], str], Any]
+
+
+@dataclass(slots=True)
+class Postprocessing(Computation):
+    """Can share a launch with others. Its result is host `Detections`.
+
+    A layout's only input may be named "".
+    """
+
+    head: Head
+    options: Options
+    image_sizes: Sequence[tuple[int, int]] | None = None
+    row_subset: RowSubset | None = None
+    _request: Request | None = field(init=False, default=None)
+
+    def prepare(self, borrowed: ExitStack, limits: WorkLimits) -> Request:
+        request = self._request or self._prepare(self.arrays(borrowed))
+        # Raises if even the smallest possible result is too large, before any workspace is allocated.
+        request.plan.layout(request.plan.limit or 0)
+        limits.check(request.plan)
+        return request
+
+    def is_slight(self) -> bool:
+        """Raises `InvalidInput`."""
+        if self.nbytes > _SLIGHT_BYTES or SharedTensor in map(type, self.inputs.values()):
+            return False
+        self._request = self._prepare(self.inputs)
+        plan = self._request.plan
+        width = plan.capacity if plan.limit is None else plan.limit
+        result_bytes = plan.image_count * max(width, 1) * plan.bytes_per_detection
+        return result_bytes <= _SLIGHT_RESULT_BYTES and work_of(plan) <= _SLIGHT_WORK
+
+    def likely_reply_bytes(self) -> int:
+        shape = max([tensor.shape for tensor in self.inputs.values()], key=prod, default=())
+        if len(shape) < 3:
+            return 0
+        column_count, limit = min(shape[1:]) or 1, self.options.max_detections
+        candidate_count = prod(shape) // (1 if self.options.multi_label else column_count)
+        detection_count = candidate_count if limit is None else shape[0] * limit
+        return detection_count * (_DETECTION_BYTES + 4 * column_count)  # Any column could be an extra.
+
+    def _prepare(self, arrays: Mapping[str, Array]) -> Request:
+        inputs = arrays[""] if len(arrays) == 1 and "" in arrays else arrays
+        return prepare(
+            inputs, self.head, self.options, image_sizes=self.image_sizes, row_subset=self.row_subset
+        )
