@@ -11,7 +11,7 @@ import numpy as np
 
 from boxsieve import Head
 from boxsieve_client import Client, Frame
-from boxsieve_client.cli import drawing, results
+from boxsieve_client.cli import drawing, run_output
 from boxsieve_client.cli.class_names import read_class_names
 from boxsieve_client.cli.terminal import describe_devices
 
@@ -50,8 +50,8 @@ def main() -> None:
     print(f"\nStreamed YOLOv8n's output, {output.dtype} {list(output.shape)}, to {address}.")
     print(f"Back end: {describe_devices(devices)}\n")
     names = read_class_names("coco")
-    results.print_image("coffee.jpg", found[0], names)
-    drawing.draw(photo, found[0], results.labels(found[0], names))
+    run_output.print_image("coffee.jpg", found[0], names)
+    drawing.draw(photo, found[0], run_output.labels(found[0], names))
     PICTURE.parent.mkdir(exist_ok=True)
     drawing.save(photo, PICTURE)
     print(f"\nDrawn on the photo: {PICTURE}")

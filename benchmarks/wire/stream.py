@@ -15,8 +15,8 @@ from benchmarks.frames import DEPLOYMENT, busiest_frame
 from benchmarks.harness import Call, Contender, race, wall_clock
 from benchmarks.targets import FOR_THE_RECORD, Row, compare, faster
 from boxsieve_client import Client
-from boxsieve_client.channel import CHANNEL_OPTIONS, Methods, size_metadata
-from boxsieve_client.packets import POSTPROCESS
+from boxsieve_client.connection.channel import CHANNEL_OPTIONS, Methods, size_metadata
+from boxsieve_client.transports.requests import POSTPROCESS
 from boxsieve_protos.heads import encode_head
 from boxsieve_protos.tensors import serialize_with
 from boxsieve_protos.v1 import postprocess_pb2 as pb

@@ -10,19 +10,19 @@ import grpc
 
 from boxsieve import Detections, Head, InvalidInput, Options, checks
 from boxsieve.merging.merge import MergeRules, prepare_merge
-from boxsieve_client.addresses import Address
 from boxsieve_client.answers import ON_ERROR, Answer
-from boxsieve_client.channel import Endpoint, Methods
-from boxsieve_client.credentials import Tls
+from boxsieve_client.calls.query import Query, make_query
+from boxsieve_client.calls.remote_ops import OperatorCall, RemoteOps
+from boxsieve_client.calls.session import Session
+from boxsieve_client.connection.addresses import Address
+from boxsieve_client.connection.channel import Endpoint, Methods
+from boxsieve_client.connection.credentials import Tls
+from boxsieve_client.connection.retries import Backlog
 from boxsieve_client.errors import ServiceError, service_error
 from boxsieve_client.frame import Frame, as_frame, frame_id
-from boxsieve_client.packer import Packer
-from boxsieve_client.packets import Packet
-from boxsieve_client.query import Query, make_query
-from boxsieve_client.remote_ops import OperatorCall, RemoteOps
-from boxsieve_client.retries import Backlog
 from boxsieve_client.server_info import ServerInfo
-from boxsieve_client.transports import NeedsSetup
+from boxsieve_client.transports.requests import EncodedRequest
+from boxsieve_client.transports.transport import NeedsSetup
 
 Frames = Iterable[Any] | AsyncIterable[Any]
 
@@ -45,13 +45,13 @@ class AsyncClient:
         retry: bool = True,
         frames_in_flight: int = 8,
     ) -> None:
-        self._packer = Packer(Endpoint(address, tls, token, retry), transport, timeout, frames_in_flight)
+        self._session = Session(Endpoint(address, tls, token, retry), transport, timeout, frames_in_flight)
         self.ops = RemoteOps(self._run_operator)
 
     @cached_property
     def _methods(self) -> Methods:
         """Made at first use, since a channel belongs to the loop that is running when it is made."""
-        return self._packer.endpoint.connect(grpc.aio)
+        return self._session.endpoint.connect(grpc.aio)
 
     async def __aenter__(self) -> Self:
         return self
@@ -61,13 +61,13 @@ class AsyncClient:
 
     async def close(self) -> None:
         """End every call, and release shared memory."""
-        self._packer.closed = True
+        self._session.closed = True
         await self._methods.channel.close()
-        await asyncio.to_thread(self._packer.close)
+        await asyncio.to_thread(self._session.close)
 
     async def server_info(self) -> ServerInfo:
         """See `Client.server_info`."""
-        return await asyncio.to_thread(self._packer.server_info)
+        return await asyncio.to_thread(self._session.server_info)
 
     async def postprocess(
         self,
@@ -116,7 +116,7 @@ class AsyncClient:
         request = prepare_merge(
             parts, offsets, weights, MergeRules(method, overlap, threshold, class_agnostic)
         )
-        merged: Detections = (await self._send(self._packer.pack_merge(request))).unwrap()
+        merged: Detections = (await self._send(self._session.pack_merge(request))).unwrap()
         return merged
 
     async def _answer(
@@ -132,7 +132,7 @@ class AsyncClient:
         """`postprocess` for the load tester, with the status and the server's times. See `answers`."""
         query = make_query(head, model, options, option_fields)
         try:
-            packet = await _pack(self._packer.pack_frame, query, Frame(inputs, image_sizes))
+            packet = await _pack(self._session.pack_frame, query, Frame(inputs, image_sizes))
         except (InvalidInput, ServiceError) as error:
             return Answer.failure(error)
         return await self._send(packet)
@@ -151,26 +151,26 @@ class AsyncClient:
         return _Stream(self, query).results(frames, lambda answer: answer)
 
     async def _run_operator(self, call: OperatorCall) -> Any:
-        answer = await self._send(await _pack(self._packer.pack_operator, call))
+        answer = await self._send(await _pack(self._session.pack_operator, call))
         return call.finish(answer.unwrap())
 
-    async def _send(self, packet: Packet) -> Answer:
+    async def _send(self, packet: EncodedRequest) -> Answer:
         method = self._methods.unary[packet.rpc.name]
         try:
             reply = await method(
                 packet.body,
-                timeout=self._packer.timeout,
-                metadata=self._packer.endpoint.metadata(packet.body),
+                timeout=self._session.timeout,
+                metadata=self._session.endpoint.metadata(packet.body),
             )
         except grpc.RpcError as error:
             reply = service_error(error)
         return await self._settle(packet, reply)
 
-    async def _settle(self, packet: Packet, reply: bytes | ServiceError) -> Answer:
-        return self._packer.transport.settle(packet, reply) or await self._send(packet)
+    async def _settle(self, packet: EncodedRequest, reply: bytes | ServiceError) -> Answer:
+        return self._session.transport.settle(packet, reply) or await self._send(packet)
 
 
-async def _pack(pack: Callable[..., Packet], *arguments: Any) -> Packet:
+async def _pack(pack: Callable[..., EncodedRequest], *arguments: Any) -> EncodedRequest:
     while True:
         try:
             return pack(*arguments)
@@ -213,18 +213,18 @@ class _Stream:
     """A feeder task packs frames while the caller's task reads their answers."""
 
     def __init__(self, client: AsyncClient, query: Query) -> None:
-        self._client, self._packer, self._query = client, client._packer, query
+        self._client, self._session, self._query = client, client._session, query
         # In the order of the frames: each one's packet or refusal, then None.
-        self._pending: asyncio.Queue[Packet | Answer | None] = asyncio.Queue()
-        self._permits = asyncio.Semaphore(self._packer.frames_in_flight)
-        self._backlog = Backlog(asyncio.Queue, self._packer.patience_s)
+        self._pending: asyncio.Queue[EncodedRequest | Answer | None] = asyncio.Queue()
+        self._permits = asyncio.Semaphore(self._session.frames_in_flight)
+        self._backlog = Backlog(asyncio.Queue, self._session.patience_s)
         self._call: _Call | None = None
 
     async def results(self, frames: Frames, unwrap: Callable[[Answer], Any]) -> AsyncGenerator[Any, None]:
         feeder = asyncio.create_task(self._feed(frames))
         try:
             while (item := await self._pending.get()) is not None:
-                result = unwrap(await self._receive(item) if isinstance(item, Packet) else item)
+                result = unwrap(await self._receive(item) if isinstance(item, EncodedRequest) else item)
                 self._permits.release()
                 yield result
             await feeder  # Raises what the source raised.
@@ -248,14 +248,14 @@ class _Stream:
 
     async def _enqueue(self, frame: Frame) -> None:
         try:
-            packet = await _pack(self._packer.pack_frame, self._query, frame)
+            packet = await _pack(self._session.pack_frame, self._query, frame)
         except InvalidInput as error:
             self._pending.put_nowait(Answer.failure(error).labelled(frame_id(frame)))
         else:
             self._backlog.add(packet.body)
             self._pending.put_nowait(packet)
 
-    async def _receive(self, packet: Packet) -> Answer:
+    async def _receive(self, packet: EncodedRequest) -> Answer:
         while True:
             call = self._call = self._call or self._open(packet, self._backlog.next_outbox())
             reply = await _next_reply(call)
@@ -267,18 +267,18 @@ class _Stream:
             if reply and reply.details() == _MASKED:
                 reply = await self._refusal_of(packet)
             await asyncio.sleep(self._backlog.pause_after(reply))
-            self._packer.check_open()
+            self._session.check_open()
 
-    def _open(self, oldest: Packet, outbox: asyncio.Queue[bytes | None], **keywords: Any) -> _Call:
-        metadata = self._packer.endpoint.metadata(oldest.body)
+    def _open(self, oldest: EncodedRequest, outbox: asyncio.Queue[bytes | None], **keywords: Any) -> _Call:
+        metadata = self._session.endpoint.metadata(oldest.body)
         return _Call(self._client._methods.stream(metadata=metadata, **keywords), outbox)
 
-    async def _refusal_of(self, packet: Packet) -> Any:
+    async def _refusal_of(self, packet: EncodedRequest) -> Any:
         """The status that was masked, if the server still gives it: that of a call which writes nothing."""
-        self._packer.check_open()
+        self._session.check_open()
         outbox: asyncio.Queue[bytes | None] = asyncio.Queue()
         outbox.put_nowait(None)
-        call = self._open(packet, outbox, timeout=self._packer.timeout)
+        call = self._open(packet, outbox, timeout=self._session.timeout)
         try:
             return await _next_reply(call)
         finally:

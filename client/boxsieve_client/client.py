@@ -11,19 +11,19 @@ import grpc
 
 from boxsieve import Detections, Head, InvalidInput, Options, checks
 from boxsieve.merging.merge import MergeRules, prepare_merge
-from boxsieve_client.addresses import Address
 from boxsieve_client.answers import ON_ERROR, Answer
-from boxsieve_client.channel import Endpoint
-from boxsieve_client.credentials import Tls
+from boxsieve_client.calls.query import Query, make_query
+from boxsieve_client.calls.remote_ops import OperatorCall, RemoteOps
+from boxsieve_client.calls.session import Session
+from boxsieve_client.connection.addresses import Address
+from boxsieve_client.connection.channel import Endpoint
+from boxsieve_client.connection.credentials import Tls
+from boxsieve_client.connection.retries import Backlog
 from boxsieve_client.errors import ServiceError, service_error
 from boxsieve_client.frame import Frame, as_frame, frame_id
-from boxsieve_client.packer import Packer
-from boxsieve_client.packets import Packet
-from boxsieve_client.query import Query, make_query
-from boxsieve_client.remote_ops import OperatorCall, RemoteOps
-from boxsieve_client.retries import Backlog
 from boxsieve_client.server_info import ServerInfo
-from boxsieve_client.transports import NeedsSetup
+from boxsieve_client.transports.requests import EncodedRequest
+from boxsieve_client.transports.transport import NeedsSetup
 
 
 class Client:
@@ -57,7 +57,7 @@ class Client:
         retry: bool = True,
         frames_in_flight: int = 8,
     ) -> None:
-        self._packer = Packer(Endpoint(address, tls, token, retry), transport, timeout, frames_in_flight)
+        self._session = Session(Endpoint(address, tls, token, retry), transport, timeout, frames_in_flight)
         self.ops = RemoteOps(self._run_operator)
 
     def __enter__(self) -> Self:
@@ -68,11 +68,11 @@ class Client:
 
     def close(self) -> None:
         """End every call, and release shared memory."""
-        self._packer.close()
+        self._session.close()
 
     def server_info(self) -> ServerInfo:
         """The server's version, devices, models and limits."""
-        return self._packer.server_info()
+        return self._session.server_info()
 
     def postprocess(
         self,
@@ -91,7 +91,7 @@ class Client:
         """
         query = make_query(head, model, options, option_fields)
         found: Detections = self._send(
-            _pack(self._packer.pack_frame, query, Frame(inputs, image_sizes))
+            _pack(self._session.pack_frame, query, Frame(inputs, image_sizes))
         ).unwrap()
         return found
 
@@ -130,28 +130,28 @@ class Client:
         request = prepare_merge(
             parts, offsets, weights, MergeRules(method, overlap, threshold, class_agnostic)
         )
-        merged: Detections = self._send(self._packer.pack_merge(request)).unwrap()
+        merged: Detections = self._send(self._session.pack_merge(request)).unwrap()
         return merged
 
     def _run_operator(self, call: OperatorCall) -> Any:
-        return call.finish(self._send(_pack(self._packer.pack_operator, call)).unwrap())
+        return call.finish(self._send(_pack(self._session.pack_operator, call)).unwrap())
 
-    def _send(self, packet: Packet) -> Answer:
-        packer = self._packer
-        method = packer.methods.unary[packet.rpc.name]
+    def _send(self, packet: EncodedRequest) -> Answer:
+        session = self._session
+        method = session.methods.unary[packet.rpc.name]
         try:
             reply = method(
-                packet.body, timeout=packer.timeout, metadata=packer.endpoint.metadata(packet.body)
+                packet.body, timeout=session.timeout, metadata=session.endpoint.metadata(packet.body)
             )
         except grpc.RpcError as error:
             reply = service_error(error)
         return self._settle(packet, reply)
 
-    def _settle(self, packet: Packet, reply: bytes | ServiceError) -> Answer:
-        return self._packer.transport.settle(packet, reply) or self._send(packet)
+    def _settle(self, packet: EncodedRequest, reply: bytes | ServiceError) -> Answer:
+        return self._session.transport.settle(packet, reply) or self._send(packet)
 
 
-def _pack(pack: Callable[..., Packet], *arguments: Any) -> Packet:
+def _pack(pack: Callable[..., EncodedRequest], *arguments: Any) -> EncodedRequest:
     while True:
         try:
             return pack(*arguments)
@@ -164,23 +164,23 @@ class _Stream:
     """A feeder thread packs frames while the caller's thread reads their answers."""
 
     def __init__(self, client: Client, query: Query) -> None:
-        self._client, self._packer, self._query = client, client._packer, query
+        self._client, self._session, self._query = client, client._session, query
         # In the order of the frames: each one's packet or refusal, then what the source raised, if anything.
-        self._pending: SimpleQueue[Packet | Answer | BaseException | None] = SimpleQueue()
-        self._backlog = Backlog(SimpleQueue, self._packer.patience_s)
+        self._pending: SimpleQueue[EncodedRequest | Answer | BaseException | None] = SimpleQueue()
+        self._backlog = Backlog(SimpleQueue, self._session.patience_s)
         self._permits: SimpleQueue[None] = SimpleQueue()
         self._stopped = False
         self._call: Any = None
 
     def results(self, frames: Iterator[Any], on_error: str) -> Generator[Any, None, None]:
-        for _ in range(self._packer.frames_in_flight):
+        for _ in range(self._session.frames_in_flight):
             self._permits.put(None)
         threading.Thread(target=self._feed, args=[frames], name="boxsieve-frames", daemon=True).start()
         try:
             while (item := self._pending.get()) is not None:
                 if isinstance(item, BaseException):
                     raise item
-                answer = self._receive(item) if isinstance(item, Packet) else item
+                answer = self._receive(item) if isinstance(item, EncodedRequest) else item
                 result = answer.unwrap(on_error)
                 self._permits.put(None)
                 yield result
@@ -209,14 +209,14 @@ class _Stream:
 
     def _enqueue(self, frame: Frame) -> None:
         try:
-            packet = _pack(self._packer.pack_frame, self._query, frame)
+            packet = _pack(self._session.pack_frame, self._query, frame)
         except InvalidInput as error:
             self._pending.put(Answer.failure(error).labelled(frame_id(frame)))
         else:
             self._backlog.add(packet.body)
             self._pending.put(packet)
 
-    def _receive(self, packet: Packet) -> Answer:
+    def _receive(self, packet: EncodedRequest) -> Answer:
         while True:
             try:
                 reply = next(self._call or self._open(packet), None)
@@ -227,9 +227,11 @@ class _Stream:
                 return self._client._settle(packet, reply)
             self._call = None
             time.sleep(self._backlog.pause_after(reply))
-            self._packer.check_open()
+            self._session.check_open()
 
-    def _open(self, oldest: Packet) -> Any:
+    def _open(self, oldest: EncodedRequest) -> Any:
         bodies = iter(self._backlog.next_outbox().get, None)
-        self._call = self._packer.methods.stream(bodies, metadata=self._packer.endpoint.metadata(oldest.body))
+        self._call = self._session.methods.stream(
+            bodies, metadata=self._session.endpoint.metadata(oldest.body)
+        )
         return self._call

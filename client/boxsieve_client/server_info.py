@@ -10,6 +10,8 @@ from boxsieve_protos.v1 import postprocess_pb2 as pb
 
 
 class Model(NamedTuple):
+    """One of a server's named models."""
+
     head: Head
     options: Options
 

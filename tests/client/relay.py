@@ -8,7 +8,7 @@ from typing import NamedTuple
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
-from boxsieve_client.channel import CHANNEL_OPTIONS, Methods
+from boxsieve_client.connection.channel import CHANNEL_OPTIONS, Methods
 from boxsieve_protos.rpc import SERVICE
 from tests.servers import shared_server
 

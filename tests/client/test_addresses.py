@@ -1,7 +1,7 @@
 import pytest
 
 from boxsieve import InvalidInput
-from boxsieve_client.addresses import as_target
+from boxsieve_client.connection.addresses import as_target
 
 
 @pytest.mark.parametrize("address", ["34273", " 34273 ", ":34273", "localhost:1,34273"])

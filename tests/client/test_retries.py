@@ -3,7 +3,8 @@ import itertools
 import pytest
 
 from boxsieve import InvalidInput
-from boxsieve_client import Client, ServiceError, retries
+from boxsieve_client import Client, ServiceError
+from boxsieve_client.connection import retries
 from tests.client.relay import Fault, running_relay
 from tests.client.streams import assert_answers, asynchronous, blocking
 from tests.frames import random_rows
@@ -114,7 +115,7 @@ def test_replicas_are_called_in_turn_while_they_are_healthy(spell):
 
 def test_a_dns_name_is_served_inline(address):
     with Client(f"dns:///localhost:{address.split(':')[1]}") as client:
-        assert not client._packer.transport.shares(LARGE)
+        assert not client._session.transport.shares(LARGE)
         assert_answers([client.postprocess(LARGE, "rows")], [LARGE])
 
 

@@ -26,7 +26,7 @@ def on_device(inputs):
 
 def spy_on(client):
     """The requests that the client goes on to send."""
-    sent, methods = [], client._packer.methods.unary
+    sent, methods = [], client._session.methods.unary
     send = methods["Postprocess"]
 
     def record(body, **keywords):
@@ -144,7 +144,7 @@ def test_a_slot_is_reused_and_leaves_no_file(address):
 def test_auto_sends_a_frame_again_if_it_reached_another_replica(address):
     other = Client(shared_server("cuda").address)
     with other, Client(address) as client:
-        client._packer.methods.unary["Postprocess"] = other._packer.methods.unary["Postprocess"]
+        client._session.methods.unary["Postprocess"] = other._session.methods.unary["Postprocess"]
         sent = spy_on(client)
         for _ in range(2):
             assert_identical(client.postprocess(HALF, model="yolo"), boxsieve.postprocess(HALF, "yolov8"))

@@ -8,9 +8,9 @@ import grpc
 import numpy as np
 
 import boxsieve
-from boxsieve_client.channel import CHANNEL_OPTIONS, Methods, size_metadata
-from boxsieve_client.packets import POSTPROCESS
-from boxsieve_client.query import make_query
+from boxsieve_client.calls.query import make_query
+from boxsieve_client.connection.channel import CHANNEL_OPTIONS, Methods, size_metadata
+from boxsieve_client.transports.requests import POSTPROCESS
 from boxsieve_protos.tensors import serialize_with
 from tests.compare import assert_identical
 from tests.frames import random_yolov8

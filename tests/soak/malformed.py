@@ -6,7 +6,7 @@ from collections import Counter
 import grpc
 
 from boxsieve import Head
-from boxsieve_client.channel import Methods, size_metadata
+from boxsieve_client.connection.channel import Methods, size_metadata
 from boxsieve_protos.heads import encode_head
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 from tests.frames import random_rows

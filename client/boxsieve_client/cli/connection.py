@@ -12,7 +12,7 @@ import typer
 
 from boxsieve import InvalidInput
 from boxsieve_client import Client, ServiceError, Tls
-from boxsieve_client.transports import TRANSPORTS
+from boxsieve_client.transports.transport import TRANSPORTS
 
 DEFAULT_ADDRESS = "localhost:50051"
 _PANEL = "Server"

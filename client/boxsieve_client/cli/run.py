@@ -12,12 +12,12 @@ import typer
 import boxsieve
 from boxsieve import Detections, Head, InvalidInput
 from boxsieve_client import Client
-from boxsieve_client.cli import drawing, results
+from boxsieve_client.cli import drawing, run_output
 from boxsieve_client.cli.class_names import read_class_names
 from boxsieve_client.cli.connection import ConnectionFlags, TransportFlag
 from boxsieve_client.cli.detector import Detector, HeadFlags, OptionFlags, choose_detector, naming_flags
-from boxsieve_client.cli.doubts import doubts
 from boxsieve_client.cli.flags import JsonFlag, check_output_path, parse_size
+from boxsieve_client.cli.misreadings import likely_misreadings
 from boxsieve_client.cli.tensor_files import Arrays, KeyFlag, image_count, read_inputs, take_images
 from boxsieve_client.cli.terminal import counted, describe_devices, note, say, say_json
 
@@ -98,17 +98,19 @@ def run(
             detector = detector._replace(head=_with_input_size(detector.head, inputs))
         found = _postprocess(inputs, detector, sizes or None, client, device)
     for image, photo, path in zip(found, photos, photo_flags.draw or (), strict=False):
-        drawing.draw(photo, image, results.labels(image, class_names), font)
+        drawing.draw(photo, image, run_output.labels(image, class_names), font)
         drawing.save(photo, path)
-    for doubt in doubts(inputs, detector, list(found), class_names, has_photos=bool(sizes)):
-        note(f"warning: {doubt}")
+    for warning in likely_misreadings(inputs, detector, list(found), class_names, has_photos=bool(sizes)):
+        note(f"warning: {warning}")
     if as_json:
         devices = list(server.devices) if server else [device or "cpu"]
-        say_json({"devices": devices, "images": [results.image_record(each, class_names) for each in found]})
+        say_json(
+            {"devices": devices, "images": [run_output.image_record(each, class_names) for each in found]}
+        )
         return
     say(f"{connection.server}, on {describe_devices(server.devices)}" if server else f"on {device or 'cpu'}")
     for number, image in enumerate(found, batch_index or 0):
-        results.print_image(f"image {number}", image, class_names)
+        run_output.print_image(f"image {number}", image, class_names)
 
 
 def _check_place(server: str | None, device: str | None, transport: str) -> None:

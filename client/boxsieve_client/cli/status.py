@@ -18,7 +18,7 @@ from boxsieve_protos.rpc import SERVICE
 def health(connection: ConnectionFlags) -> None:
     """Ask a server whether it is serving. The exit status is 0 only if it is."""
     with connection.connect() as client:
-        stub: Any = health_pb2_grpc.HealthStub(client._packer.methods.channel)
+        stub: Any = health_pb2_grpc.HealthStub(client._session.methods.channel)
         try:
             reply = stub.Check(health_pb2.HealthCheckRequest(service=SERVICE), timeout=connection.timeout)
         except grpc.RpcError as error:

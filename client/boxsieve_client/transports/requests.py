@@ -1,4 +1,4 @@
-"""`Packet`: a request whose inputs are captured, and the reading of its reply."""
+"""`EncodedRequest`: a request whose inputs are captured, and the reading of its reply."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ import grpc
 
 from boxsieve.results.detections import Array
 from boxsieve_client.answers import Answer
-from boxsieve_client.slots import Slot
+from boxsieve_client.transports.slots import Slot
 from boxsieve_protos.detections import decode_detections
 from boxsieve_protos.tensors import decode_tensor
 from boxsieve_protos.v1 import postprocess_pb2 as pb
@@ -26,7 +26,7 @@ class Rpc:
 
 
 @dataclass(slots=True)
-class Packet:
+class EncodedRequest:
     """One request.
 
     Attributes:

@@ -5,9 +5,9 @@ from typing import Any
 
 import grpc
 
-from boxsieve_client.addresses import Address, as_target
-from boxsieve_client.credentials import Tls, as_tls, channel_credentials, token_metadata
-from boxsieve_client.retries import RETRY_POLICY, RETRY_THROTTLING
+from boxsieve_client.connection.addresses import Address, as_target
+from boxsieve_client.connection.credentials import Tls, as_tls, channel_credentials, token_metadata
+from boxsieve_client.connection.retries import RETRY_POLICY, RETRY_THROTTLING
 from boxsieve_protos.rpc import REQUEST_BYTES_KEY, SERVICE
 
 Metadata = tuple[tuple[str, str], ...]

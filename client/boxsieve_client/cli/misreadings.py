@@ -17,7 +17,7 @@ _LARGEST_FRACTION = 2  # a box may reach past the input's edge
 _SURELY_PIXELS = 8
 
 
-def doubts(
+def likely_misreadings(
     inputs: Arrays,
     detector: Detector,
     found: Sequence[ImageDetections],
@@ -41,7 +41,7 @@ def doubts(
             advice = cure("use --no-normalized", "normalized = false")
             yield f"the boxes look like pixels, but were read as fractions of the input; {advice}"
     if names:
-        yield from _doubt_names(inputs, head, found, names)
+        yield from _misfit_names(inputs, head, found, names)
 
 
 def _largest_coordinate(inputs: Arrays, detector: Detector, found: Sequence[ImageDetections]) -> float:
@@ -56,7 +56,7 @@ def _largest_coordinate(inputs: Arrays, detector: Detector, found: Sequence[Imag
     return float(np.nanmax(abs(np.concatenate(rows)[..., :4])))
 
 
-def _doubt_names(
+def _misfit_names(
     inputs: Arrays, head: Head, found: Sequence[ImageDetections], names: Mapping[int, str]
 ) -> Iterator[str]:
     last = max(names)

@@ -1,4 +1,4 @@
-"""From a caller's arguments to a `Packet`: all that the blocking and the asyncio client have in common."""
+"""`Session`: what one client holds, and how it encodes its requests."""
 
 import reprlib
 from collections.abc import Callable, Mapping
@@ -12,22 +12,22 @@ from boxsieve.arrays import as_array, named_arrays, on_host
 from boxsieve.merging.merge import MergeRequest
 from boxsieve.postprocessing.prefilter import prefilter, prefilter_pays
 from boxsieve.results.detections import Array
-from boxsieve_client.channel import Endpoint
+from boxsieve_client.calls.query import Query
+from boxsieve_client.calls.remote_ops import OperatorCall
+from boxsieve_client.connection.channel import Endpoint
 from boxsieve_client.errors import ServiceError, service_error
 from boxsieve_client.frame import Frame, frame_id
-from boxsieve_client.packets import MERGE, POSTPROCESS, RUN_OPERATOR, Packet
-from boxsieve_client.query import Query
-from boxsieve_client.remote_ops import OperatorCall
 from boxsieve_client.server_info import Model, ServerInfo, decode_server_info
-from boxsieve_client.slots import SlotPool
-from boxsieve_client.transports import TRANSPORTS, NeedsSetup, Transport
+from boxsieve_client.transports.requests import MERGE, POSTPROCESS, RUN_OPERATOR, EncodedRequest
+from boxsieve_client.transports.slots import SlotPool
+from boxsieve_client.transports.transport import TRANSPORTS, NeedsSetup, Transport
 from boxsieve_protos.merges import encode_merge
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 
 _DEFAULT_PATIENCE_S = 60.0
 
 
-class Packer:
+class Session:
     """Its blocking channel serves set-up, and connects only when first used."""
 
     def __init__(
@@ -60,7 +60,7 @@ class Packer:
         except grpc.RpcError as error:
             raise service_error(error) from None
 
-    def pack_frame(self, query: Query, frame: Frame) -> Packet:
+    def pack_frame(self, query: Query, frame: Frame) -> EncodedRequest:
         """Raises `InvalidInput` and `NeedsSetup`."""
         if self.transport.name == "prefilter" and isinstance(query.source, str):
             query = query.spelled_out(self._model(query.source))
@@ -78,16 +78,16 @@ class Packer:
         packet.frame_id, packet.deliver = request.id, _delivery(given)
         return packet
 
-    def pack_operator(self, call: OperatorCall) -> Packet:
+    def pack_operator(self, call: OperatorCall) -> EncodedRequest:
         """Raises `InvalidInput` and `NeedsSetup`."""
         packet = self.transport.pack(RUN_OPERATOR, call.header, self.transport.staged(call.arrays))
         packet.deliver = _delivery(call.arrays)
         return packet
 
-    def pack_merge(self, request: MergeRequest) -> Packet:
+    def pack_merge(self, request: MergeRequest) -> EncodedRequest:
         """Detections are small, so they travel inline under every transport."""
         body = encode_merge(request).SerializeToString()
-        return Packet(MERGE, body, body, deliver=_delivery(request.batches[0]))
+        return EncodedRequest(MERGE, body, body, deliver=_delivery(request.batches[0]))
 
     def _prefilters(self, arrays: dict[str, Array], head: Head, query: Query) -> bool:
         if self.transport.name != "auto":
@@ -128,7 +128,7 @@ def _delivery(inputs: Mapping[str, Array]) -> Callable[[Any], Any] | None:
     """What moves a result to the GPU that an input is on, if any."""
     for array in inputs.values():
         if not on_host(array):
-            from boxsieve_client.device_memory import to_device
+            from boxsieve_client.transports.device_memory import to_device
 
             return partial(to_device, array.device.id)
     return None

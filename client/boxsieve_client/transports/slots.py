@@ -18,7 +18,7 @@ import numpy as np
 from boxsieve import InvalidInput
 from boxsieve.arrays import on_host
 from boxsieve.results.detections import Array
-from boxsieve_client.channel import Metadata
+from boxsieve_client.connection.channel import Metadata
 from boxsieve_client.errors import ServiceError, service_error
 from boxsieve_protos.rpc import SHARED_MEMORY_DIRECTORY
 from boxsieve_protos.v1 import postprocess_pb2 as pb
@@ -56,7 +56,7 @@ class Slot:
             copy = np.ndarray(array.shape, array.dtype, self._memory)
             copy[...] = array
             return copy
-        from boxsieve_client.device_memory import copy_into
+        from boxsieve_client.transports.device_memory import copy_into
 
         return copy_into(self._memory, array)
 
@@ -116,7 +116,7 @@ class SlotPool:
             ) from None
 
     def _device_slot(self, kind: SlotKind, index: int) -> Slot:
-        from boxsieve_client.device_memory import allocate_shared
+        from boxsieve_client.transports.device_memory import allocate_shared
 
         try:
             memory, handle, offset = allocate_shared(kind.size, index)

@@ -12,8 +12,8 @@ from boxsieve.arrays import on_host, to_host
 from boxsieve.results.detections import Array
 from boxsieve_client.answers import Answer
 from boxsieve_client.errors import ServiceError
-from boxsieve_client.packets import Packet, Rpc
-from boxsieve_client.slots import Slot, SlotKind, SlotPool
+from boxsieve_client.transports.requests import EncodedRequest, Rpc
+from boxsieve_client.transports.slots import Slot, SlotKind, SlotPool
 from boxsieve_protos.tensors import describe, serialize_with
 
 TRANSPORTS = ("auto", "inline", "prefilter", "shared_memory", "cuda_ipc")
@@ -67,22 +67,22 @@ class Transport:
             )
         return {name: a if on_host(a) or self.shares(a) else to_host(a) for name, a in arrays.items()}
 
-    def pack(self, rpc: Rpc, header: bytes, arrays: Mapping[str, Array]) -> Packet:
+    def pack(self, rpc: Rpc, header: bytes, arrays: Mapping[str, Array]) -> EncodedRequest:
         """Capture staged arrays. Raises `NeedsSetup`."""
         shared = {name: array for name, array in arrays.items() if self.shares(array)}
         if not shared:
-            return Packet(rpc, b"", _with_inline(rpc, header, arrays))
+            return EncodedRequest(rpc, b"", _with_inline(rpc, header, arrays))
         tensors = [describe(name, array) for name, array in shared.items()]
         slots = self._take_slots(shared)
         for tensor, slot in zip(tensors, slots, strict=True):
             tensor.region.CopyFrom(slot.place)
             shared[tensor.name] = slot.fill(shared[tensor.name])
         header = _with_inline(rpc, header, {name: a for name, a in arrays.items() if name not in shared})
-        return Packet(
+        return EncodedRequest(
             rpc, header, header + rpc.request_type(inputs=tensors).SerializeToString(), slots, shared
         )
 
-    def settle(self, packet: Packet, reply: bytes | grpc.RpcError) -> Answer | None:
+    def settle(self, packet: EncodedRequest, reply: bytes | grpc.RpcError) -> Answer | None:
         """The packet's answer, or None if it has been changed and must be sent again, on its own."""
         answer = packet.rpc.read_reply(reply) if isinstance(reply, bytes) else Answer.failure(reply)
         if packet.slots:
@@ -96,7 +96,7 @@ class Transport:
             answer.result = packet.deliver(answer.result)
         return answer.labelled(packet.frame_id)
 
-    def _unshare(self, packet: Packet) -> bool:
+    def _unshare(self, packet: EncodedRequest) -> bool:
         """Put inline, if that is allowed, the tensors of a request whose slots the server did not know."""
         if all(slot.is_registered for slot in packet.slots):  # Not a restart, so another replica.
             if self.name != "auto":
