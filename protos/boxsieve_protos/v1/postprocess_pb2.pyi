@@ -240,7 +240,7 @@ class RowSubset(_message.Message):
     def __init__(self, rows: _Optional[bytes] = ..., row_count: _Optional[int] = ...) -> None: ...
 
 class PostprocessRequest(_message.Message):
-    __slots__ = ("inputs", "head", "model", "options", "image_sizes", "row_subset", "id")
+    __slots__ = ("inputs", "head", "model", "options", "image_sizes", "row_subset", "id", "model_revision", "max_queue_seconds")
     INPUTS_FIELD_NUMBER: _ClassVar[int]
     HEAD_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
@@ -248,6 +248,8 @@ class PostprocessRequest(_message.Message):
     IMAGE_SIZES_FIELD_NUMBER: _ClassVar[int]
     ROW_SUBSET_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
+    MODEL_REVISION_FIELD_NUMBER: _ClassVar[int]
+    MAX_QUEUE_SECONDS_FIELD_NUMBER: _ClassVar[int]
     inputs: _containers.RepeatedCompositeFieldContainer[Tensor]
     head: Head
     model: str
@@ -255,7 +257,9 @@ class PostprocessRequest(_message.Message):
     image_sizes: _containers.RepeatedCompositeFieldContainer[Size]
     row_subset: RowSubset
     id: str
-    def __init__(self, inputs: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., head: _Optional[_Union[Head, _Mapping]] = ..., model: _Optional[str] = ..., options: _Optional[_Union[Options, _Mapping]] = ..., image_sizes: _Optional[_Iterable[_Union[Size, _Mapping]]] = ..., row_subset: _Optional[_Union[RowSubset, _Mapping]] = ..., id: _Optional[str] = ...) -> None: ...
+    model_revision: str
+    max_queue_seconds: float
+    def __init__(self, inputs: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., head: _Optional[_Union[Head, _Mapping]] = ..., model: _Optional[str] = ..., options: _Optional[_Union[Options, _Mapping]] = ..., image_sizes: _Optional[_Iterable[_Union[Size, _Mapping]]] = ..., row_subset: _Optional[_Union[RowSubset, _Mapping]] = ..., id: _Optional[str] = ..., model_revision: _Optional[str] = ..., max_queue_seconds: _Optional[float] = ...) -> None: ...
 
 class Detections(_message.Message):
     __slots__ = ("counts", "valid_counts", "invalid_counts", "truncated", "boxes", "scores", "classes", "indices", "extras", "keypoints", "rotated", "extra_count", "keypoint_count", "padded_count")
@@ -306,16 +310,18 @@ class Error(_message.Message):
     def __init__(self, code: _Optional[int] = ..., message: _Optional[str] = ...) -> None: ...
 
 class PostprocessResponse(_message.Message):
-    __slots__ = ("detections", "error", "timing", "id")
+    __slots__ = ("detections", "error", "timing", "id", "model_revision")
     DETECTIONS_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
     TIMING_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
+    MODEL_REVISION_FIELD_NUMBER: _ClassVar[int]
     detections: Detections
     error: Error
     timing: Timing
     id: str
-    def __init__(self, detections: _Optional[_Union[Detections, _Mapping]] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., timing: _Optional[_Union[Timing, _Mapping]] = ..., id: _Optional[str] = ...) -> None: ...
+    model_revision: str
+    def __init__(self, detections: _Optional[_Union[Detections, _Mapping]] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., timing: _Optional[_Union[Timing, _Mapping]] = ..., id: _Optional[str] = ..., model_revision: _Optional[str] = ...) -> None: ...
 
 class Parameter(_message.Message):
     __slots__ = ("name", "bool_value", "int_value", "float_value", "string_value")
@@ -363,12 +369,14 @@ class GetServerInfoResponse(_message.Message):
         description: str
         def __init__(self, name: _Optional[str] = ..., description: _Optional[str] = ...) -> None: ...
     class Model(_message.Message):
-        __slots__ = ("head", "options")
+        __slots__ = ("head", "options", "revision")
         HEAD_FIELD_NUMBER: _ClassVar[int]
         OPTIONS_FIELD_NUMBER: _ClassVar[int]
+        REVISION_FIELD_NUMBER: _ClassVar[int]
         head: Head
         options: Options
-        def __init__(self, head: _Optional[_Union[Head, _Mapping]] = ..., options: _Optional[_Union[Options, _Mapping]] = ...) -> None: ...
+        revision: str
+        def __init__(self, head: _Optional[_Union[Head, _Mapping]] = ..., options: _Optional[_Union[Options, _Mapping]] = ..., revision: _Optional[str] = ...) -> None: ...
     class ModelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -393,7 +401,7 @@ class GetServerInfoResponse(_message.Message):
     def __init__(self, version: _Optional[str] = ..., devices: _Optional[_Iterable[_Union[GetServerInfoResponse.Device, _Mapping]]] = ..., models: _Optional[_Mapping[str, GetServerInfoResponse.Model]] = ..., operators: _Optional[_Iterable[str]] = ..., shared_memory: bool = ..., max_message_bytes: _Optional[int] = ..., max_result_bytes: _Optional[int] = ...) -> None: ...
 
 class RegisterRegionRequest(_message.Message):
-    __slots__ = ("shared_memory_name", "cuda")
+    __slots__ = ("shared_memory_name", "cuda", "holder")
     class CudaMemory(_message.Message):
         __slots__ = ("ipc_handle", "device_index")
         IPC_HANDLE_FIELD_NUMBER: _ClassVar[int]
@@ -401,11 +409,20 @@ class RegisterRegionRequest(_message.Message):
         ipc_handle: bytes
         device_index: int
         def __init__(self, ipc_handle: _Optional[bytes] = ..., device_index: _Optional[int] = ...) -> None: ...
+    class Holder(_message.Message):
+        __slots__ = ("process_id", "file_descriptor")
+        PROCESS_ID_FIELD_NUMBER: _ClassVar[int]
+        FILE_DESCRIPTOR_FIELD_NUMBER: _ClassVar[int]
+        process_id: int
+        file_descriptor: int
+        def __init__(self, process_id: _Optional[int] = ..., file_descriptor: _Optional[int] = ...) -> None: ...
     SHARED_MEMORY_NAME_FIELD_NUMBER: _ClassVar[int]
     CUDA_FIELD_NUMBER: _ClassVar[int]
+    HOLDER_FIELD_NUMBER: _ClassVar[int]
     shared_memory_name: str
     cuda: RegisterRegionRequest.CudaMemory
-    def __init__(self, shared_memory_name: _Optional[str] = ..., cuda: _Optional[_Union[RegisterRegionRequest.CudaMemory, _Mapping]] = ...) -> None: ...
+    holder: RegisterRegionRequest.Holder
+    def __init__(self, shared_memory_name: _Optional[str] = ..., cuda: _Optional[_Union[RegisterRegionRequest.CudaMemory, _Mapping]] = ..., holder: _Optional[_Union[RegisterRegionRequest.Holder, _Mapping]] = ...) -> None: ...
 
 class RegisterRegionResponse(_message.Message):
     __slots__ = ("region_id", "size_bytes")
