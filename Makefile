@@ -4,6 +4,7 @@ PYTHON ?= python3
 WORKERS ?= 2
 
 BIN := .venv/bin
+ANY_PYTHON := $(firstword $(wildcard $(BIN)/python) $(PYTHON))
 INSTALL := -m pip install --quiet --disable-pip-version-check
 PINNED := --constraint constraints.txt
 CUDA := $(shell sh scripts/cuda-extra.sh .venv)
@@ -11,7 +12,7 @@ CUDA := $(shell sh scripts/cuda-extra.sh .venv)
 BENCH_CUDA := $(or $(shell sh scripts/cuda-extra.sh .venv-bench),cuda13)
 CXX_SOURCES = $(shell find kernels tests benchmarks -name '*.cu' -o -name '*.cuh' -o -name '*.cpp' -o -name '*.h')
 
-.PHONY: help demo test soak fuzz lint format stubs bench gpu-check package-check image-check perf-analyzer-check constraints
+.PHONY: help demo test soak fuzz lint format stubs bench gpu-kit gpu-check gpu-tune package-check image-check perf-analyzer-check constraints
 
 help:
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
@@ -48,8 +49,14 @@ stubs: .venv-protoc/.has-protoc ## generate the stubs from the .proto files
 bench: .venv-bench/.has-peers$(BENCH_CUDA) ## benchmark beside the peers (a download of several GB)
 	.venv-bench/bin/python -m benchmarks $(ARGS)
 
-gpu-check: ## test, sanitize and benchmark on a real GPU; installs nothing
-	$(firstword $(wildcard $(BIN)/python) $(PYTHON)) scripts/gpu_check.py $(ARGS)
+gpu-kit: ## gather the wheels that gpu-check needs on a machine with no network
+	$(ANY_PYTHON) -m scripts.gpu_kit $(ARGS)
+
+gpu-check: ## test, sanitize and benchmark on a real GPU (10 minutes; downloads nothing)
+	$(ANY_PYTHON) -m scripts.gpu_check $(ARGS)
+
+gpu-tune: ## find the kernels' best sizes on a real GPU (5 minutes; downloads nothing)
+	$(ANY_PYTHON) -m scripts.gpu_check --only tune $(ARGS)
 
 package-check: ## install from a wheel and from git, and call each installation
 	PYTHON=$(PYTHON) sh scripts/package-check.sh

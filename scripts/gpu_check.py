@@ -1,7 +1,8 @@
-"""Check the CUDA back end on a real GPU: the tests that use it, compute-sanitizer, then the benchmarks.
+"""Check the CUDA back end on a real GPU, in under ten minutes and with no network.
 
-Runs from a source tree, with whatever packages this Python has, in at most 8 minutes. A step that lacks a
-package, a tool or the GPU is NOT RUN. The exit status is 1 if a step failed.
+The steps run in order of what they tell for their time. Each writes its log as it goes. Where this Python
+lacks boxsieve, it is first built into build/gpu-site, beside the wheels of `make gpu-kit`. A step that lacks
+a package, a tool or the GPU is NOT RUN. The exit status is 1 if a step failed.
 """
 
 import argparse
@@ -11,33 +12,36 @@ import signal
 import subprocess
 import sys
 import time
-import tomllib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from importlib import invalidate_caches
 from importlib.util import find_spec
 from pathlib import Path
+from typing import IO
 
-ROOT = Path(__file__).resolve().parents[1]
-METADATA = "build/gpu-check"
-SOURCES = [str(ROOT / folder) for folder in ("kernels", "protos", "server", "client", ".", METADATA)]
-BUDGET_S = 465
+from scripts.gpu_kit import KIT, ROOT
+from tests.devices import EMULATED
 
+SITE = ROOT / "build" / "gpu-site"
+BUDGET_S = 560
+GRACE_S = 5  # For an interrupted pytest to print its failures.
+TAIL_LINES = 25
+
+LIBRARY = ("boxsieve", "ml_dtypes", "cupy")
+SERVICE = (*LIBRARY, "grpc_health", "grpc_reflection", "pydantic_settings", "prometheus_client", "typer")
+TESTS = ("pytest", "hypothesis", "shapely")
+
+REAL_TENSORS = "tests/server/test_answers.py::test_real_tensors_give_their_stored_detections"
 # The last two check the emulator's models against the real thing.
 LIBRARY_TESTS = ("tests/library", "tests/cuda/test_arrays.py", "tests/cuda/test_language.py")
-
-LIBRARY = ("numpy", "ml_dtypes", "numba", "cupy")
-TESTS = (*LIBRARY, "pytest", "hypothesis")
-SERVICE = (
-    "grpc",
-    "grpc_health",
-    "grpc_reflection",
-    "google.protobuf",
-    "pydantic_settings",
-    "typer",
-    "uvloop",
+# The files left out serve on the CPU only, and import packages that the kit has no room for.
+SERVICE_TESTS = (
+    *("tests/server", "tests/client", "tests/inference"),
+    *("--ignore=tests/server/test_security.py", "--ignore=tests/server/test_observing.py"),
 )
-COMMANDS = ("prometheus_client", "hdrh", "PIL", "yaml")
+
+Command = Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -45,24 +49,42 @@ class Step:
     """`reserved_s` of the budget is kept for the step. It may also use what earlier steps left."""
 
     name: str
-    command: Sequence[str]
+    commands: Sequence[Command]
     modules: Sequence[str]
     reserved_s: float
 
 
+def python(module: str, *arguments: str) -> Command:
+    return [sys.executable, "-m", module, *arguments]
+
+
+def setup_step() -> Step:
+    commands = []
+    if not has_module("boxsieve"):
+        install = python("pip", "install", "--no-index", "--no-deps", "--upgrade", f"--target={SITE}")
+        if wheels := list(map(str, KIT.glob("*.whl"))):
+            commands.append([*install, "--no-compile", *wheels])
+        commands.append([*install, "--no-build-isolation", "."])
+    return Step("setup", [*commands, python("scripts.warm_caches")], ["cupy"], 60)
+
+
 def all_steps() -> list[Step]:
-    workers = ["--numprocesses", str(min(os.cpu_count() or 1, 8))] if has_module("xdist") else []
-    pytest = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", "cuda", *workers]
+    pytest = python("pytest", "--verbose", "-p", "no:cacheprovider", "-k", "cuda")
+    parallel = [*pytest, f"--numprocesses={min(len(os.sched_getaffinity(0)), 8)}", "--dist=worksteal"]
     toolkit = os.pathsep.join([os.environ.get("PATH", ""), "/usr/local/cuda/bin"])
     sanitizer = [shutil.which("compute-sanitizer", path=toolkit) or "compute-sanitizer", "--error-exitcode=1"]
-    cases = [sys.executable, "scripts/sanitizer_cases.py"]
+    cases = python("scripts.sanitizer_cases")
     return [
-        Step("library", [*pytest, *LIBRARY_TESTS], TESTS, 190),
-        Step("service", [*pytest, "tests/server", "tests/client"], (*TESTS, *SERVICE, *COMMANDS), 70),
-        Step("memcheck", [*sanitizer, "--tool=memcheck", *cases], LIBRARY, 40),
-        Step("racecheck", [*sanitizer, "--tool=racecheck", *cases], LIBRARY, 55),
-        Step("benchmarks", [sys.executable, "-m", "benchmarks.gpu"], LIBRARY, 110),
+        Step("real", [[*pytest, REAL_TENSORS]], (*SERVICE, *TESTS), 30),
+        Step("benchmarks", [python("benchmarks.gpu")], LIBRARY, 110),
+        Step("memcheck", [[*sanitizer, "--tool=memcheck", *cases]], LIBRARY, 40),
+        Step("racecheck", [[*sanitizer, "--tool=racecheck", *cases]], LIBRARY, 70),
+        Step("library", [[*parallel, *LIBRARY_TESTS]], (*LIBRARY, *TESTS, "xdist"), 150),
+        Step("service", [[*parallel, *SERVICE_TESTS]], (*SERVICE, *TESTS, "xdist", "tritonclient"), 70),
     ]
+
+
+TUNE = Step("tune", [python("scripts.gpu_tune")], LIBRARY, 300)
 
 
 def has_module(name: str) -> bool:
@@ -72,61 +94,73 @@ def has_module(name: str) -> bool:
 
 
 def why_not(step: Step, has_gpu: bool) -> str:
+    invalidate_caches()  # An earlier step may have installed something.
     missing = [] if has_gpu else ["a GPU"]
     missing += [module for module in step.modules if not has_module(module)]
-    missing += [] if shutil.which(step.command[0]) else [step.command[0]]
+    missing += [command[0] for command in step.commands if not shutil.which(command[0])]
     return f"needs {', '.join(missing)}" if missing else ""
 
 
-def run(step: Step, limit_s: float) -> tuple[str, str]:
-    print(f"\n== {step.name}: {' '.join(step.command)}", flush=True)
-    paths = os.pathsep.join(filter(None, [*SOURCES, os.environ.get("PYTHONPATH")]))
-    environment = os.environ | {"PYTHONPATH": paths, "PYTHONUNBUFFERED": "1"}
-    began = time.monotonic()
-    process = subprocess.Popen(step.command, cwd=ROOT, env=environment, start_new_session=True)
+def exit_status(command: Command, log: IO[str], deadline: float) -> int | None:
+    """None if the command had to be stopped."""
+    print(f"$ {' '.join(command)}", file=log, flush=True)
+    environment = os.environ | {"PYTHONUNBUFFERED": "1"}
+    process = subprocess.Popen(
+        command, cwd=ROOT, env=environment, stdout=log, stderr=log, start_new_session=True
+    )
     try:
-        status = process.wait(limit_s)
+        return process.wait(deadline - time.monotonic())
     except subprocess.TimeoutExpired:
-        return "FAILED", f"stopped after {limit_s:.0f} s"
+        process.send_signal(signal.SIGINT)
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(GRACE_S)
+        return None
     finally:
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)  # with any server that the step started
         process.wait()
+
+
+def run(step: Step, log_file: Path, deadline: float) -> tuple[str, str]:
+    began = time.monotonic()
+    with log_file.open("w", encoding="utf-8") as log:
+        statuses = (exit_status(command, log, deadline) for command in step.commands)
+        status = next((each for each in statuses if each != 0), 0)
+    print(*log_file.read_text("utf-8", "replace").splitlines()[-TAIL_LINES:], sep="\n")
     took = f"{time.monotonic() - began:.0f} s"
-    return ("FAILED", f"exit status {status} after {took}") if status else ("PASSED", took)
+    if status == 0:
+        return "PASSED", took
+    return "FAILED", f"{'stopped' if status is None else f'exit status {status}'} after {took}"
 
 
-def check(steps: Sequence[Step], has_gpu: bool, budget_s: float = BUDGET_S) -> int:
+def check(steps: Sequence[Step], out: Path, has_gpu: bool, budget_s: float = BUDGET_S) -> int:
     deadline = time.monotonic() + budget_s
-    results = {step.name: ("NOT RUN", why_not(step, has_gpu)) for step in steps}
-    waiting = [step for step in steps if not results[step.name][1]]
-    while waiting:
-        step = waiting.pop(0)
-        results[step.name] = run(step, deadline - time.monotonic() - sum(s.reserved_s for s in waiting))
-    print()
-    for name, (verdict, detail) in results.items():
-        print(f"{name:<12}{verdict:<9}{detail}")
-    return int(any(verdict == "FAILED" for verdict, _ in results.values()))
-
-
-def write_metadata() -> None:
-    """The server reports the version of its installation, and a bare source tree has none."""
-    version = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]["version"]
-    folder = ROOT / METADATA / "boxsieve.dist-info"
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "METADATA").write_text(f"Metadata-Version: 2.1\nName: boxsieve\nVersion: {version}\n")
+    out.mkdir(parents=True, exist_ok=True)
+    summary = ""
+    for position, step in enumerate(steps):
+        if reason := why_not(step, has_gpu):
+            verdict, detail = "NOT RUN", reason
+        else:
+            print(f"\n== {step.name}", flush=True)
+            reserved_s = sum(later.reserved_s for later in steps[position + 1 :])
+            verdict, detail = run(step, out / f"{step.name}.log", deadline - reserved_s)
+        summary += f"{step.name:<12}{verdict:<9}{detail}\n"
+        (out / "summary.txt").write_text(summary, "utf-8")
+    print(f"\nThe logs are in {out}.\n{summary}", end="")
+    return int("FAILED" in summary)
 
 
 def main() -> int:
     steps = {step.name: step for step in all_steps()}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=list(steps), default=list(steps))
-    chosen = [steps[name] for name in parser.parse_args().only]
-    sys.path.insert(0, str(ROOT))
-    from tests.devices import EMULATED
-
-    write_metadata()
-    return check(chosen, has_gpu=not EMULATED)
+    parser.add_argument("--only", nargs="+", choices=[*steps, TUNE.name], default=list(steps))
+    parser.add_argument("--out", type=Path, default=ROOT / "build" / "gpu-check", help="where the logs go")
+    arguments = parser.parse_args()
+    chosen = [setup_step(), *(steps.get(name, TUNE) for name in arguments.only)]
+    if not has_module("boxsieve"):
+        sys.path.insert(0, str(SITE))
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(SITE), os.environ.get("PYTHONPATH")]))
+    return check(chosen, arguments.out, has_gpu=not EMULATED)
 
 
 if __name__ == "__main__":

@@ -1,14 +1,42 @@
-"""Compile the CPU and CUDA kernels side by side, so that the test workers do not each compile both."""
+"""Compile the kernels once, on every core, so that test workers and servers do not each compile them all."""
 
-import subprocess
+import os
 import sys
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 
-from tests.devices import subprocess_env
+from boxsieve.backends import backend_for
+from boxsieve.cuda import tuning
+from boxsieve.cuda.sources import MODULES, Module
+from boxsieve.cuda.tuning import Tuning
+from tests import devices
 
-WARM_UP = "from boxsieve.backends import backend_for; backend_for({!r}).warm_up()"
+
+def compile_cuda(tunings: Iterable[Tuning], modules: Sequence[Module] = MODULES) -> dict[Tuning, Exception]:
+    """Returns the compiler's error for each set of constants that it refused."""
+    import cupy
+
+    from boxsieve.cuda.device import load_kernel
+
+    failures = {}
+
+    def compile_one(constants: Tuning, module: Module) -> None:
+        try:
+            load_kernel(module.kernels[0], module.rotated, constants, 0)
+        except cupy.cuda.compiler.CompileException as error:
+            failures[constants] = error
+
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        list(pool.map(lambda pair: compile_one(*pair), product(tunings, modules)))
+    return failures
+
 
 if __name__ == "__main__":
-    commands = ([sys.executable, "-c", WARM_UP.format(device)] for device in ("cpu", "cuda"))
-    processes = [subprocess.Popen(command, env=subprocess_env()) for command in commands]
-    statuses = [process.wait() for process in processes]
-    sys.exit(any(statuses))
+    if devices.EMULATED:
+        sys.path.insert(0, str(devices.EMULATOR))
+    with ThreadPoolExecutor(1) as beside:
+        on_cpu = beside.submit(backend_for("cpu").warm_up)
+        for error in compile_cuda([tuning.ACTIVE, tuning.SMALLEST]).values():
+            raise error
+        on_cpu.result()

@@ -5,8 +5,9 @@ from dataclasses import replace
 from functools import cache, partial
 
 import cupy
+import cupyx
 
-from benchmarks.frames import describe_frames, real_batch, real_frames
+from benchmarks.frames import DEPLOYMENT, busiest_frame, describe_frames, real_batch, real_frames
 from benchmarks.gpu import workloads
 from benchmarks.gpu.clocks import device_clock, properties, read_once, waiting_clock
 from benchmarks.gpu.workloads import Workload
@@ -26,14 +27,18 @@ def method() -> str:
         "that holds the stream until the call is enqueued, and with L2 cleared unless the row says "
         "otherwise. `argwhere` waits for its count, so that round trip is in its device time. *Wall* time "
         "ends when the device is idle. boxsieve's answers are checked against its CPU back end. "
+        "An empty call is `server_info`, between the same client and server. "
         f"`batched_nms` has {workloads.CLASS_COUNT} classes; half of the rows of `get_valid_counts` and a "
         "tenth of the elements of `argwhere` pass."
     )
 
 
 def cases() -> Iterator[Case]:
-    for photo, frame in real_frames().items():
-        yield Case(f"gpu-frame-{photo}", partial(_frame, workloads.frames(f"{photo} frame", frame)))
+    """The crowded frame comes first, and the slowest cases last, in case time runs out."""
+    frames = {photo: workloads.frames(f"{photo} frame", frame) for photo, frame in real_frames().items()}
+    for photo in reversed(frames):
+        yield Case(f"gpu-frame-{photo}", partial(_frame, frames[photo]))
+    yield Case("gpu-cuda_ipc", partial(_cuda_ipc, frames[busiest_frame()[0]]))
     yield Case("gpu-batch", _batch)
     for make in (workloads.nms, workloads.batched_nms):
         for count in _NMS_SPEEDUPS:
@@ -82,7 +87,35 @@ def _frame(workload: Workload, rounds: int) -> list[Row]:
     return [
         _within(f"{workload.work}, device", timings[OURS].seconds, 25e-6, in_l2),
         _against_torchvision(workload, "frame", faster(10), rounds),
+        _against_the_host(workload, rounds),
     ]
+
+
+def _against_the_host(workload: Workload, rounds: int) -> Row:
+    """The copy is into pinned memory, which is the fastest way there."""
+    frame, pinned = cupy.asarray(workload.inputs[0]), cupyx.empty_like_pinned(workload.inputs[0])
+    on_host = Contender(
+        "a copy + the CPU back end",
+        lambda: workload.function(frame.get(out=pinned)),
+        workload.checker(),
+        waiting_clock,
+    )
+    timings = race([_ours(workload, waiting_clock), on_host], rounds)
+    return compare(f"{workload.work}, wall", timings, on_host.name, faster(5))
+
+
+def _cuda_ipc(workload: Workload, rounds: int) -> list[Row]:
+    from boxsieve_client import Client
+    from tests.servers import running_server
+
+    with (
+        running_server("--shared-memory", device=_DEVICE) as server,
+        Client(server.address, transport="cuda_ipc") as client,
+    ):
+        call = partial(client.postprocess, cupy.asarray(workload.inputs[0]), workloads.HEAD, DEPLOYMENT)
+        empty = Contender("an empty call", client.server_info, None)
+        timings = race([Contender(OURS, call, workload.checker()), empty], rounds)
+    return [compare(f"{workload.work} by cuda_ipc, wall", timings, empty.name, costs_at_most(2))]
 
 
 def _batch(rounds: int) -> list[Row]:

@@ -13,6 +13,7 @@ from benchmarks.frames import DEPLOYMENT
 from benchmarks.scenes import CANVAS_PIXELS, IOU_THRESHOLD, clustered, clustered_classes
 from boxsieve.arrays import to_host
 
+HEAD = boxsieve.Head("yolov8")
 CLASS_COUNT = 80
 _SPREAD_OUT_COUNT = 100_000  # Larger scenes have this one's density.
 
@@ -45,10 +46,8 @@ def _arrays(answer: Any) -> list[np.ndarray]:
     return [to_host(array) for array in (answer if isinstance(answer, tuple) else [answer])]
 
 
-def frames(work: str, output: np.ndarray) -> Workload:
-    return Workload(
-        work, partial(boxsieve.postprocess, head=boxsieve.Head("yolov8"), options=DEPLOYMENT), (output,)
-    )
+def frames(work: str, output: np.ndarray, options: boxsieve.Options = DEPLOYMENT) -> Workload:
+    return Workload(work, partial(boxsieve.postprocess, head=HEAD, options=options), (output,))
 
 
 def nms(count: int) -> Workload:

@@ -7,24 +7,25 @@ from scripts import gpu_check
 from scripts.gpu_check import Step, check
 
 
-def python_step(name, code, modules=()):
-    return Step(name, [sys.executable, "-c", code], modules, reserved_s=0)
+def python_step(name, *programs, modules=()):
+    return Step(name, [[sys.executable, "-c", program] for program in programs], modules, reserved_s=0)
 
 
-def verdicts(capfd, count):
-    return [" ".join(line.split()) for line in capfd.readouterr().out.splitlines()[-count:]]
+def verdicts(out):
+    return [" ".join(line.split()) for line in (out / "summary.txt").read_text().splitlines()]
 
 
-def test_a_failure_fails_the_check_and_the_other_steps_still_run(capfd):
+def test_a_failure_fails_the_check_and_the_other_steps_still_run(tmp_path):
     steps = [
-        python_step("bad", "exit(3)"),
-        python_step("absent", "", ["numpy", "no_such.package"]),
-        Step("toolless", ["no-such-tool"], (), 0),
+        python_step("bad", "exit(3)", "print('too', 'far')"),
+        python_step("absent", "", modules=["numpy", "no_such.package"]),
+        Step("toolless", [["no-such-tool"]], (), 0),
         python_step("good", "import boxsieve"),
     ]
-    assert check(steps, has_gpu=True) == 1
-    bad, absent, toolless, good = verdicts(capfd, 4)
+    assert check(steps, tmp_path, has_gpu=True) == 1
+    bad, absent, toolless, good = verdicts(tmp_path)
     assert bad.startswith("bad FAILED exit status 3")
+    assert "too far" not in (tmp_path / "bad.log").read_text()
     assert (absent, toolless) == (
         "absent NOT RUN needs no_such.package",
         "toolless NOT RUN needs no-such-tool",
@@ -32,18 +33,33 @@ def test_a_failure_fails_the_check_and_the_other_steps_still_run(capfd):
     assert good.startswith("good PASSED")
 
 
-def test_nothing_runs_without_a_gpu(capfd):
-    assert check([python_step("bad", "exit(3)")], has_gpu=False) == 0
-    assert verdicts(capfd, 1) == ["bad NOT RUN needs a GPU"]
+def test_nothing_runs_without_a_gpu(tmp_path):
+    assert check([python_step("bad", "exit(3)")], tmp_path, has_gpu=False) == 0
+    assert verdicts(tmp_path) == ["bad NOT RUN needs a GPU"]
 
 
-def test_a_step_that_hangs_is_stopped_and_fails(capfd):
-    assert check([python_step("hung", "import time; time.sleep(60)")], has_gpu=True, budget_s=0.2) == 1
-    assert verdicts(capfd, 1)[0].startswith("hung FAILED stopped")
+def test_a_step_that_hangs_is_stopped_and_fails(tmp_path):
+    assert check([python_step("hung", "import time; time.sleep(60)")], tmp_path, True, budget_s=0.2) == 1
+    assert verdicts(tmp_path)[0].startswith("hung FAILED stopped")
 
 
-def test_the_steps_fit_in_eight_minutes():
-    assert sum(step.reserved_s for step in gpu_check.all_steps()) <= gpu_check.BUDGET_S < 480
+def test_logs_and_verdicts_are_on_disk_before_the_run_ends(tmp_path):
+    files = [str(tmp_path / name) for name in ("summary.txt", "second.log")]
+    program = f"print(6 * 7); summary, log = (open(file).read() for file in {files})"
+    program += "; assert 'first' in summary and log.endswith('42\\n')"
+    assert check([python_step("first", ""), python_step("second", program)], tmp_path, has_gpu=True) == 0
+
+
+def test_the_steps_fit_in_ten_minutes():
+    steps = [gpu_check.setup_step(), *gpu_check.all_steps()]
+    assert sum(step.reserved_s for step in steps) <= gpu_check.BUDGET_S < 600 - gpu_check.GRACE_S
+
+
+def test_the_steps_name_files_that_exist():
+    words = [word for step in gpu_check.all_steps() for command in step.commands for word in command]
+    paths = [word.removeprefix("--ignore=").partition("::")[0] for word in words if "tests/" in word]
+    assert len(paths) > 5
+    assert [path for path in paths if not (gpu_check.ROOT / path).exists()] == []
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,6 @@ def test_the_demo_finds_the_cup_and_draws_it(tmp_path):
         assert picture.size == (600, 400)
 
 
-def test_the_sanitizers_cases_run_on_cuda():
+def test_the_sanitizers_cases_launch_every_kernel():
     command = [sys.executable, "-m", "scripts.sanitizer_cases"]
-    assert subprocess.check_output(command, cwd=ROOT, env=subprocess_env(), text=True) == "every case ran\n"
+    assert subprocess.check_output(command, cwd=ROOT, env=subprocess_env(), text=True) == "every kernel ran\n"

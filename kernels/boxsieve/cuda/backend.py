@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from types import TracebackType
 from typing import Self
@@ -14,13 +15,14 @@ from boxsieve.backends import Conversion
 from boxsieve.cuda import compact, device, tuning
 from boxsieve.cuda.join import join_sources
 from boxsieve.cuda.sieve import sieve
-from boxsieve.cuda.sources import MODULES
+from boxsieve.cuda.sources import MODULES, Module
 from boxsieve.cuda.worker import Worker, address_of, ceil_div, view_of
 from boxsieve.limits import check_plan, check_result_size
 from boxsieve.planning.plan import Plan
 from boxsieve.planning.source_table import Sources
 from boxsieve.results.detections import Array
 
+_COMPILING_THREADS = 8  # Each may take a few hundred MB.
 _NO_ROW = 2**32 - 1
 _ELEMENTS_PER_THREAD = 8  # As in rows.cu.
 
@@ -36,9 +38,12 @@ class CudaBackend:
         return CudaStages(self._index, self._local, resident, borrowed)
 
     def warm_up(self) -> None:
-        for module in MODULES:
+        def load(module: Module) -> None:
             for kernel in module.kernels:
                 device.load_kernel(kernel, module.rotated, tuning.ACTIVE, self._index)
+
+        with ThreadPoolExecutor(_COMPILING_THREADS) as pool:  # NVRTC runs without the GIL.
+            list(pool.map(load, MODULES))
 
     def memory_bytes(self) -> int:
         return device.pool_bytes(self._index)

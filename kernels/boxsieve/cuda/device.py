@@ -128,15 +128,16 @@ def fill_bytes(target: int, value: int, byte_count: int, stream: Stream) -> None
 
 
 @cache
-def _compiled(module: Module, tuning: Tuning) -> Any:
-    return cupy.RawModule(code=module_source(module), options=compile_options(module, tuning))
+def _compiled(module: Module, options: tuple[str, ...]) -> Any:
+    return cupy.RawModule(code=module_source(module), options=options)
 
 
 @cache
 def load_kernel(name: str, rotated: bool, tuning: Tuning, index: int) -> Any:
     """Compiles on first use. Call the result as kernel((blocks,), (threads,), arguments)."""
+    module = module_of(name, rotated)
     with OnDevice(index):
-        return _compiled(module_of(name, rotated), tuning).get_function(name)
+        return _compiled(module, compile_options(module, tuning)).get_function(name)
 
 
 @cache

@@ -35,6 +35,9 @@ def view_of(array: Array, image: int | None, row: int, column: int | None = None
 class Worker:
     """Every method enqueues on `stream`, which must be current. Only the downloads wait."""
 
+    may_wait = True
+    """Whether a plan with a width may download, to learn how little it has to launch."""
+
     def __init__(self, index: int, tuning: Tuning) -> None:
         self.index = index
         self.tuning = tuning

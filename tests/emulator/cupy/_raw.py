@@ -8,12 +8,12 @@ from cupy.cuda.memory import MemoryPointer
 from cupy.cuda.stream import get_current_stream
 
 _modules = {}
-_modules_lock = threading.Lock()
+_locks = {}
 
 
 def _load(code, options):
     key = (code, options, machine.current_device())
-    with _modules_lock:
+    with _locks.setdefault(key, threading.Lock()):
         if key not in _modules:
             _modules[key] = kernels.Module(code, options)
         return _modules[key]
