@@ -12,7 +12,7 @@ CUDA := $(shell sh scripts/cuda-extra.sh .venv)
 BENCH_CUDA := $(or $(shell sh scripts/cuda-extra.sh .venv-bench),cuda13)
 CXX_SOURCES = $(shell find kernels tests benchmarks -name '*.cu' -o -name '*.cuh' -o -name '*.cpp' -o -name '*.h')
 
-.PHONY: help demo test soak fuzz lint format stubs bench gpu-kit gpu-check gpu-tune package-check image-check perf-analyzer-check constraints
+.PHONY: help demo test test-peers soak fuzz lint format stubs bench gpu-kit gpu-check gpu-tune package-check image-check perf-analyzer-check constraints
 
 help:
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
@@ -20,9 +20,13 @@ help:
 demo: .venv/.has-boxsieve$(CUDA) ## serve a real tensor, print its detections and draw them
 	@$(BIN)/python scripts/demo.py
 
-test: .venv/.has-test ## run every test; ARGS goes to pytest
+test: .venv/.has-test ## run every test but those of tests/peers; ARGS goes to pytest
 	$(BIN)/python -m scripts.warm_caches
 	$(BIN)/python -m pytest --numprocesses $(WORKERS) --dist worksteal $(ARGS)
+
+test-peers: .venv-peers/.has-peers ## test a wheel beside torch, ultralytics and others (a download of several GB)
+	.venv-peers/bin/python $(INSTALL) --force-reinstall --no-deps .
+	.venv-peers/bin/python -m pytest tests/peers $(ARGS)
 
 soak: .venv/.has-test ## kill, drain, flood and overload servers on loopback (5 minutes; needs nginx)
 	$(BIN)/python -m tests.soak
@@ -70,7 +74,7 @@ perf-analyzer-check: .venv/.has-boxsieve$(CUDA) .venv-tools/.has-tools ## call a
 constraints: ## pin the newest versions of every dependency
 	PYTHON=$(PYTHON) sh scripts/pin.sh
 
-.venv/pyvenv.cfg .venv-protoc/pyvenv.cfg .venv-bench/pyvenv.cfg:
+.venv/pyvenv.cfg .venv-protoc/pyvenv.cfg .venv-bench/pyvenv.cfg .venv-peers/pyvenv.cfg:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("boxsieve needs Python 3.11 or newer: try make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(@D) || { rm -f $@; exit 1; }
 
@@ -84,6 +88,11 @@ constraints: ## pin the newest versions of every dependency
 	$(BIN)/python $(INSTALL) $(PINNED) --editable '.[$(or $(CUDA),cuda12),otel]' --group $*
 	$(if $(filter test,$*),$(BIN)/python $(INSTALL) --no-deps --group test-alone)
 	@touch $@ .venv/.has-boxsieve$(or $(CUDA),cuda12)
+
+.venv-peers/.has-peers: pyproject.toml constraints.txt | .venv-peers/pyvenv.cfg
+	.venv-peers/bin/python $(INSTALL) 'pip>=25.1'
+	.venv-peers/bin/python $(INSTALL) $(PINNED) '.$(if $(CUDA),[cuda13])' --group peers
+	@touch $@
 
 .venv-protoc/.has-protoc: protos/requirements.txt | .venv-protoc/pyvenv.cfg
 	.venv-protoc/bin/python $(INSTALL) --requirement $<

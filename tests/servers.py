@@ -61,14 +61,20 @@ class Server:
         assert match, f"the server never logged {pattern!r}:\n{self.log}"
         return match
 
-    def metrics(self):
-        """Under --metrics-port: each sample, by its name and the values of its labels."""
+    def http(self, path):
+        """Under --metrics-port: the response to a GET. Raises `HTTPError`."""
         port = self.wait_for_log(r"metrics on port (\d+)")[1]
-        with build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{port}/metrics", timeout=20) as page:
-            families = text_string_to_metric_families(page.read().decode())
+        return build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{port}{path}", timeout=20)
+
+    def metric_families(self):
+        with self.http("/metrics") as page:
+            return list(text_string_to_metric_families(page.read().decode()))
+
+    def metrics(self):
+        """Each sample, by its name and the values of its labels."""
         return {
             (sample.name.removeprefix("boxsieve_"), *sample.labels.values()): sample.value
-            for family in families
+            for family in self.metric_families()
             for sample in family.samples
         }
 

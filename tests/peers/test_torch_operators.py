@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
+import torch
 
 import boxsieve.ops
 from tests import reference_ops
 from tests.devices import EMULATED
 from tests.library import scenes
 
-torch = pytest.importorskip("torch")
 BOXES, SCORES = scenes.large_scene(scenes.piles, 300)
 GROUPS = np.arange(300) % 3
 

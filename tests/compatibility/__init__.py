@@ -1,0 +1,1 @@
+"""What the first release promised: its programs keep working, and what it stored opens."""
