@@ -1,4 +1,4 @@
-// From a candidate's row and column to its class and box. CPU twin: cpu/decode.py.
+// From a candidate's row and column to its class and box.
 #pragma once
 #include "maths.h"
 #include "storage.h"

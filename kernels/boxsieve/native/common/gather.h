@@ -1,16 +1,7 @@
-// Gather: writes one image's results from the keys of its kept candidates. CPU twin: cpu/gather.py.
+// Gather: writes one image's results from the keys of its kept candidates.
 #pragma once
 #include "decode.h"
 #include "keys.h"
-
-// The kept keys in rank order: keys[i], or keys[picks[i]] where there are picks.
-struct Survivors {
-  const u64* keys;
-  const int* picks;
-  int count;
-
-  __device__ u64 operator[](i64 i) const { return keys[picks ? picks[i] : i]; }
-};
 
 template <class T>
 __device__ inline void put(const Job& job, i64 output, i64 position, T value) {
@@ -81,24 +72,12 @@ __device__ inline void gather_extra(const Job& job, int image, u64 key, i64 slot
         real ? one_nan(keypoint_part(job, image, channel % 3, value)) : 0.0f);
 }
 
-__device__ inline void gather_counts(const Job& job, int image, const Survivors& kept, Tally& tally) {
-  const u64 last_key = kept.count ? kept[kept.count - 1] : kNoKey;
-  const bool cut_short = kept.count == job.max_detections && tally.valid_count && last_key != tally.worst_key;
-  put(job, job.results.counts, image, kept.count);
+// `any_left`: suppression ended before it had seen every candidate.
+__device__ inline void gather_counts(const Job& job, int image, int kept_count, const Tally& tally,
+                                     bool any_left) {
+  const bool cut_short = kept_count == job.max_detections && any_left;
+  put(job, job.results.counts, image, kept_count);
   put(job, job.results.valid_counts, image, tally.valid_count);
   put(job, job.results.invalid_counts, image, tally.invalid_count);
   put<bool>(job, job.results.truncated, image, cut_short || tally.valid_count > job.max_candidates);
-  tally = {};
-}
-
-// Called by `thread_count` threads, numbered by `thread`. Thread 0 reads and clears the tally.
-__device__ inline void gather(const Job& job, int image, const Survivors& kept, Tally& tally, int thread,
-                              int thread_count) {
-  const i64 width = job.results.width, first_slot = image * width;
-  const auto key_at = [&](i64 i) { return i < kept.count ? kept[i] : kNoKey; };
-  for (i64 i = thread; i < width; i += thread_count) gather_detection(job, image, key_at(i), first_slot + i);
-  const int channels = job.extras.column_count;
-  for (i64 i = thread; i < width * channels; i += thread_count)
-    gather_extra(job, image, key_at(i / channels), first_slot + i / channels, int(i % channels));
-  if (thread == 0) gather_counts(job, image, kept, tally);
 }

@@ -1,16 +1,10 @@
 // What a kernel knows about a call. The twin of planning/job.py, which documents each field.
 #pragma once
-
-using u8 = unsigned char;
-using u32 = unsigned int;
-using u64 = unsigned long long;
-using i64 = long long;
+#include "portable.h"
 
 constexpr int kNoLimit = 0x7fffffff;
 constexpr i64 kAbsent = -1;
 constexpr int kMaxStrides = 8;
-constexpr int kWarp = 32;
-constexpr u32 kAllLanes = 0xffffffffu;
 
 enum class Storage : int { FLOAT32, FLOAT16, BFLOAT16, FLOAT64, INT8, UINT8, INT16, INT32, INT64 };
 enum class BoxFormat : int { XYXY, CXCYWH, XYWH, CXCYWHR };
@@ -71,18 +65,3 @@ struct Tally {
   u64 worst_key;
   int valid_count, invalid_count;
 };
-
-__device__ inline int ceil_div(int count, int size) { return (count + size - 1) / size; }
-__device__ inline int lane_id() { return threadIdx.x % kWarp; }
-__device__ inline u32 lanes_below() { return (1u << lane_id()) - 1; }
-
-// A thread's place when each image has the same number of blocks, in a one-dimensional grid.
-struct Place {
-  int image, block, block_count, item;
-};
-
-__device__ inline Place place_in_batch(int image_count) {
-  const int block_count = gridDim.x / image_count;
-  const int block = blockIdx.x % block_count;
-  return {int(blockIdx.x / block_count), block, block_count, int(block * blockDim.x + threadIdx.x)};
-}

@@ -1,6 +1,5 @@
 // A candidate's key: its score's bits, then row * classes + column. Rising keys are the contract's rank
 // order, and no two are equal, so the order in which they were written never matters.
-// CPU twin: cpu/keys.py.
 #pragma once
 #include "job.h"
 

@@ -1,6 +1,6 @@
 // exp and sincos from float32 operations alone, so that both back ends round alike.
-// Keep every operation in step with the CPU twin, cpu/maths.py.
 #pragma once
+#include "portable.h"
 
 __device__ inline float clamp(float value, float low, float high) {
   return value < low ? low : (value > high ? high : value);

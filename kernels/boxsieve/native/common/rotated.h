@@ -1,24 +1,10 @@
-// The area that two rotated boxes share. Included by overlap.h. CPU twin: cpu/rotated.py.
+// The area that two rotated boxes share.
 //
 // In the smaller box's frame that box is upright, and the shared area is the integral of clamp(x) dy along
 // the other's outline, over the y range of the upright one. This is continuous in every input, so shared
 // edges and corners need no special cases, and it needs no list of vertices.
 #pragma once
-
-__device__ inline void set_geometry(const Job&, const Box& box, Shape& shape) {
-  shape.x = box.sides.x;
-  shape.y = box.sides.y;
-  shape.half_width = box.sides.z * 0.5f;
-  shape.half_height = box.sides.w * 0.5f;
-  shape.turn = exact_sincos(box.angle);
-  shape.area = box.sides.z * box.sides.w;
-  const float sine = fabsf(shape.turn.sine), cosine = fabsf(shape.turn.cosine), most = 3e38f;
-  const bool solid = box.sides.z > 0.0f && box.sides.w > 0.0f;
-  const float x_reach = solid ? shape.half_width * cosine + shape.half_height * sine : 0.0f;
-  const float y_reach = solid ? shape.half_width * sine + shape.half_height * cosine : 0.0f;
-  shape.hull = make_float4(fmaxf(shape.x - x_reach, -most), fmaxf(shape.y - y_reach, -most),
-                           fminf(shape.x + x_reach, most), fminf(shape.y + y_reach, most));
-}
+#include "shapes.h"
 
 // The mean of clamp(x, -bound, bound) as x runs evenly between two values.
 __device__ inline float mean_clamped(float from, float to, float bound) {
@@ -29,7 +15,7 @@ __device__ inline float mean_clamped(float from, float to, float bound) {
   return (bound * (above - below) + inside * ((first + last) * 0.5f)) / ((below + above) + inside);
 }
 
-__device__ inline float edge_integral(const Shape& frame, float x0, float y0, float x1, float y1) {
+__device__ inline float edge_integral(const RotatedShape& frame, float x0, float y0, float x1, float y1) {
   const float from = clamp(y0, -frame.half_height, frame.half_height);
   const float to = clamp(y1, -frame.half_height, frame.half_height);
   if (from == to) return 0.0f;
@@ -38,9 +24,9 @@ __device__ inline float edge_integral(const Shape& frame, float x0, float y0, fl
   return mean_clamped(x_from, x_to, frame.half_width) * (to - from);
 }
 
-__device__ inline float rotated_intersection(const Shape& kept, const Shape& candidate) {
+__device__ inline float rotated_intersection(const RotatedShape& kept, const RotatedShape& candidate) {
   const bool kept_is_smaller = kept.area <= candidate.area;
-  const Shape frame = kept_is_smaller ? kept : candidate, other = kept_is_smaller ? candidate : kept;
+  const RotatedShape frame = kept_is_smaller ? kept : candidate, other = kept_is_smaller ? candidate : kept;
   const Turn f = frame.turn, o = other.turn;
   const float dx = other.x - frame.x, dy = other.y - frame.y;
   const float x = dx * f.cosine + dy * f.sine, y = dy * f.cosine - dx * f.sine;

@@ -1,22 +1,15 @@
-// Reading a View's elements, whatever their storage type. CPU twin: cpu/memory.py.
+// Reading a View's elements, whatever their storage type.
 #pragma once
-#include <cuda_fp16.h>
-
 #include "job.h"
-
-template <class T>
-__device__ inline T read(const char* at) {
-  return *reinterpret_cast<const T*>(at);
-}
 
 template <Storage kStorage>
 __device__ inline float load_as(const View& view, const char* at) {
   if constexpr (kStorage == Storage::FLOAT32)
     return read<float>(at);
   else if constexpr (kStorage == Storage::FLOAT16)
-    return __half2float(read<__half>(at));
+    return read_half(at);
   else if constexpr (kStorage == Storage::BFLOAT16)
-    return __uint_as_float(u32(read<unsigned short>(at)) << 16);
+    return __uint_as_float(u32(read<u16>(at)) << 16);
   else if constexpr (kStorage == Storage::FLOAT64)
     return float(read<double>(at));
   else if constexpr (kStorage == Storage::INT8)

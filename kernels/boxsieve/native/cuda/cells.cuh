@@ -4,7 +4,7 @@
 // An IoU above t needs sides within a factor t of each other and centres close together, so a box's
 // possible suppressors lie in a few cells of a few levels. Doubles hold any float32 side or centre.
 #pragma once
-#include "../common/overlap.h"
+#include "shape.cuh"
 
 struct Footprint {
   double x, y, width, height;

@@ -4,6 +4,7 @@
 #include <cub/block/block_scan.cuh>
 
 #include "../common/storage.h"
+#include "threads.cuh"
 
 constexpr int kThreads = BOXSIEVE_THREADS;
 constexpr int kLoadsInFlight = 8;

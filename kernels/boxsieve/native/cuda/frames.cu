@@ -1,5 +1,5 @@
 // Rank, suppress and gather in one launch, for images that keep few enough boxes for one block.
-#include "../common/gather.h"
+#include "gather.cuh"
 #include "tiles.cuh"
 
 // A chunk that keeps fewer than one candidate in this many is a sign of piles or of full classes.

@@ -1,5 +1,5 @@
 // Gather as a launch of its own, for results whose width is known only after suppression.
-#include "../common/gather.h"
+#include "gather.cuh"
 
 // Launch: any number of blocks per image. `keys` and `picks` (or null) have `span` entries an image.
 extern "C" __global__ void __launch_bounds__(BOXSIEVE_THREADS)

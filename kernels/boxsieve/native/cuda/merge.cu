@@ -1,6 +1,7 @@
 // Merging one image's boxes from several sources. CPU twins: joining.py and cpu/merge.py.
 #include <cub/block/block_reduce.cuh>
 
+#include "../common/merge.h"
 #include "scene.cuh"
 
 constexpr int kThreads = BOXSIEVE_THREADS;
@@ -38,10 +39,6 @@ extern "C" __global__ void __launch_bounds__(kThreads)
   if (i < i64(source.count) * width) rows[i] = table_entry(source, int(i / width), int(i % width));
 }
 
-__device__ inline float* corners_of(const Job& job, u64 key) {
-  return reinterpret_cast<float*>(const_cast<char*>(job.boxes.at(0, row_of(job, key))));
-}
-
 // Floats order as their bits do when positive, and the other way round when negative.
 __device__ inline void widen(float* side, float value, bool upwards) {
   const int bits = __float_as_int(value);
@@ -75,31 +72,6 @@ extern "C" __global__ void __launch_bounds__(kThreads)
   }
 }
 
-// Doubles, so that no sum of float32 products overflows.
-struct Cluster {
-  double corner_sums[4], weight_sum, score_sum;
-  int size, leader_rank;
-};
-static_assert(sizeof(Cluster) == 56, "the host sizes workspaces by this");
-
-__device__ inline void add_member(Cluster& cluster, float score, float4 hull) {
-  const double weight = clamp(score, 0.0f, 3e38f);
-  cluster.corner_sums[0] += weight * hull.x;
-  cluster.corner_sums[1] += weight * hull.y;
-  cluster.corner_sums[2] += weight * hull.z;
-  cluster.corner_sums[3] += weight * hull.w;
-  cluster.weight_sum += weight;
-  cluster.score_sum += clamp(score, -3e38f, 3e38f);
-  ++cluster.size;
-}
-
-__device__ inline void move_to_mean(const Cluster& cluster, Shape& fused) {
-  if (cluster.weight_sum == 0.0) return;
-  const auto mean = [&](int side) { return float(cluster.corner_sums[side] / cluster.weight_sum); };
-  fused.hull = make_float4(mean(0), mean(1), mean(2), mean(3));
-  fused.area = (fused.hull.z - fused.hull.x) * (fused.hull.w - fused.hull.y);
-}
-
 // A key whose number is the cluster that overlaps `shape` most, of this thread's share, or kNoKey.
 __device__ inline u64 best_claim(const Job& job, const Shape* fused, int cluster_count, const Shape& shape) {
   u64 best = kNoKey;
@@ -108,16 +80,6 @@ __device__ inline u64 best_claim(const Job& job, const Shape* fused, int cluster
     if (overlap > shape.iou_threshold) best = BetterKey()(best, make_key(overlap, i));
   }
   return best;
-}
-
-__device__ inline void finish_cluster(const Job& job, const Scene& scene, const Cluster& cluster, float4 hull,
-                                      u64* keys) {
-  const u64 leader = scene.keys[cluster.leader_rank];
-  float* corners = corners_of(job, leader);
-  corners[0] = hull.x, corners[1] = hull.y, corners[2] = hull.z, corners[3] = hull.w;
-  const double score =
-      cluster.score_sum / cluster.size * min(cluster.size, job.source_count) / job.total_weight;
-  keys[cluster.leader_rank] = make_key(float(score), u32(leader));
 }
 
 // Weighted box fusion. A box moves its cluster before the next is matched, so only classes run in parallel.
@@ -155,7 +117,9 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
     __syncthreads();  // The clusters hold this box.
   }
 
-  for (int i = threadIdx.x; i < cluster_count; i += kThreads)
-    finish_cluster(job, scene, clusters[i], fused[i].hull, keys);
+  for (int i = threadIdx.x; i < cluster_count; i += kThreads) {
+    const int rank = clusters[i].leader_rank;
+    keys[rank] = finish_cluster(job, clusters[i], fused[i].hull, scene.keys[rank]);
+  }
   if (threadIdx.x == 0) atomicAdd(kept_counts, cluster_count);
 }

@@ -4,6 +4,7 @@
 #include <cub/block/block_scan.cuh>
 
 #include "../common/keys.h"
+#include "threads.cuh"
 
 constexpr int kThreads = BOXSIEVE_WIDE_THREADS;
 constexpr int kChunk = 1 << BOXSIEVE_CHUNK_BITS;

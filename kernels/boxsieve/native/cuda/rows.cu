@@ -1,5 +1,6 @@
 // The operators' last steps. CPU twins: cpu/rows.py.
 #include "../common/storage.h"
+#include "threads.cuh"
 
 constexpr int kThreads = BOXSIEVE_THREADS;
 constexpr int kElementsPerThread = 8;  // The host has the same number.

@@ -1,6 +1,6 @@
 // The fully ranked candidates of a batch of large images. The host's twin is in structs.py.
 #pragma once
-#include "../common/overlap.h"
+#include "shape.cuh"
 
 // A fate only ever moves from open to one of the others.
 constexpr u8 kDropped = 0, kOpen = 1, kKept = 2;

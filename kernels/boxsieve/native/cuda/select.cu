@@ -3,69 +3,20 @@
 #include <cub/block/block_reduce.cuh>
 #include <cub/block/block_scan.cuh>
 
-#include "../common/decode.h"
-#include "../common/keys.h"
+#include "../common/select.h"
+#include "threads.cuh"
 
 constexpr int kThreads = BOXSIEVE_THREADS;
 constexpr int kLoadsInFlight = 10;  // 80 classes are a whole number of batches for 1 to 8 slices.
 
 // The columns slice, slice + slice_count, ... of one row: a thread's share of the scores.
-struct Share {
-  int image, row, slice, slice_count;
-  float objectness, softmax_peak, softmax_sum;
+struct Share : Row {
+  int slice, slice_count;
 };
-
-// What a thread found in its share.
-struct Findings {
-  u64 best_key = kNoKey;
-  int passing_count = 0;
-  bool invalid = false;
-};
-
-enum class RowKind { ORDINARY, PADDING, INVALID };
-
-__device__ inline RowKind classify_row(const Job& job, int image, int row) {
-  if (row >= job.row_count) return RowKind::PADDING;
-  if (job.row_counts.address && row >= load_integer(job.row_counts, job.row_counts.at(image, 0)))
-    return RowKind::PADDING;
-  if (job.label_rule == LabelRule::COLUMN) return RowKind::ORDINARY;
-  if (job.label_rule == LabelRule::EXACT && job.ids.storage >= Storage::INT8) return RowKind::ORDINARY;
-  const float id = load(job.ids, job.ids.at(image, row));
-  if (isnan(id)) return RowKind::INVALID;
-  if (job.label_rule != LabelRule::CLASS_ID) return RowKind::ORDINARY;
-  if (id < 0.0f) return RowKind::PADDING;
-  return label_of(job, image, row, 0) < job.id_limit ? RowKind::ORDINARY : RowKind::INVALID;
-}
-
-__device__ inline void read_row_terms(const Job& job, Share& share) {
-  if (job.objectness.address) {
-    share.objectness = load(job.objectness, job.objectness.at(share.image, share.row));
-    if (job.activation != Activation::NONE) share.objectness = sigmoid(share.objectness);
-  }
-  if (job.activation != Activation::SOFTMAX) return;
-  // Summed in column order by one thread, because another order would round differently from the CPU.
-  const auto logit = [&](int column) {
-    return load(job.scores, job.scores.at(share.image, share.row, column));
-  };
-  share.softmax_peak = logit(0);
-  for (int column = 1; column < job.scores.column_count; ++column)
-    share.softmax_peak = fmaxf(share.softmax_peak, logit(column));
-  for (int column = 0; column < job.scores.column_count; ++column)
-    share.softmax_sum += exact_exp(logit(column) - share.softmax_peak);
-}
-
-__device__ inline float score_at(const Job& job, const Share& share, int column) {
-  float score = load(job.scores, job.scores.at(share.image, share.row, column));
-  if (job.activation == Activation::SIGMOID) score = sigmoid(score);
-  if (job.activation == Activation::SOFTMAX)
-    score = exact_exp(score - share.softmax_peak) / share.softmax_sum;
-  return score * share.objectness;
-}
 
 // The hot loop. Bit k says that the share's k-th column from `first` may pass, or is NaN.
 __device__ inline u32 screen_batch(const Job& job, const Share& share, int first) {
-  const bool scales = job.activation == Activation::NONE || isnan(share.objectness);
-  const float factor = scales ? share.objectness : 1.0f;
+  const float factor = screen_factor(job, share.objectness);
   const char* at = job.scores.at(share.image, share.row, first);
   const i64 step = share.slice_count * job.scores.column_stride;
   const int columns_left = job.scores.column_count - first;
@@ -108,56 +59,6 @@ __device__ inline void for_each_hit(const Job& job, const Share& share, Visit vi
   }
 }
 
-__device__ inline bool is_wanted(const View& wanted, i64 label) {
-  int low = 0, high = wanted.column_count;
-  while (low < high) {
-    const int middle = (low + high) / 2;
-    if (read<int>(wanted.at(0, 0, middle)) < label)
-      low = middle + 1;
-    else
-      high = middle;
-  }
-  return low < wanted.column_count && read<int>(wanted.at(0, 0, low)) == label;
-}
-
-__device__ inline bool competes(const Job& job, const Share& share, int column, float score) {
-  if (isnan(score) && job.nan_rule != NanRule::RANK_FIRST) return false;
-  return !job.has_background || label_of(job, share.image, share.row, column) != job.background;
-}
-
-__device__ inline bool passes(const Job& job, const Share& share, int column, float score) {
-  const i64 label = label_of(job, share.image, share.row, column);
-  if (score <= for_class(job.score_thresholds, job.score_threshold, label)) return false;
-  if (job.wanted_classes.address && !is_wanted(job.wanted_classes, label)) return false;
-  return job.nan_rule != NanRule::DROP_SCORE || is_finite(decode_box(job, share.image, share.row, column));
-}
-
-__device__ inline u64 key_at(const Job& job, const Share& share, int column, float score) {
-  return make_key(score, u32(share.row) * job.scores.column_count + column);
-}
-
-__device__ inline Findings examine_share(const Job& job, const Share& share) {
-  Findings found;
-  for_each_hit(job, share, [&](int column, float score) {
-    found.invalid |= isnan(score) && job.nan_rule == NanRule::DROP_ROW;
-    if (!competes(job, share, column, score)) return;
-    if (!job.multi_label) {
-      found.best_key = BetterKey()(found.best_key, key_at(job, share, column, score));
-    } else if (passes(job, share, column, score)) {
-      if (found.passing_count++ == 0 || job.box_class_stride)
-        found.invalid |= !is_finite(decode_box(job, share.image, share.row, column));
-    }
-  });
-  return found;
-}
-
-// Whether a row's best class is a candidate. Sets `invalid` if only its box is at fault.
-__device__ inline bool admit_best(const Job& job, const Share& share, u64 key, bool& invalid) {
-  if (key == kNoKey || !passes(job, share, column_of(job, key), score_of(key))) return false;
-  invalid = !is_finite(decode_box(job, share.image, share.row, column_of(job, key)));
-  return !invalid;
-}
-
 // Launch: per image, one block for every kThreads >> slice_bits rows. Neighbouring threads take
 // neighbouring columns if `columns_adjacent`, else neighbouring rows, so loads coalesce either way.
 // Appends to keys[image][0..capacity) and adds to tallies[image].
@@ -176,14 +77,15 @@ extern "C" __global__ void __launch_bounds__(kThreads)
   const int thread = threadIdx.x, slice_count = 1 << slice_bits, block_rows = kThreads >> slice_bits;
   const int local_row = columns_adjacent ? thread >> slice_bits : thread & (block_rows - 1);
   const int slice = columns_adjacent ? thread & (slice_count - 1) : thread * slice_count / kThreads;
-  Share share = {place.image, place.block * block_rows + local_row, slice, slice_count, 1.0f, 0.0f, 0.0f};
+  Share share = {{place.image, place.block * block_rows + local_row}, slice, slice_count};
 
   const RowKind kind = classify_row(job, share.image, share.row);
   Findings found;
   found.invalid = kind == RowKind::INVALID;
   if (kind == RowKind::ORDINARY) {
-    read_row_terms(job, share);
-    found = examine_share(job, share);
+    share = {read_row(job, share.image, share.row), slice, slice_count};
+    for_each_hit(job, share,
+                 [&](int column, float score) { examine_score(job, share, column, score, found); });
   }
 
   row_best_keys[thread] = kNoKey;

@@ -1,26 +1,10 @@
 // Soft-NMS: picks the best candidate, decays its rivals' scores, and repeats. CPU twin: cpu/soft.py.
 #include <cub/block/block_reduce.cuh>
 
+#include "../common/soft.h"
 #include "scene.cuh"
 
 constexpr int kThreads = BOXSIEVE_WIDE_THREADS;
-
-__device__ inline float decayed(const Job& job, float score, float overlap, float iou_threshold) {
-  if (job.method == Method::SOFT_GAUSSIAN) return score * exact_exp(job.decay_rate * overlap * overlap);
-  return overlap > iou_threshold ? score * (1.0f - overlap) : score;
-}
-
-// The candidate's key once `picked` is kept, or kNoKey if that ends it.
-__device__ inline u64 key_after(const Job& job, const Shape& picked, const Shape& candidate, u64 key,
-                                int& class_count) {
-  if (has_class_limit(job) && picked.label == candidate.label && ++class_count >= job.max_per_class)
-    return kNoKey;
-  const float overlap = are_rivals(job, picked, candidate) ? overlap_of(job, picked, candidate) : 0.0f;
-  if (!(overlap > 0.0f)) return key;
-  const float score = decayed(job, score_of(key), overlap, candidate.iou_threshold);
-  const bool stays = score > for_class(job.score_thresholds, job.score_threshold, candidate.label);
-  return stays ? make_key(score, u32(key)) : kNoKey;
-}
 
 // Launch: one block per image. Thread t owns ranks t, t + kThreads, ... and rewrites their keys.
 extern "C" __global__ void __launch_bounds__(kThreads)

@@ -2,8 +2,8 @@
 // kept boxes and against each other; one warp then resolves them by bit masks, a tile of 32 at a time.
 // CPU twin: cpu/tiles.py.
 #pragma once
-#include "../common/overlap.h"
 #include "rank.cuh"
+#include "shape.cuh"
 
 constexpr int kTesters = 2;  // Threads that share a candidate's tests against the kept boxes.
 constexpr int kStaged = kThreads / kTesters;

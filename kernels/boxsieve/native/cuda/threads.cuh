@@ -1,0 +1,21 @@
+// Where a thread stands in its warp and in its launch.
+#pragma once
+#include "../common/job.h"
+
+constexpr int kWarp = 32;
+constexpr u32 kAllLanes = 0xffffffffu;
+
+__device__ inline int ceil_div(int count, int size) { return (count + size - 1) / size; }
+__device__ inline int lane_id() { return threadIdx.x % kWarp; }
+__device__ inline u32 lanes_below() { return (1u << lane_id()) - 1; }
+
+// A thread's place when each image has the same number of blocks, in a one-dimensional grid.
+struct Place {
+  int image, block, block_count, item;
+};
+
+__device__ inline Place place_in_batch(int image_count) {
+  const int block_count = gridDim.x / image_count;
+  const int block = blockIdx.x % block_count;
+  return {int(blockIdx.x / block_count), block, block_count, int(block * blockDim.x + threadIdx.x)};
+}
