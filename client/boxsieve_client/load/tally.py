@@ -1,17 +1,17 @@
 """What a stage counts, in memory that does not grow with the number of requests."""
 
+from bisect import bisect_left
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import NamedTuple
-
-from hdrh.histogram import HdrHistogram
 
 OK = "OK"
 WRONG_ANSWER = "WRONG_ANSWER"
 NOT_SENT = "NOT_SENT"
 
 PERCENTILES = {"p50": 50, "p90": 90, "p99": 99, "p99.9": 99.9}
-_LONGEST_US = 24 * 3600 * 10**6
+_DIGITS = 4
 
 
 class Outcome(NamedTuple):
@@ -25,41 +25,34 @@ class Outcome(NamedTuple):
 
 
 class Durations:
-    """A distribution of times, to three significant digits or a microsecond."""
+    """A distribution of times, to four significant digits or a microsecond."""
 
     def __init__(self) -> None:
-        self._histogram = HdrHistogram(1, _LONGEST_US, 3)
-        self._total_s = 0.0
+        self._counts: Counter[int] = Counter()
+        self.total_s = 0.0
 
     def __len__(self) -> int:
-        return int(self._histogram.get_total_count())
-
-    def __getstate__(self) -> tuple[bytes, float]:
-        return self._histogram.encode(), self._total_s
-
-    def __setstate__(self, state: tuple[bytes, float]) -> None:
-        self._histogram, self._total_s = HdrHistogram.decode(state[0]), state[1]
-
-    @property
-    def total_s(self) -> float:
-        return self._total_s
+        return self._counts.total()
 
     def record(self, seconds: float) -> None:
-        self._histogram.record_value(min(max(round(seconds * 1e6), 0), _LONGEST_US))
-        self._total_s += seconds
+        microseconds = max(round(seconds * 1e6), 0)
+        self._counts[round(microseconds, _DIGITS - len(str(microseconds)))] += 1
+        self.total_s += seconds
 
     def add(self, other: "Durations") -> None:
-        if other:
-            self._histogram.add(other._histogram)
-            self._total_s += other._total_s
+        self._counts += other._counts
+        self.total_s += other.total_s
 
     def milliseconds(self) -> dict[str, float] | None:
         """The percentiles, the mean and the largest; None when nothing was recorded."""
-        if not self:
+        if not (count := len(self)):
             return None
-        at = self._histogram.get_percentile_to_value_dict([*PERCENTILES.values(), 100])
-        mean = round(self._total_s / len(self) * 1e3, 3)
-        return {name: at[p] / 1e3 for name, p in PERCENTILES.items()} | {"mean": mean, "max": at[100] / 1e3}
+        times = sorted(self._counts)
+        reached = list(accumulate(self._counts[time] for time in times))
+        figures = {
+            name: times[bisect_left(reached, count * p / 100)] / 1e3 for name, p in PERCENTILES.items()
+        }
+        return figures | {"mean": round(self.total_s / count * 1e3, 3), "max": times[-1] / 1e3}
 
 
 @dataclass
