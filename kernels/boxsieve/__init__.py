@@ -6,12 +6,13 @@ from boxsieve.heads.head import Head
 from boxsieve.merging.merge import merge
 from boxsieve.options import Options
 from boxsieve.postprocessing.pipeline import postprocess
-from boxsieve.results.detections import Detections
+from boxsieve.results.detections import Detections, ImageDetections
 
 __all__ = [
     "Detections",
     "DeviceUnavailable",
     "Head",
+    "ImageDetections",
     "InvalidInput",
     "Options",
     "merge",

@@ -3,14 +3,13 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from boxsieve import Detections
 from boxsieve.results.allocation import real_slots
-from boxsieve.results.detections import PADDING
+from boxsieve.results.detections import from_fields
+from boxsieve.results.fields import FIELDS, PER_DETECTION, PER_IMAGE, Sizes
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 
-_FLOAT32, _INT32 = np.dtype("<f4"), np.dtype("<i4")
 
 
 def _unpadded(counts: list[int], length: int) -> Any:
@@ -22,45 +21,33 @@ def _unpadded(counts: list[int], length: int) -> Any:
 
 def encode_detections(found: Detections, limit: int | None, message: pb.Detections) -> None:
     """Fill `message` from host detections. `limit` is the `max_detections` that applied."""
+    fields = {field.name: getattr(found, field.name) for field in FIELDS}
     counts = found.counts.tolist()
-    _, length, box_size = found.boxes.shape
-    real = _unpadded(counts, length)
-    message.counts.extend(counts)
-    message.valid_counts.extend(found.valid_counts.tolist())
-    message.invalid_counts.extend(found.invalid_counts.tolist())
-    message.truncated.extend(found.truncated.tolist())
-    for name in PADDING:
-        padded = getattr(found, name)
-        if padded.size:
-            setattr(message, name, padded[real].tobytes())
-    message.rotated = box_size == 5
-    message.extra_count = found.extras.shape[2]
-    message.keypoint_count = found.keypoints.shape[2]
+    real = _unpadded(counts, found.scores.shape[1])
+    for field in PER_IMAGE:
+        getattr(message, field.name).extend(fields[field.name].tolist())
+    for field in PER_DETECTION:
+        if (padded := fields[field.name]).size:
+            setattr(message, field.name, padded[real].tobytes())
+    for name, size in zip(Sizes._fields, Sizes.of(fields), strict=True):
+        setattr(message, name, size)
     message.padded_count = max(counts, default=0) if limit is None else limit
 
 
 def decode_detections(message: pb.Detections) -> Detections:
     counts = message.counts[:]
     batch, total = (len(counts), message.padded_count), sum(counts)
-    real = _unpadded(counts, batch[1])
+    real, sizes = _unpadded(counts, batch[1]), sizes_of(message)
+    fields = {field.name: np.array(getattr(message, field.name)[:], field.dtype) for field in PER_IMAGE}
+    for field in PER_DETECTION:
+        entry = sizes.entry(field)
+        padded = fields[field.name] = np.zeros(batch + entry, field.dtype)
+        if field.padding:
+            padded.fill(field.padding)
+        if data := getattr(message, field.name):
+            padded[real] = np.ndarray((total, *entry), field.dtype, data)
+    return from_fields(fields)
 
-    def pad(data: bytes, dtype: np.dtype[Any], *each: int) -> NDArray[Any]:
-        padded = np.zeros(batch + each, dtype)
-        if dtype is _INT32:
-            padded.fill(-1)
-        if data:
-            padded[real] = np.ndarray((total, *each), dtype, data)
-        return padded
 
-    return Detections(
-        counts=np.array(counts, _INT32),
-        boxes=pad(message.boxes, _FLOAT32, 5 if message.rotated else 4),
-        scores=pad(message.scores, _FLOAT32),
-        classes=pad(message.classes, _INT32),
-        indices=pad(message.indices, _INT32),
-        extras=pad(message.extras, _FLOAT32, message.extra_count),
-        keypoints=pad(message.keypoints, _FLOAT32, message.keypoint_count, 3),
-        valid_counts=np.array(message.valid_counts[:], _INT32),
-        invalid_counts=np.array(message.invalid_counts[:], _INT32),
-        truncated=np.array(message.truncated[:], np.bool_),
-    )
+def sizes_of(message: pb.Detections) -> Sizes:
+    return Sizes(*[getattr(message, name) for name in Sizes._fields])

@@ -8,7 +8,8 @@ import numpy as np
 from boxsieve import Detections, InvalidInput, checks
 from boxsieve.arrays import to_host
 from boxsieve.merging.merge import MergeRequest, MergeRules, prepare_merge
-from boxsieve_protos.detections import encode_detections
+from boxsieve.results.fields import PER_DETECTION, Field
+from boxsieve_protos.detections import encode_detections, sizes_of
 from boxsieve_protos.enums import enum_name, set_enum
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 
@@ -51,32 +52,23 @@ def decode_merge(message: pb.MergeRequest) -> MergeRequest:
 
 
 def _as_one_image(name: str, part: pb.Detections) -> Detections:
-    total = sum(part.counts)
+    total, sizes = sum(part.counts), sizes_of(part)
+    for size_name, size in sizes._asdict().items():
+        checks.integer(f"{name}.{size_name}", int(size), 0, _MOST_CHANNELS)
 
-    def field(field_name: str, dtype: str, *each: int) -> Any:
-        data, needed = getattr(part, field_name), 4 * total * math.prod(each)
-        if len(data) != needed:
+    def column(field: Field) -> Any:
+        # A merge reads no indices, so a request need not carry them.
+        sent_as = "classes" if field.name == "indices" else field.name
+        data, shape = getattr(part, sent_as), (1, total, *sizes.entry(field))
+        if len(data) != (needed := math.prod(shape) * field.dtype.itemsize):
             raise InvalidInput(
-                f"{name}.{field_name} must have {needed} bytes to match its counts, got {len(data)}"
+                f"{name}.{sent_as} must have {needed} bytes to match its counts, got {len(data)}"
             )
-        return np.ndarray((1, total, *each), dtype, data)
+        return np.ndarray(shape, field.dtype, data)
 
-    classes = field("classes", "<i4")
     invalid_count = sum(checks.each(f"{name}.invalid_counts", part.invalid_counts[:], checks.integer))
     return Detections(
-        boxes=field("boxes", "<f4", 5 if part.rotated else 4),
-        scores=field("scores", "<f4"),
-        classes=classes,
-        indices=classes,  # Any will do, as they are not read.
-        extras=field(
-            "extras", "<f4", checks.integer(f"{name}.extra_count", part.extra_count, 0, _MOST_CHANNELS)
-        ),
-        keypoints=field(
-            "keypoints",
-            "<f4",
-            checks.integer(f"{name}.keypoint_count", part.keypoint_count, 0, _MOST_CHANNELS),
-            3,
-        ),
+        **{field.name: column(field) for field in PER_DETECTION},
         counts=np.array([total], np.int32),
         valid_counts=np.array([total], np.int32),
         invalid_counts=np.array([min(invalid_count, checks.INT32_MAX)], np.int32),

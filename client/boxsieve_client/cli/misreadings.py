@@ -4,11 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from boxsieve import Head
+from boxsieve import Head, ImageDetections
 from boxsieve.heads.layouts import is_normalized, stated_class_count
 from boxsieve.postprocessing.prefilter import read_columns
 from boxsieve.postprocessing.request import prepare
-from boxsieve.results.detections import ImageDetections
 from boxsieve_client.cli.detector import Detector, in_toml
 from boxsieve_client.cli.tensor_files import Arrays
 from boxsieve_client.cli.terminal import counted

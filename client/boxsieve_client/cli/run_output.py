@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from boxsieve.results.detections import ImageDetections
+from boxsieve import ImageDetections
+from boxsieve.results.geometry import column_names
 from boxsieve_client.cli.terminal import counted, say, say_table
 
 
@@ -22,7 +23,7 @@ def print_image(title: str, found: ImageDetections, names: Mapping[int, str]) ->
     say(summary)
     if not len(found):
         return
-    sides = ("x1", "y1", "x2", "y2") if found.boxes.shape[1] == 4 else ("cx", "cy", "w", "h", "radians")
+    sides = column_names(found.boxes)
     side_decimals = 1 if abs(found.boxes[:, :4]).max() > 2 else 4  # pixels, or fractions
     decimals = [side_decimals] * 4 + [3]
     rows = (

@@ -14,25 +14,11 @@ from boxsieve.limits import check_result_size
 from boxsieve.planning.job import BoxFormat, LabelRule, Method, Overlap
 from boxsieve.planning.plan import Draft, Plan, Tensor, signature
 from boxsieve.planning.source_table import Part, Sources
-from boxsieve.postprocessing.request import detection_outputs
-from boxsieve.results.detections import PADDING, Array, Detections, ImageDetections
+from boxsieve.results.fields import FIELDS, PER_DETECTION, PER_IMAGE, Sizes
+from boxsieve.results.detections import as_batch, Array, Detections, ImageDetections
 
 METHODS = ("greedy", "enclose", "fuse")
 OVERLAPS = ("iou", "ios")
-
-# The fields of a part, with their dtypes and their ranks in a batch.
-_FIELDS = {
-    "counts": (np.int32, 1),
-    "valid_counts": (np.int32, 1),
-    "invalid_counts": (np.int32, 1),
-    "truncated": (np.bool_, 1),
-    "boxes": (np.float32, 3),
-    "scores": (np.float32, 2),
-    "classes": (np.int32, 2),
-    "indices": (np.int32, 2),
-    "keypoints": (np.float32, 4),
-    "extras": (np.float32, 3),
-}
 
 _MOST = 1e30  # Of an offset or a weight, so that it stays finite as a float32.
 
@@ -95,7 +81,7 @@ def prepare_merge(
         checks.number("threshold", rules.threshold, 0, 1),
         checks.flag("class_agnostic", rules.class_agnostic),
     )
-    if sources.widths[0] == 5 and rules.method != "greedy":
+    if Sizes.of(batches[0]).rotated and rules.method != "greedy":
         raise checks.refuse("method", '"greedy" for rotated boxes', rules.method)
     return MergeRequest(batches, sources, rules)
 
@@ -106,7 +92,7 @@ def run_merge(request: MergeRequest, device: str | None) -> Detections:
     check_result_size(table_bytes, table_bytes)
     with stages_for([array for batch in batches for array in batch.values()], device, originals=()) as stages:
         table = stages.join_sources(sources)
-        merged = stages.sieve(_plan(table, sources, rules), {"table": table})
+        merged = stages.sieve(_plan(table, sources, Sizes.of(batches[0]), rules), {"table": table})
         # What a source lost stays on record.
         invalid_count = sum(int(to_host(each["invalid_counts"]).sum()) for each in (merged, *batches))
         losses = {
@@ -127,7 +113,7 @@ def _checked_parts(parts: Any) -> list[Batch]:
     if not any(len(part["counts"]) for part in checked):
         raise InvalidInput("parts must hold at least one image, got none")
     for position, part in enumerate(checked):
-        for field in ("boxes", "keypoints", "extras"):
+        for field in (each.name for each in PER_DETECTION):
             shape, wanted = part[field].shape[2:], checked[0][field].shape[2:]
             if shape != wanted:
                 raise InvalidInput(
@@ -137,32 +123,21 @@ def _checked_parts(parts: Any) -> list[Batch]:
     return checked
 
 
-def _as_batch(part: Detections | ImageDetections) -> Detections:
-    if isinstance(part, Detections):
-        return part
-    return Detections(
-        counts=np.array([len(part)], np.int32),
-        valid_counts=np.array([part.valid_count], np.int32),
-        invalid_counts=np.array([part.invalid_count], np.int32),
-        truncated=np.array([part.truncated]),
-        **{field: getattr(part, field)[None] for field in PADDING},
-    )
-
-
 def _checked_part(name: str, part: Any) -> Batch:
     if not isinstance(part, Detections | ImageDetections):
         raise checks.refuse(name, "a boxsieve.Detections", part)
-    batch = _as_batch(part)
-    arrays = {field: as_array(name, getattr(batch, field)) for field in _FIELDS}
+    batch = part if isinstance(part, Detections) else as_batch(part)
+    arrays = {field.name: as_array(name, getattr(batch, field.name)) for field in FIELDS}
     leading = arrays["scores"].shape
-    for field, (dtype, rank) in _FIELDS.items():
-        array = arrays[field]
-        if array.dtype != dtype or array.ndim != rank or array.shape[:2] != leading[:rank]:
+    for field in FIELDS:
+        array, rank = arrays[field.name], 1 if field in PER_IMAGE else 2 + len(field.entry)
+        if array.dtype != field.dtype or array.ndim != rank or array.shape[:2] != leading[:rank]:
             raise InvalidInput(
-                f"{name}.{field} must be {np.dtype(dtype)} of rank {rank}, to match scores {list(leading)}, "
+                f"{name}.{field.name} must be {field.dtype} of rank {rank}, to match scores {list(leading)}, "
                 f"got {array.dtype} {list(array.shape)}"
             )
-    if arrays["boxes"].shape[2] not in (4, 5) or arrays["keypoints"].shape[3] != 3:
+    sizes = Sizes.of(arrays)
+    if any(arrays[field.name].shape[2:] != sizes.entry(field) for field in PER_DETECTION):
         raise InvalidInput(f"{name} must have boxes [B, M, 4 or 5] and keypoints [B, M, K, 3]")
     return arrays
 
@@ -206,7 +181,7 @@ def _part(name: str, batch: Batch) -> Part:
     return Part(counts, (batch["boxes"], scores, classes, keypoints, batch["extras"]))
 
 
-def _plan(table: Array, sources: Sources, rules: MergeRules) -> Plan:
+def _plan(table: Array, sources: Sources, sizes: Sizes, rules: MergeRules) -> Plan:
     draft = Draft()
     tensor, axes = Tensor("table", *signature(table)), (None, 0, 1)
     box_width, _, _, keypoint_width, extra_count = sources.widths
@@ -218,8 +193,8 @@ def _plan(table: Array, sources: Sources, rules: MergeRules) -> Plan:
     job = draft.job
     job.method, job.overlap = Method[rules.method.upper()], Overlap[rules.overlap.upper()]
     job.iou_threshold, job.class_agnostic = rules.threshold, rules.class_agnostic
-    job.box_format = BoxFormat.CXCYWHR if box_width == 5 else BoxFormat.XYXY
+    job.box_format = BoxFormat.CXCYWHR if sizes.rotated else BoxFormat.XYXY
     job.label_rule, job.angle_offset = LabelRule.EXACT, 4 * table.itemsize
-    job.keypoint_count = keypoint_width // 3
+    job.keypoint_count = sizes.keypoint_count
     job.source_count, job.total_weight = len(sources.counts), math.fsum(sources.placements[:, 2].tolist())
-    return draft.finish(detection_outputs(job), None, None)
+    return draft.finish(sizes._replace(extra_count=job.extras.column_count).outputs(), None, None)

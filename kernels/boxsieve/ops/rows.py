@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from boxsieve.planning.job import NO_LIMIT, LabelRule
 from boxsieve.planning.plan import Draft, Signature, Tensor
-from boxsieve.results.allocation import Outputs
+from boxsieve.results.fields import Outputs
 
 PICKS: Outputs = (("counts", ()), ("indices", ()))
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from boxsieve.results.allocation import real_slots
+from boxsieve.results.geometry import positions
 from boxsieve.results.detections import Array
 
 
@@ -55,8 +56,7 @@ def join_on_host(sources: Sources) -> Array:
 
     x, y, weight = np.repeat(sources.placements.T, sources.counts, axis=1)[..., None]
     scores *= weight
-    corners = boxes if boxes.shape[1] == 4 else boxes[:, :2]
-    for points, step in ((corners, 2), (keypoints, 3)):
+    for points, step in ((positions(boxes), 2), (keypoints, 3)):
         for column in range(0, points.shape[1], step):
             points[:, column : column + 1] += x
             points[:, column + 1 : column + 2] += y

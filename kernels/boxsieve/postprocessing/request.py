@@ -16,7 +16,7 @@ from boxsieve.heads.photos import photo_table
 from boxsieve.options import Options, as_options
 from boxsieve.planning.job import NO_LIMIT, BoxFormat, Job, LabelRule, Method, Overlap
 from boxsieve.planning.plan import Draft, Plan, Signature, Tensor, signature
-from boxsieve.results.allocation import Outputs
+from boxsieve.results.fields import Sizes
 from boxsieve.results.detections import Array
 
 # Both are made here as new C-ordered arrays, so planning needs only to know that they are present.
@@ -101,7 +101,9 @@ def _plan(
         draft.attach("photos", _PHOTOS, (0, 1, 2))
     if full_row_count is not None:
         draft.attach("row_numbers", _ROW_NUMBERS, (None, 0))
-    return draft.finish(detection_outputs(draft.job), options.max_detections, options.max_detections)
+    job = draft.job
+    sizes = Sizes(job.box_format == BoxFormat.CXCYWHR, job.extras.column_count, job.keypoint_count)
+    return draft.finish(sizes.outputs(), options.max_detections, options.max_detections)
 
 
 def _read_filter(draft: Draft, head: Head, options: Options) -> None:
@@ -138,13 +140,3 @@ def _read_suppression(job: Job, head: Head, options: Options) -> None:
     job.decay_rate = -1 / options.sigma
     job.max_per_class = NO_LIMIT if options.max_per_class is None else options.max_per_class
     job.max_candidates = NO_LIMIT if options.max_candidates is None else options.max_candidates
-
-
-def detection_outputs(job: Job) -> Outputs:
-    scalars = ("counts", "valid_counts", "invalid_counts", "truncated", "scores", "classes", "indices")
-    return (
-        *((name, ()) for name in scalars),
-        ("boxes", (5 if job.box_format == BoxFormat.CXCYWHR else 4,)),
-        ("extras", (job.extras.column_count,)),
-        ("keypoints", (job.keypoint_count, 3)),
-    )

@@ -7,23 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from boxsieve.planning.job import ABSENT, Results
+from boxsieve.results.fields import FIELDS, OPERATORS_ONLY, PER_IMAGE, Outputs
 
 _ALIGNMENT = 16  # A box is stored as one vector.
-_PER_IMAGE = {"counts": "i4", "valid_counts": "i4", "invalid_counts": "i4", "truncated": "?"}
-_PER_DETECTION = {
-    "boxes": "f4",
-    "scores": "f4",
-    "classes": "i4",
-    "indices": "i4",
-    "extras": "f4",
-    "keypoints": "f4",
-    "wide_indices": "i8",
-    "float_classes": "f4",
-}
-_DTYPES = {name: np.dtype(code) for name, code in (_PER_IMAGE | _PER_DETECTION).items()}
-
-Outputs = tuple[tuple[str, tuple[int, ...]], ...]
-"""The outputs that a call wants, each with the shape of one entry."""
+_DTYPES = {field.name: field.dtype for field in FIELDS + OPERATORS_ONLY}
+_PER_IMAGE = {field.name for field in PER_IMAGE}
 
 
 class Placement(NamedTuple):
@@ -66,4 +54,4 @@ def real_slots(counts: np.ndarray[Any, Any], width: int) -> np.ndarray[Any, Any]
 
 
 def bytes_per_detection(outputs: Outputs) -> int:
-    return sum(math.prod(shape) * _DTYPES[name].itemsize for name, shape in outputs if name in _PER_DETECTION)
+    return sum(math.prod(shape) * _DTYPES[name].itemsize for name, shape in outputs if name not in _PER_IMAGE)

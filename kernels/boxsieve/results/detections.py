@@ -5,13 +5,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from boxsieve import checks
+from boxsieve.arrays import to_host
+from boxsieve.results import export
+from boxsieve.results.fields import PER_DETECTION, PER_IMAGE
 
 Array: TypeAlias = Any
 """A NumPy array on the host, or a CuPy array on a device."""
-
-# The fields with one entry per detection, and what fills them past an image's count.
-PADDING = {"boxes": 0, "scores": 0, "classes": -1, "indices": -1, "extras": 0, "keypoints": 0}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -33,9 +35,7 @@ class ImageDetections:
 
     def to_supervision(self, class_names: Sequence[str] | None = None) -> Any:
         """As a `supervision.Detections`. Rotated boxes become hulls, with their corners in `data`."""
-        from boxsieve.results.export import to_supervision
-
-        return to_supervision(self, class_names)
+        return export.to_supervision(host_columns(self), class_names)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -89,10 +89,8 @@ class Detections:
             raise IndexError(f"image {image} is not in a batch of {len(self)}")
         count = int(self.counts[image])
         return ImageDetections(
-            **{name: getattr(self, name)[image, :count] for name in PADDING},
-            valid_count=int(self.valid_counts[image]),
-            invalid_count=int(self.invalid_counts[image]),
-            truncated=bool(self.truncated[image]),
+            **{field.name: getattr(self, field.name)[image, :count] for field in PER_DETECTION},
+            **{field.singular: getattr(self, field.name)[image].item() for field in PER_IMAGE if field.singular},
         )
 
     def to_coco(
@@ -106,13 +104,24 @@ class Detections:
             image_ids: Each image's id. Unset, its position in the batch.
             category_ids: Each class's category id. Unset, the class itself.
         """
-        from boxsieve.results.export import to_coco
-
-        return to_coco(self, image_ids, category_ids)
+        return export.to_coco(list(map(host_columns, self)), image_ids, category_ids)
 
     def to_supervision(self, class_names: Sequence[str] | None = None) -> list[Any]:
         """A `supervision.Detections` for each image."""
         return [image.to_supervision(class_names) for image in self]
+
+
+def host_columns(image: ImageDetections) -> export.Columns:
+    return {field.name: to_host(getattr(image, field.name)) for field in PER_DETECTION}
+
+
+def as_batch(image: ImageDetections) -> Detections:
+    """A batch of one, with views of the image's arrays."""
+    totals = {
+        field.name: np.array([getattr(image, field.singular) if field.singular else len(image)], field.dtype)
+        for field in PER_IMAGE
+    }
+    return Detections(**totals, **{field.name: getattr(image, field.name)[None] for field in PER_DETECTION})
 
 
 def from_fields(fields: dict[str, Array]) -> Detections:

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from boxsieve import Head
+from boxsieve.results.fields import PER_DETECTION, PER_IMAGE, Sizes
+from boxsieve.results.geometry import box_size
 from boxsieve_protos.inference import messages_pb2 as pb
 from boxsieve_server.config.models import ANY_SIZE, Model, TensorSpec
 from boxsieve_server.rpc.open_inference.tensors import DATATYPES
@@ -13,15 +15,8 @@ from boxsieve_server.rpc.open_inference.tensors import DATATYPES
 VERSION = "1"
 OUTPUT_FIELDS = {
     "num_detections": "counts",
-    "detection_boxes": "boxes",
-    "detection_scores": "scores",
-    "detection_classes": "classes",
-    "detection_indices": "indices",
-    "detection_extras": "extras",
-    "detection_keypoints": "keypoints",
-    "valid_counts": "valid_counts",
-    "invalid_counts": "invalid_counts",
-    "truncated": "truncated",
+    **{f"detection_{field.name}": field.name for field in PER_DETECTION},
+    **{field.name: field.name for field in PER_IMAGE if field.name != "counts"},
 }
 """The field of `Detections` that each output holds. The first four names are TensorRT's EfficientNMS's."""
 
@@ -59,8 +54,8 @@ def _batch_of(dtype: Any, *sizes: int) -> TensorSpec:
     return TensorSpec((ANY_SIZE, *sizes), np.dtype(dtype))
 
 
-def _box_size(head: Head) -> int:
-    return 5 if head.box_format == "cxcywhr" else 4
+def _is_rotated(head: Head) -> bool:
+    return head.box_format == "cxcywhr"
 
 
 def _layouts_inputs(head: Head) -> Specs:
@@ -68,7 +63,7 @@ def _layouts_inputs(head: Head) -> Specs:
     if head.layout not in _TWO_TENSORS:
         return {"output": _batch_of(dtype, ANY_SIZE, ANY_SIZE)}
     inputs = {
-        "boxes": _batch_of(dtype, ANY_SIZE, _box_size(head)),
+        "boxes": _batch_of(dtype, ANY_SIZE, box_size(_is_rotated(head))),
         "scores": _batch_of(dtype, ANY_SIZE, ANY_SIZE),
     }
     return inputs | ({"anchors": TensorSpec((ANY_SIZE, 4), np.dtype(np.float32))} if head.variances else {})
@@ -86,19 +81,9 @@ def _extra_count(model: Model) -> int:
 
 def _outputs(model: Model) -> Specs:
     """The number of detections is left free, since a request can change max_detections."""
-    per_image, per_detection = _batch_of(np.int32, 1), _batch_of(np.int32, ANY_SIZE)
-    specs = {
-        "counts": per_image,
-        "boxes": _batch_of(np.float32, ANY_SIZE, _box_size(model.head)),
-        "scores": _batch_of(np.float32, ANY_SIZE),
-        "classes": per_detection,
-        "indices": per_detection,
-        "extras": _batch_of(np.float32, ANY_SIZE, _extra_count(model)),
-        "keypoints": _batch_of(np.float32, ANY_SIZE, model.head.keypoint_count, 3),
-        "valid_counts": per_image,
-        "invalid_counts": per_image,
-        "truncated": _batch_of(bool, 1),
-    }
+    sizes = Sizes(_is_rotated(model.head), _extra_count(model), model.head.keypoint_count)
+    specs = {field.name: _batch_of(field.dtype, 1) for field in PER_IMAGE}
+    specs |= {field.name: _batch_of(field.dtype, ANY_SIZE, *sizes.entry(field)) for field in PER_DETECTION}
     return {output: specs[field] for output, field in OUTPUT_FIELDS.items()}
 
 
