@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import ml_dtypes
 import numpy as np
@@ -10,7 +10,9 @@ import numpy as np
 from boxsieve import checks
 from boxsieve.errors import InvalidInput
 from boxsieve.heads.head import Head
-from boxsieve.results.detections import Array
+
+Array: TypeAlias = Any
+"""A NumPy array on the host, or a CuPy array on a device."""
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 

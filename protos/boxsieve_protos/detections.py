@@ -11,7 +11,6 @@ from boxsieve.results.fields import FIELDS, PER_DETECTION, PER_IMAGE, Sizes
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 
 
-
 def _unpadded(counts: list[int], length: int) -> Any:
     """The index that picks the real detections out of a [B, length] array."""
     if len(counts) == 1:

@@ -14,8 +14,8 @@ from boxsieve.limits import check_result_size
 from boxsieve.planning.job import BoxFormat, LabelRule, Method, Overlap
 from boxsieve.planning.plan import Draft, Plan, Tensor, signature
 from boxsieve.planning.source_table import Part, Sources
+from boxsieve.results.detections import Array, Detections, ImageDetections, as_batch
 from boxsieve.results.fields import FIELDS, PER_DETECTION, PER_IMAGE, Sizes
-from boxsieve.results.detections import as_batch, Array, Detections, ImageDetections
 
 METHODS = ("greedy", "enclose", "fuse")
 OVERLAPS = ("iou", "ios")

@@ -14,8 +14,8 @@ from boxsieve.errors import InvalidInput
 from boxsieve.limits import check_result_size
 from boxsieve.planning.job import NO_LIMIT, Activation, BoxFormat, CornerRule, Job, Overlap, Storage, View
 from boxsieve.results.allocation import ResultLayout, bytes_per_detection, result_layout
-from boxsieve.results.fields import Outputs
 from boxsieve.results.detections import Array
+from boxsieve.results.fields import Outputs
 
 # Candidates and elements are numbered in 32 bits, with room for the kernels to round up.
 MAX_CANDIDATES = 2**30

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from boxsieve.results.allocation import real_slots
-from boxsieve.results.geometry import positions
 from boxsieve.results.detections import Array
+from boxsieve.results.geometry import positions
 
 
 class Part(NamedTuple):

@@ -16,8 +16,8 @@ from boxsieve.heads.photos import photo_table
 from boxsieve.options import Options, as_options
 from boxsieve.planning.job import NO_LIMIT, BoxFormat, Job, LabelRule, Method, Overlap
 from boxsieve.planning.plan import Draft, Plan, Signature, Tensor, signature
-from boxsieve.results.fields import Sizes
 from boxsieve.results.detections import Array
+from boxsieve.results.fields import Sizes
 
 # Both are made here as new C-ordered arrays, so planning needs only to know that they are present.
 _PHOTOS = Tensor("photos", (0, 2, 3), (24, 12, 4), np.dtype(np.float32))

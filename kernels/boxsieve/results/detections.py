@@ -3,17 +3,14 @@
 import operator
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from boxsieve import checks
-from boxsieve.arrays import to_host
+from boxsieve.arrays import Array, to_host
 from boxsieve.results import export
 from boxsieve.results.fields import PER_DETECTION, PER_IMAGE
-
-Array: TypeAlias = Any
-"""A NumPy array on the host, or a CuPy array on a device."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -74,7 +71,8 @@ class Detections:
         return len(self.counts)
 
     def __iter__(self) -> Iterator[ImageDetections]:
-        return (self[image] for image in range(len(self)))
+        totals = self._per_image()
+        return (self._image(image, totals) for image in range(len(self)))
 
     def __getitem__(self, image: int) -> ImageDetections:
         """One image, as views of this batch. On a device this waits for the counts."""
@@ -87,10 +85,17 @@ class Detections:
             ) from None
         if not -len(self) <= image < len(self):
             raise IndexError(f"image {image} is not in a batch of {len(self)}")
-        count = int(self.counts[image])
+        return self._image(image, self._per_image())
+
+    def _per_image(self) -> dict[str, Array]:
+        """The fields that have one number an image, on the host."""
+        return {field.name: to_host(getattr(self, field.name)) for field in PER_IMAGE}
+
+    def _image(self, image: int, totals: dict[str, Array]) -> ImageDetections:
+        count = totals["counts"].item(image)
         return ImageDetections(
             **{field.name: getattr(self, field.name)[image, :count] for field in PER_DETECTION},
-            **{field.singular: getattr(self, field.name)[image].item() for field in PER_IMAGE if field.singular},
+            **{field.singular: totals[field.name].item(image) for field in PER_IMAGE if field.singular},
         )
 
     def to_coco(
