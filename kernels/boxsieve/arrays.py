@@ -26,7 +26,9 @@ def on_host(array: Array) -> bool:
 
 
 def to_host(array: Array) -> Array:
-    return array if on_host(array) else array.get()
+    if on_host(array):
+        return array
+    return array.numpy(force=True) if is_torch_tensor(array) else array.get()
 
 
 def is_torch_tensor(value: object) -> bool:
