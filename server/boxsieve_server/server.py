@@ -142,7 +142,7 @@ async def serve(settings: Settings, models: Mapping[str, Model]) -> None:
         log.info("warming up %s", " and ".join(backend.name for backend in backends))
         for backend in backends:
             await asyncio.to_thread(backend.warm_up)
-        gc.freeze()  # The compilers leave many objects, which each full collection would record.
+        gc.freeze()  # The compilers leave many objects, which each full collection would visit.
 
         fault.add_done_callback(lambda _: stop.set())
         for number in _STOP_SIGNALS:
@@ -161,6 +161,5 @@ async def serve(settings: Settings, models: Mapping[str, Model]) -> None:
     finally:
         dispatcher.admission.drained.set()
         health_servicer.end_watches()
-        # A unary call stops being counted before its reply has left.
         await server.stop(max(flush_until - time.monotonic(), _LEAST_FLUSH_SECONDS))
         dispatcher.batcher.stop()

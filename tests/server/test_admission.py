@@ -8,9 +8,11 @@ from boxsieve_server.admission.control import Admission
 from boxsieve_server.config.settings import Settings
 from boxsieve_server.errors import NotServing, OverLimit
 
+YOLOV8_BYTES, YOLOV5_BYTES = 84 * 8400 * 4, 25200 * 85 * 4
+
 
 def on_a_loop(test):
-    return wraps(test)(lambda: asyncio.run(test()))
+    return wraps(test)(lambda **cases: asyncio.run(test(**cases)))
 
 
 async def started(awaitable):
@@ -33,7 +35,7 @@ async def test_a_large_waiter_is_not_overtaken():
     first.release()
     await settle()
     assert (large.done(), small.done(), budget.held) == (True, False, 100)
-    large.result().resize(10)
+    large.result().move(budget, 10)
     await small
     assert budget.held == 11
 
@@ -68,36 +70,51 @@ async def test_bodies_of_unknown_size_leave_room_for_the_others():
 
 
 @on_a_loop
-async def test_a_guess_keeps_its_turn_on_a_busy_server():
+async def test_an_expected_body_keeps_its_turn_on_a_busy_server():
     admission = Admission(Settings(max_in_flight_bytes=3200))
     busy = [await admission.reserve(100) for _ in range(4)]
-    unstated = await started(admission.reserve(None))
-    frame = await started(admission.reserve_next_frame(100, 0))
-    later = await started(admission.reserve(100))
-    for ticket in busy[:2]:
-        ticket.release()
+    waits = (
+        admission.reserve(100),
+        admission.reserve(None),
+        admission.reserve_frame(100),
+        admission.reserve(100),
+    )
+    waiting = [await started(each) for each in waits]
+    assert not any(each.done() for each in waiting)
+    busy[0].release()
     await settle()
-    assert (unstated.done(), frame.done(), later.done()) == (True, True, False)
+    assert [each.done() for each in waiting] == [True, True, True, False]
 
 
 @on_a_loop
-async def test_a_cancelled_guess_holds_nothing():
+async def test_no_frame_is_read_while_the_budget_is_overdrawn_and_a_cancelled_one_holds_nothing():
     admission = Admission(Settings(max_in_flight_bytes=3200))
-    everything = await admission.reserve(400)
-    for _ in range(3):
-        (await started(admission.reserve(None))).cancel()
-    everything.release()
-    assert (await started(admission.reserve(None))).done()
+    too_much = await admission.reserve(401)
+    for size in (0, 1, 100):
+        assert (await started(admission.reserve_frame(size))).cancel()
+    await settle()
+    too_much.release()
+    assert admission.held_bytes() == 0
+
+
+@pytest.mark.parametrize(
+    ("quiet_bytes", "live_bytes"),
+    [(YOLOV8_BYTES, YOLOV8_BYTES), (YOLOV5_BYTES, YOLOV5_BYTES), (64 * 10**6, YOLOV8_BYTES)],
+)
+@on_a_loop
+async def test_quiet_streams_keep_nobody_waiting(quiet_bytes, live_bytes):
+    admission = Admission(settings := Settings())
+    for _ in range(settings.max_streams - 1):
+        await started(admission.reserve_frame(quiet_bytes))
+    for read in (admission.reserve_frame(live_bytes), admission.reserve(64 * 10**6), admission.reserve(None)):
+        assert (await started(read)).done()
 
 
 @on_a_loop
-async def test_slow_cameras_leave_room_for_a_quick_one():
-    settings, frame_bytes = Settings(), 84 * 8400 * 4
-    admission = Admission(settings)
-    slow = [await started(admission.reserve_next_frame(frame_bytes, 1)) for _ in range(settings.max_streams)]
-    quick = await started(admission.reserve_next_frame(frame_bytes, 0.03))
-    assert all(each.done() for each in slow)
-    assert quick.result().size == frame_bytes
+async def test_few_very_large_frames_are_read_at_once():
+    admission = Admission(Settings())
+    reads = [await started(admission.reserve_frame(64 * 10**6)) for _ in range(50)]
+    assert sum(read.done() for read in reads) == 2
 
 
 @on_a_loop

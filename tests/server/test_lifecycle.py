@@ -12,9 +12,11 @@ from grpc_health.v1 import health_pb2
 
 from boxsieve_protos.rpc import REQUEST_BYTES_KEY, SERVICE
 from boxsieve_protos.v1 import postprocess_pb2 as pb
+from boxsieve_protos.v1.postprocess_pb2_grpc import PostprocessServiceStub
 from tests.devices import subprocess_env
 from tests.frames import random_rows
 from tests.server.messages import open_stream, refusal, request, tensor, with_rows
+from tests.server.slow_link import slow_link
 from tests.servers import running_server, shared_server, wait_until
 
 GATED = [str(Path(__file__).with_name("gated_server.py"))]
@@ -81,6 +83,24 @@ def test_sigterm_waits_for_a_reply_that_is_taken_slowly():
         with pytest.raises(subprocess.TimeoutExpired):
             server.process.wait(3.5)
         assert pb.PostprocessResponse.FromString(next(unread)).detections.counts == [100_000]
+        assert server.wait() == 0
+
+
+@pytest.mark.parametrize("on_stream", [False, True])
+def test_a_large_reply_keeps_its_tail_at_shutdown(on_stream):
+    keep_all = with_rows(
+        400_000, options={"method": "METHOD_NONE", "max_detections": -1, "score_threshold": -1}
+    )
+    with (
+        running_server("--log-requests", "all") as server,
+        slow_link(server.port) as address,
+        grpc.insecure_channel(address, [("grpc.max_receive_message_length", -1)]) as channel,
+    ):
+        stub = PostprocessServiceStub(channel)
+        call = stub.PostprocessStream(iter([keep_all])) if on_stream else stub.Postprocess.future(keep_all)
+        server.wait_for_log("answered")
+        server.process.terminate()
+        assert (next(call) if on_stream else call.result()).detections.counts == [400_000]
         assert server.wait() == 0
 
 

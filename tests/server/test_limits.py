@@ -144,6 +144,17 @@ def test_a_call_that_expires_while_sending_is_not_counted_as_invalid(impatient):
     assert {key for key in impatient.metrics() if key[:2] == expired[:2]} <= {expired, cancelled}
 
 
+def test_quiet_streams_reserve_nothing_for_frames_that_they_are_not_sending(connect):
+    with running_server("--metrics-port", 0) as server:
+        stream, send = open_stream(connect(server)[0])
+        for _ in range(2):
+            send(with_rows(120_000, options={"score_threshold": 2}))
+        for _ in range(2):
+            assert next(stream).HasField("detections")
+        held = [server.metrics()["in_flight_bytes",] for _ in range(5)]
+        assert max(held) < 1000  # At most a reply.
+
+
 def test_idle_streams_of_large_frames_leave_room_for_others(impatient, connect):
     stub, _ = connect(impatient)
     streams = [open_stream(stub) for _ in range(12)]

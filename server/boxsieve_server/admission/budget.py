@@ -4,34 +4,22 @@ import asyncio
 
 
 class Ticket:
-    """One request's share of a budget.
+    """One request's share of a budget."""
 
-    Attributes:
-        guess: Its share of a second budget, for as long as its size is only a guess.
-    """
-
-    __slots__ = ("_budget", "guess", "size")
+    __slots__ = ("_budget", "size")
 
     def __init__(self, budget: "Budget", size: int) -> None:
         self._budget, self.size = budget, size
-        self.guess: Ticket | None = None
 
-    def resize(self, size: int) -> None:
+    def move(self, budget: "Budget", size: int) -> None:
         """Record what the request really holds. It cannot be refused: the memory is already in use."""
-        change, self.size = size - self.size, size
-        self._budget.charge(change)
-        if self.guess:
-            self.guess.release()
-            self.guess = None
+        budget.held += size
+        self.release()
+        self._budget, self.size = budget, size
 
     def release(self) -> None:
-        self.resize(0)
-
-    def move_if_room(self, budget: "Budget") -> None:
-        if budget.fits(size := self.size):
-            self.release()
-            self._budget = budget
-            self.resize(size)
+        size, self.size = self.size, 0
+        self._budget.give_back(size)
 
 
 class Budget:
@@ -57,9 +45,9 @@ class Budget:
                 turn.result().release()
             raise
 
-    def charge(self, change: int) -> None:
-        self.held += change
-        if change < 0 and self._waiting:
+    def give_back(self, size: int) -> None:
+        self.held -= size
+        if size and self._waiting:
             self._wake()
 
     def fits(self, size: int) -> bool:

@@ -1,16 +1,19 @@
 """The count of calls, and the memory for their bodies.
 
-gRPC cannot tell a body's size before reading it, so room is reserved for what is expected and
-corrected once the body is here. Calls past their count are refused; bodies past the byte budget wait
-their turn, which holds the sender back through flow control.
+Calls past their count are refused. Bodies past the byte budget wait their turn, which holds the sender
+back through flow control. They get an eighth of --max-in-flight-bytes, since one took up to eight times
+its size as gRPC copied it and the heap fragmented.
 
-Bodies get an eighth of --max-in-flight-bytes, since one took up to eight times its size as gRPC copied it
-and the heap fragmented.
+gRPC tells neither a body's size nor whether it is on its way. Room for a body of a stated size is
+reserved in that budget. Room for one that is only expected comes from elsewhere, so that it keeps no real
+one waiting.
 """
 
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
+from weakref import WeakSet
 
 from boxsieve_server.admission.budget import Budget, Ticket
 from boxsieve_server.config.settings import Settings
@@ -18,8 +21,6 @@ from boxsieve_server.errors import NotServing, OverLimit, TooLarge
 
 # Room kept for a body that has not come by then is given to others, so that idle calls starve nobody.
 RESERVATION_SECONDS = 2.0
-# Streams that are quicker than this cannot fill their half of the budget without filling the event loop too.
-_SLOW_FRAME_SECONDS = 0.25
 
 
 class CallCount:
@@ -40,19 +41,15 @@ class Admission:
     """Closed until `open`, and again after `close`.
 
     Attributes:
+        budget: For the bodies that are here, or whose size was stated.
         drained: Set at shutdown, once admitted work is answered.
-        long_jobs: Where their bodies are counted instead, so that nobody waits minutes for that room.
     """
 
     def __init__(self, settings: Settings) -> None:
-        self.budget = Budget(settings.max_in_flight_bytes // 8)
-        self.long_jobs = Budget(self.budget.limit // 2)
-        # A guessed body may never come, so each kind of guess can take only half of the budget.
-        self._unstated_calls = Budget(self.budget.limit // 2)
-        self._next_frames = Budget(self.budget.limit // 2)
-        self._small_frame_bytes = self.budget.limit // 8 // settings.max_streams
-        # Room kept for slow cameras would stand empty nearly all the time, while quick ones waited for it.
-        self._slow_frame_allowance = settings.max_in_flight_bytes // 4 // settings.max_streams
+        self.budget = Budget(limit := settings.max_in_flight_bytes // 8)
+        self._long_bodies = Budget(limit // 2)
+        self._unstated_bodies, self._large_frames = Budget(limit // 2), Budget(limit // 2)
+        self._stream_allowance = settings.max_in_flight_bytes // 2 // settings.max_streams
         self.requests = CallCount(settings.max_requests, "requests", "--max-requests")
         self.streams = CallCount(settings.max_streams, "open streams", "--max-streams")
         self.closed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -60,15 +57,30 @@ class Admission:
         self._max_message_bytes = int(settings.max_message_bytes)
         self._opened = False
         self._empty = asyncio.Event()
+        self._replying: WeakSet[Any] = WeakSet()
+
+    def held_bytes(self) -> int:
+        budgets = self.budget, self._long_bodies, self._unstated_bodies, self._large_frames
+        return sum(budget.held for budget in budgets)
 
     def open(self) -> None:
         self._opened = True
 
     async def close(self) -> None:
-        """Refuse new calls, and wait until those inside have left."""
+        """Refuse new calls, and wait until those inside have left and their replies have been sent.
+
+        gRPC's shutdown then pings each client behind its last reply, and closes the socket on the echo.
+        Closed any sooner, the socket would be reset with that reply's tail still in it.
+        """
         self.closed.set_result(None)
         if self.requests.taken or self.streams.taken:
             await self._empty.wait()
+        if tasks := list(self._replying):
+            await asyncio.wait(tasks)
+
+    def note_reply(self) -> None:
+        """The running task will go on to send a reply, though its call is no longer counted."""
+        self._replying.add(asyncio.current_task())
 
     def check_open(self) -> None:
         if not self._opened:
@@ -94,27 +106,31 @@ class Admission:
             if self.closed.done() and not (self.requests.taken or self.streams.taken):
                 self._empty.set()
 
-    async def reserve(self, expected_size: int | None) -> Ticket:
-        """Wait for room to read a body of that size, or of a size that nobody stated."""
-        if expected_size is not None:
-            self.check_size(expected_size)
-            return await self.budget.reserve(expected_size)
-        return await self._guess(min(self._max_message_bytes, self.budget.limit // 4), self._unstated_calls)
+    async def reserve(self, stated_size: int | None) -> Ticket:
+        """Wait for room to read a unary call's body."""
+        if stated_size is None:
+            return await self._expect(
+                min(self._max_message_bytes, self.budget.limit // 4), self._unstated_bodies
+            )
+        self.check_size(stated_size)
+        return await self.budget.reserve(stated_size)
 
-    async def reserve_next_frame(self, last_size: int, last_seconds: float) -> Ticket:
-        """A stream's frames are mostly alike, in their size and in how long they take to come."""
-        if last_seconds > _SLOW_FRAME_SECONDS:
-            last_size = max(last_size - self._slow_frame_allowance, 0)
-        if last_size <= self._small_frame_bytes:
-            return await self.budget.reserve(last_size)
-        return await self._guess(last_size, self._next_frames)
+    async def reserve_frame(self, expected_size: int) -> Ticket:
+        """Every stream has an allowance of its own, and shares only the room for what exceeds it."""
+        if expected_size <= self._stream_allowance:
+            return await self.budget.reserve(0)
+        return await self._expect(expected_size - self._stream_allowance, self._large_frames)
 
-    async def _guess(self, size: int, guesses: Budget) -> Ticket:
-        guess = await guesses.reserve(size)
+    def count_as_long(self, ticket: Ticket) -> None:
+        """Count its body apart, so that nobody waits minutes for that room."""
+        if self._long_bodies.fits(ticket.size):
+            ticket.move(self._long_bodies, ticket.size)
+
+    async def _expect(self, size: int, room: Budget) -> Ticket:
+        ticket = await room.reserve(size)
         try:
-            ticket = await self.budget.reserve(size)
+            await self.budget.reserve(0)  # Its turn among the others, once the budget is not overdrawn.
         except asyncio.CancelledError:
-            guess.release()
+            ticket.release()
             raise
-        ticket.guess = guess
         return ticket

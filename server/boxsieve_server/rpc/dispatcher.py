@@ -64,7 +64,7 @@ class Dispatcher:
                 backends,
                 unary=lambda: admission.requests.taken,
                 streams=lambda: admission.streams.taken,
-                in_flight=lambda: admission.budget.held + admission.long_jobs.held,
+                in_flight=admission.held_bytes,
             )
 
     def unary(self, endpoint: Endpoint) -> Handler:
@@ -82,6 +82,7 @@ class Dispatcher:
             except Exception as error:
                 await self.refuse(record, error)
             self.reporter.succeeded(record)
+            self.admission.note_reply()
             return reply
 
         return grpc.stream_unary_rpc_method_handler(handle)
@@ -115,7 +116,7 @@ class Dispatcher:
 
     def start(self, computation: Computation, record: RequestRecord, ticket: Ticket) -> asyncio.Future[bytes]:
         """The reply, to come. A caller that stops waiting must withdraw it from the batcher."""
-        computation.on_long = lambda: ticket.move_if_room(self.admission.long_jobs)
+        computation.on_long = lambda: self.admission.count_as_long(ticket)
         return self.batcher.submit(computation, record.context.time_remaining())
 
     async def _answer(self, endpoint: Endpoint, record: RequestRecord) -> bytes:
@@ -148,6 +149,6 @@ class Dispatcher:
             ticket.release()
             await asyncio.sleep(_CANCELLATION_SECONDS)
             raise InvalidInput("the call ended without a request")
-        ticket.resize(len(body))
+        ticket.move(self.admission.budget, len(body))
         self._pacer.body_bytes = len(body)
         return body

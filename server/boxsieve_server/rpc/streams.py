@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 import grpc
 
-from boxsieve_server.admission.budget import Ticket
+from boxsieve_server.admission.budget import Budget, Ticket
 from boxsieve_server.admission.control import RESERVATION_SECONDS
 from boxsieve_server.errors import Expired, NotServing
 from boxsieve_server.rpc.dispatcher import Context, Dispatcher, Endpoint, Handler, stated_size
@@ -42,6 +42,7 @@ class _Frame:
     record: RequestRecord
     answer: asyncio.Future[bytes]
     ticket: Ticket
+    budget: Budget
     likely_reply_bytes: int
 
     @property
@@ -50,7 +51,7 @@ class _Frame:
 
     def shrink_to_reply(self, answer: asyncio.Future[bytes]) -> None:
         if self.ticket.size and not answer.cancelled():
-            self.ticket.resize(0 if answer.exception() else len(answer.result()))
+            self.ticket.move(self.budget, 0 if answer.exception() else len(answer.result()))
 
 
 class _Stream:
@@ -110,13 +111,13 @@ class _Stream:
     async def _read_frames(self) -> None:
         admission, window = self._dispatcher.admission, self._dispatcher.settings.stream_window
         share = admission.budget.limit * _GREATEST_SHARE
-        ticket = await admission.reserve(stated_size(self._context) or 0)
+        admission.check_size(first_size := stated_size(self._context) or 0)
+        ticket = await admission.reserve_frame(first_size)
         while (size := await self._read_frame(ticket)) is not None:
-            seconds = time.monotonic() - self._reading_since
             while len(self._frames) >= window or sum([each.weight for each in self._frames]) > share:
                 self._frame_left.clear()
                 await self._frame_left.wait()
-            ticket = await admission.reserve_next_frame(size, seconds)
+            ticket = await admission.reserve_frame(size)
 
     async def _read_frame(self, ticket: Ticket) -> int | None:
         """Start the next frame and return its size, or None once the client has sent its last."""
@@ -126,7 +127,7 @@ class _Stream:
             body = await self._context.read()
         finally:
             self._reservation = None
-            ticket.resize(len(body) if isinstance(body, bytes) else 0)
+            ticket.move(self._dispatcher.admission.budget, len(body) if isinstance(body, bytes) else 0)
         if not isinstance(body, bytes):
             return None
         record, likely_reply_bytes = RequestRecord(self._endpoint.name, self._context), 0
@@ -137,7 +138,7 @@ class _Stream:
         except Exception as error:
             answer = asyncio.get_running_loop().create_future()
             answer.set_exception(error)
-        frame = _Frame(record, answer, ticket, likely_reply_bytes)
+        frame = _Frame(record, answer, ticket, self._dispatcher.admission.budget, likely_reply_bytes)
         answer.add_done_callback(frame.shrink_to_reply)
         self._frames.append(frame)
         self._frame_came.set()
