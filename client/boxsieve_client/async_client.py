@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import grpc
 
-from boxsieve import Detections, Head, InvalidInput, Options, checks
-from boxsieve.merging.merge import MergeRules, prepare_merge
+from boxsieve import Detections, Head, InvalidInput, Options
+from boxsieve.engine import MergeRules, checks, prepare_merge
 from boxsieve_client.answers import ON_ERROR, Answer
 from boxsieve_client.calls.query import Query, make_query
 from boxsieve_client.calls.remote_ops import OperatorCall, RemoteOps

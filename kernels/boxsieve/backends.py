@@ -1,93 +1,18 @@
-"""What a back end offers, and which one a call runs on. Neither is imported until it is chosen."""
+"""Which back end a call runs on. Neither is imported until it is chosen."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
-from enum import IntEnum
 from functools import lru_cache
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from boxsieve import checks
+from boxsieve.arrays import Array
+from boxsieve.control import UNATTENDED, Control
 from boxsieve.errors import InvalidInput
-from boxsieve.planning.plan import Plan
-from boxsieve.planning.source_table import Sources
-from boxsieve.results.detections import Array
-
-
-class Conversion(IntEnum):
-    """What `take_rows` does to a row's box."""
-
-    NONE = 0
-    TO_CORNER = 1
-    TO_CENTER = 2
-
-
-class Stages(Protocol):
-    """One call's access to a back end. The stages take and return placed arrays."""
-
-    def place(self, array: Array) -> Array:
-        """`array` where the stages can read it. Its strides may change."""
-
-    def place_joined(self, arrays: Sequence[Array]) -> Array:
-        """Host arrays of one shape and dtype, placed as one along their first axis."""
-
-    def deliver(self, array: Array) -> Array:
-        """A stage's result, where the call's inputs live."""
-
-    def sieve(self, plan: Plan, inputs: Mapping[str, Array], *, deliver: bool = True) -> dict[str, Array]:
-        """Select, rank, suppress and gather. Returns the plan's outputs by name."""
-
-    def list_valid_rows(
-        self, rows: Array, threshold: float, score_index: int, id_index: int
-    ) -> tuple[Array, Array]:
-        """Per image, the count of valid rows, and their positions followed by -1."""
-
-    def take_rows(
-        self, rows: Array, picks: Array, conversion: Conversion = Conversion.NONE, coord_start: int = 0
-    ) -> Array:
-        """rows[b, picks[b, i]] for picks of shape [B, N], and all -1 where a pick is -1."""
-
-    def spread_picks(self, picks: Array) -> Array:
-        """Each pick at its own position, and -1 elsewhere."""
-
-    def list_triples(self, picks: Array, counts: Array, class_count: int) -> Array:
-        """Rows of image, class and pick, from picks of shape [B * C, M]."""
-
-    def join_sources(self, sources: Sources) -> Array:
-        """The table that boxsieve.planning.source_table describes, placed. The sources need not be."""
-
-    def argwhere(self, condition: Array) -> Array:
-        """The int32 coordinates of the non-zero elements."""
-
-    def reshape_indices(
-        self, indices: Array, old: Sequence[int], new: Sequence[int]
-    ) -> tuple[Array, int | None]:
-        """The indices in the new shape, and the first row that lies outside the old one."""
-
-
-class Backend(Protocol):
-    name: str
-    description: str
-
-    def stages(self, *, resident: bool = False, borrowed: bool = False) -> AbstractContextManager[Stages]:
-        """`resident`: the inputs are on the device. `borrowed`: and belong to another library's stream."""
-
-    def warm_up(self) -> None:
-        """Compile everything, so that no later call does."""
-
-    def memory_bytes(self) -> int:
-        """The device memory held."""
-
-    def take_upload_seconds(self) -> float:
-        """The time that this thread has spent sending inputs to the device, since it last asked."""
-
-    def is_out_of_memory(self, error: Exception) -> bool:
-        """Whether the device refused memory with an error that is not a `MemoryError`."""
-
-    def is_fatal(self, error: Exception) -> bool:
-        """Whether the device cannot be used again in this process."""
+from boxsieve.stages import Backend, Stages
 
 
 def cuda_device_count() -> int:
@@ -117,7 +42,7 @@ def _backend_for(device: str) -> Backend:
 
 
 def stages_for(
-    arrays: Iterable[Array], device: str | None, *, originals: Iterable[Any]
+    arrays: Iterable[Array], device: str | None, *, originals: Iterable[Any], control: Control = UNATTENDED
 ) -> AbstractContextManager[Stages]:
     """The stages of `device`, or of wherever `arrays` live. `originals` are what the caller passed."""
     homes = set()
@@ -125,7 +50,7 @@ def stages_for(
         if type(array) is not np.ndarray:
             homes.add(array.device.id)
     if not homes:
-        return (_backend_for("cpu") if device is None else backend_for(device)).stages()
+        return (_backend_for("cpu") if device is None else backend_for(device)).stages(control)
     home = f"cuda:{min(homes)}"
     if len(homes) > 1:
         raise InvalidInput(f"the inputs are on several GPUs ({sorted(homes)}); move them to one")
@@ -136,4 +61,4 @@ def stages_for(
         )
     from boxsieve.cuda.device import is_foreign
 
-    return backend_for(home).stages(resident=True, borrowed=any(map(is_foreign, originals)))
+    return backend_for(home).stages(control, resident=True, borrowed=any(map(is_foreign, originals)))

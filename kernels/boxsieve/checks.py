@@ -23,7 +23,7 @@ def shown(value: object) -> str:
 
 
 def refuse(name: str, rule: str, value: object, cure: str = "") -> InvalidInput:
-    return InvalidInput(f"{name} must be {rule}, got {shown(value)}" + (f"; {cure}" if cure else ""))
+    return InvalidInput(f"must be {rule}, got {shown(value)}", field=name, cure=cure)
 
 
 def plain(value: Any) -> Any:

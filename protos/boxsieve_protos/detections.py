@@ -5,9 +5,7 @@ from typing import Any
 import numpy as np
 
 from boxsieve import Detections
-from boxsieve.results.allocation import real_slots
-from boxsieve.results.detections import from_fields
-from boxsieve.results.fields import FIELDS, PER_DETECTION, PER_IMAGE, Sizes
+from boxsieve.engine import FIELDS, PER_DETECTION, PER_IMAGE, Sizes, from_fields, real_slots
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 
 

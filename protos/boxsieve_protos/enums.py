@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from boxsieve import checks
+from boxsieve.engine import checks
 
 
 def _values(message: Any, field: str) -> dict[str, int]:

@@ -5,10 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from boxsieve import Detections, InvalidInput, checks
-from boxsieve.arrays import to_host
-from boxsieve.merging.merge import MergeRequest, MergeRules, prepare_merge
-from boxsieve.results.fields import PER_DETECTION, Field
+from boxsieve import Detections, InvalidInput
+from boxsieve.engine import PER_DETECTION, Field, MergeRequest, MergeRules, checks, prepare_merge, to_host
 from boxsieve_protos.detections import encode_detections, sizes_of
 from boxsieve_protos.enums import enum_name, set_enum
 from boxsieve_protos.v1 import postprocess_pb2 as pb

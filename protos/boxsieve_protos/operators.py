@@ -4,7 +4,8 @@ import inspect
 from collections.abc import Collection
 from functools import cache
 
-from boxsieve import InvalidInput, checks, ops
+from boxsieve import InvalidInput, ops
+from boxsieve.engine import checks
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 
 OPERATORS: tuple[str, ...] = tuple(ops.__all__)

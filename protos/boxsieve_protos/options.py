@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from boxsieve import InvalidInput, Options, checks
+from boxsieve import InvalidInput, Options
+from boxsieve.engine import checks
 from boxsieve_protos.enums import enum_name, set_enum
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 

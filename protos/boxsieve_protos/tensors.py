@@ -9,8 +9,8 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from boxsieve import checks
-from boxsieve.errors import InvalidInput
+from boxsieve import InvalidInput
+from boxsieve.engine import checks
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 
 MAX_RANK = 32

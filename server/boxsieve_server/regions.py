@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from boxsieve import InvalidInput, checks
-from boxsieve.results.detections import Array
+from boxsieve import InvalidInput
+from boxsieve.engine import Array, checks, cuda_device
 from boxsieve_protos.rpc import SHARED_MEMORY_DIRECTORY
 from boxsieve_protos.tensors import label, view_bytes
 from boxsieve_server.config.settings import Settings
@@ -157,10 +157,8 @@ class CudaRegion(Region):
     """Another process's GPU allocation, which the kernels read in place."""
 
     def __init__(self, handle: bytes, device_index: int) -> None:
-        from boxsieve.cuda.device import ImportedMemory
-
         try:
-            self._memory = ImportedMemory(handle, device_index)
+            self._memory = cuda_device().ImportedMemory(handle, device_index)
         except InvalidInput as error:
             raise RegionUnavailable(str(error)) from None
         super().__init__(self._memory.size, f"cuda:{device_index}")

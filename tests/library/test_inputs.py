@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import boxsieve
-from boxsieve.limits import limited_context
+from boxsieve import engine
 from tests import conformance, reference
 from tests.compare import FIELDS, assert_identical, assert_same_bits, assert_same_outputs
 from tests.devices import subprocess_env
@@ -133,10 +133,11 @@ def test_device_input_is_not_moved_to_the_cpu(cupy):
         boxsieve.postprocess(cupy.zeros((1, 5, 6), "f4"), "rows", device="cpu")
 
 
-def test_a_call_refused_halfway_leaves_nothing_for_the_next(postprocess):
+def test_a_call_refused_halfway_leaves_nothing_for_the_next(postprocess, device):
     rows = as_rows(*large_scene(piles, 300))
     with pytest.raises(boxsieve.InvalidInput, match="limit of 100"):
-        limited_context(100).run(postprocess, rows, "rows", max_detections=None)
+        call = engine.prepare(rows, "rows", boxsieve.Options(max_detections=None))
+        engine.run([call], engine.backend_for(device), engine.Control(max_result_bytes=100))
     assert_identical(postprocess(rows, "rows"), reference.postprocess(rows, "rows"))
 
 

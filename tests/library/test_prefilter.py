@@ -8,7 +8,7 @@ import pytest
 import boxsieve
 from boxsieve.arrays import named_arrays
 from boxsieve.backends import backend_for
-from boxsieve.postprocessing.pipeline import prepare, run_together
+from boxsieve.engine import prepare, run
 from boxsieve.postprocessing.prefilter import prefilter
 from tests import real_tensors
 from tests.compare import assert_same_image
@@ -34,7 +34,7 @@ def assert_same_images(actual, expected):
 
 def check_lossless(problem, device="cpu"):
     request, subset = prefiltered(problem)
-    (found,) = run_together([request], backend_for(device))
+    (found,) = run([request], backend_for(device))
     assert_same_images(found, problem.run(boxsieve.postprocess))
     return len(subset.rows) / subset.row_count
 
@@ -83,7 +83,7 @@ def test_requests_run_together_answer_as_they_do_alone(device, layout):
         problems = [first, _shuffled(first), other, stricter(first, 0.7), first, _shuffled(first)]
         requests = [whole(problem) for problem in problems[:4]]
         requests += [prefiltered(problem)[0] for problem in problems[4:]]
-        for found, problem in zip(run_together(requests, backend_for(device)), problems, strict=True):
+        for found, problem in zip(run(requests, backend_for(device)), problems, strict=True):
             assert_same_images(found, problem.run(boxsieve.postprocess))
 
 

@@ -7,19 +7,20 @@ import logging
 import sys
 import threading
 
+from boxsieve import engine
 from boxsieve_server import cli
-from boxsieve_server.scheduling import computations, runner
+from boxsieve_server.scheduling import computations
 
 gate = threading.Event()
-run_together = runner.run_together
+run = engine.run
 
 
-def gated(requests, backend):
+def gated(requests, backend, control):
     logging.info("holding")
     gate.wait()
     for request in requests:
-        logging.info("ran %d rows", request.plan.row_count)
-    return run_together(requests, backend)
+        logging.info("ran %d rows", request.cost.row_count)
+    return run(requests, backend, control)
 
 
 def open_gate_at_end_of_input():
@@ -28,7 +29,7 @@ def open_gate_at_end_of_input():
 
 
 if __name__ == "__main__":
-    runner.run_together = gated
+    engine.run = gated
     computations.Postprocessing.is_slight = lambda _: False
     threading.Thread(target=open_gate_at_end_of_input, daemon=True).start()
     cli.main()

@@ -2,13 +2,14 @@
 
 import asyncio
 import threading
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import boxsieve
-from boxsieve import Head, InvalidInput, Options
+from boxsieve import Head, InvalidInput, Options, engine
 from boxsieve.cpu.backend import CpuBackend
 from boxsieve_server.config.settings import Settings
 from boxsieve_server.errors import Expired
@@ -23,6 +24,7 @@ from tests.frames import random_rows
 def stand_in(name):
     backend = CpuBackend()
     backend.name = name
+    backend.stages = lambda control: nullcontext(name)
     return backend
 
 
@@ -31,7 +33,7 @@ def as_is(result, timing):
 
 
 def call(function):
-    return LibraryCall({}, as_is, lambda arrays, device: function(device))
+    return LibraryCall({}, as_is, lambda arrays: SimpleNamespace(cost=engine.Cost(), run=function))
 
 
 def postprocess(rows):
@@ -65,11 +67,11 @@ def batches(monkeypatch):
     """The row counts of each batch that reaches the library."""
     seen = []
 
-    def record(requests, backend):
+    def record(requests, backend, control):
         seen.append([request.plan.row_count for request in requests])
         return [backend.name] * len(requests)
 
-    monkeypatch.setattr(runner, "run_together", record)
+    monkeypatch.setattr(engine, "run", record)
     return seen
 
 
@@ -115,14 +117,14 @@ def test_each_gpu_has_two_workers_and_keeps_its_own_jobs():
 
 
 def test_a_failure_in_a_batch_fails_one_job(monkeypatch):
-    run_together = runner.run_together
+    run = engine.run
 
-    def out_of_memory_on_seven_rows(requests, backend):
+    def out_of_memory_on_seven_rows(requests, backend, control):
         if any(request.plan.row_count == 7 for request in requests):
             raise MemoryError
-        return run_together(requests, backend)
+        return run(requests, backend, control)
 
-    monkeypatch.setattr(runner, "run_together", out_of_memory_on_seven_rows)
+    monkeypatch.setattr(engine, "run", out_of_memory_on_seven_rows)
     frames = [random_rows(1, 7), random_rows()[..., :2], random_rows()]
     worker = runner.Runner(CpuBackend(), Settings(), None, takes_long_jobs=False)
     failed, refused, found = worker.results_of([postprocess(rows) for rows in frames])
@@ -155,7 +157,7 @@ def test_only_slight_jobs_run_on_the_event_loop(batches):
 def test_long_jobs_wait_for_each_other_and_hold_up_no_quick_one(monkeypatch):
     gate, running = threading.Event(), []
 
-    def hold_the_long(requests, backend):
+    def hold_the_long(requests, backend, control):
         if (row_count := requests[0].plan.row_count) > 10**6:
             running.append(row_count)
             gate.wait(20)
@@ -173,6 +175,6 @@ def test_long_jobs_wait_for_each_other_and_hold_up_no_quick_one(monkeypatch):
         await asyncio.gather(*long_answers)
         batcher.stop()
 
-    monkeypatch.setattr(runner, "run_together", hold_the_long)
+    monkeypatch.setattr(engine, "run", hold_the_long)
     asyncio.run(scenario())
     assert len(running) == 5

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from boxsieve import Head, InvalidInput, Options, checks
-from boxsieve.heads.head import LAYOUTS, as_head
-from boxsieve.options import as_options
+from boxsieve import Head, InvalidInput, Options
+from boxsieve.engine import LAYOUTS, as_head, as_options, checks
 from boxsieve_client.server_info import Model
 from boxsieve_protos.heads import encode_head
 from boxsieve_protos.options import encode_options

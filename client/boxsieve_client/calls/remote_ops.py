@@ -8,10 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from boxsieve import InvalidInput, checks, ops
-from boxsieve.arrays import as_array, is_torch_tensor, on_host
-from boxsieve.ops.arguments import floats
-from boxsieve.results.detections import Array
+from boxsieve import InvalidInput, ops
+from boxsieve.engine import Array, as_array, checks, floats, is_torch_tensor, on_host
 from boxsieve_protos.operators import (
     OPERATORS,
     Scalar,

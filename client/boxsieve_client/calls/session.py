@@ -7,11 +7,17 @@ from typing import Any
 
 import grpc
 
-from boxsieve import Head, InvalidInput, checks
-from boxsieve.arrays import as_array, named_arrays, on_host
-from boxsieve.merging.merge import MergeRequest
-from boxsieve.postprocessing.prefilter import prefilter, prefilter_pays
-from boxsieve.results.detections import Array
+from boxsieve import Head, InvalidInput
+from boxsieve.engine import (
+    Array,
+    MergeRequest,
+    as_array,
+    checks,
+    named_arrays,
+    on_host,
+    prefilter,
+    prefilter_pays,
+)
 from boxsieve_client.calls.query import Query
 from boxsieve_client.calls.remote_ops import OperatorCall
 from boxsieve_client.connection.channel import Endpoint

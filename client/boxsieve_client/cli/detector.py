@@ -10,8 +10,7 @@ from typing import Annotated, Any, NamedTuple
 import typer
 
 from boxsieve import Head, InvalidInput, Options
-from boxsieve.heads.head import ACTIVATIONS, BOX_FORMATS, LAYOUTS, RESIZES
-from boxsieve.options import METHODS, OVERLAPS, as_options
+from boxsieve.engine import ACTIVATIONS, BOX_FORMATS, LAYOUTS, METHODS, OVERLAPS, RESIZES, as_options
 from boxsieve_client.cli.flags import flag_name, parse_list, parse_one, parse_size
 from boxsieve_client.server_info import Model, ServerInfo
 

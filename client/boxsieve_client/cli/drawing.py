@@ -10,7 +10,7 @@ from pathlib import Path
 from PIL import Image, ImageDraw, ImageFont, ImageOps, UnidentifiedImageError
 
 from boxsieve import InvalidInput
-from boxsieve.results.detections import ImageDetections
+from boxsieve.engine import ImageDetections
 from boxsieve_client.cli.terminal import printable
 
 Point = tuple[float, float]

@@ -8,7 +8,8 @@ from typing import Annotated, Any
 import typer
 
 import boxsieve
-from boxsieve import InvalidInput, checks
+from boxsieve import InvalidInput
+from boxsieve.engine import checks
 from boxsieve_client.cli.connection import ConnectionFlags, TransportFlag
 from boxsieve_client.cli.detector import HeadFlags, OptionFlags, choose_detector, naming_flags
 from boxsieve_client.cli.flags import JsonFlag, check_output_path

@@ -7,7 +7,8 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
-from boxsieve import Head, InvalidInput, checks
+from boxsieve import Head, InvalidInput
+from boxsieve.engine import checks
 from boxsieve_client.cli.flags import flag_name, parse_list
 from boxsieve_client.cli.tensor_files import Arrays, KeyFlag, image_count, read_inputs, take_images
 from boxsieve_client.load.report import Objectives

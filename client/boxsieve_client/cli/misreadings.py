@@ -5,9 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from boxsieve import Head, ImageDetections
-from boxsieve.heads.layouts import is_normalized, stated_class_count
-from boxsieve.postprocessing.prefilter import read_columns
-from boxsieve.postprocessing.request import prepare
+from boxsieve.engine import is_normalized, prepare, read_columns, stated_class_count
 from boxsieve_client.cli.detector import Detector, in_toml
 from boxsieve_client.cli.tensor_files import Arrays
 from boxsieve_client.cli.terminal import counted

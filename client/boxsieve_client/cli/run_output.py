@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from boxsieve import ImageDetections
-from boxsieve.results.geometry import column_names
+from boxsieve.engine import geometry
 from boxsieve_client.cli.terminal import counted, say, say_table
 
 
@@ -23,7 +23,7 @@ def print_image(title: str, found: ImageDetections, names: Mapping[int, str]) ->
     say(summary)
     if not len(found):
         return
-    sides = column_names(found.boxes)
+    sides = geometry.column_names(found.boxes)
     side_decimals = 1 if abs(found.boxes[:, :4]).max() > 2 else 4  # pixels, or fractions
     decimals = [side_decimals] * 4 + [3]
     rows = (

@@ -5,7 +5,8 @@ import socket
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from boxsieve import InvalidInput, checks
+from boxsieve import InvalidInput
+from boxsieve.engine import checks
 
 Address = str | Sequence[str]
 

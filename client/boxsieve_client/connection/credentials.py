@@ -9,7 +9,8 @@ from pathlib import Path
 
 import grpc
 
-from boxsieve import InvalidInput, checks
+from boxsieve import InvalidInput
+from boxsieve.engine import checks
 
 FileName = str | os.PathLike[str]
 

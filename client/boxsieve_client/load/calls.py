@@ -11,8 +11,7 @@ from typing import Any, Self
 import grpc
 
 from boxsieve import Detections, Head, Options
-from boxsieve.arrays import to_host
-from boxsieve.results.detections import Array
+from boxsieve.engine import Array, to_host
 from boxsieve_client import AsyncClient, ServiceError
 from boxsieve_client.answers import Answer
 from boxsieve_client.load.tally import WRONG_ANSWER, Outcome

@@ -6,7 +6,7 @@ import numpy as np
 
 from boxsieve import Detections
 from boxsieve.cuda import device
-from boxsieve.results.detections import Array
+from boxsieve.engine import Array
 
 
 def allocate_shared(size: int, device_index: int) -> tuple[Array, bytes, int]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import grpc
 
-from boxsieve.results.detections import Array
+from boxsieve.engine import Array
 from boxsieve_client.answers import Answer
 from boxsieve_client.transports.slots import Slot
 from boxsieve_protos.detections import decode_detections

@@ -16,8 +16,7 @@ import grpc
 import numpy as np
 
 from boxsieve import InvalidInput
-from boxsieve.arrays import on_host
-from boxsieve.results.detections import Array
+from boxsieve.engine import Array, on_host
 from boxsieve_client.connection.channel import Metadata
 from boxsieve_client.errors import ServiceError, service_error
 from boxsieve_protos.rpc import SHARED_MEMORY_DIRECTORY

@@ -8,8 +8,7 @@ from functools import partial
 import grpc
 
 from boxsieve import InvalidInput
-from boxsieve.arrays import on_host, to_host
-from boxsieve.results.detections import Array
+from boxsieve.engine import Array, on_host, to_host
 from boxsieve_client.answers import Answer
 from boxsieve_client.errors import ServiceError
 from boxsieve_client.transports.requests import EncodedRequest, Rpc

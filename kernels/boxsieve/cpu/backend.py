@@ -6,31 +6,25 @@ from typing import Self
 
 import numpy as np
 
+from boxsieve.arrays import Array
+from boxsieve.control import UNATTENDED, Control
 from boxsieve.cpu import threads
 from boxsieve.cpu.gather import KEYS
 from boxsieve.cpu.program import JOB_WORDS, Program, program_for
 from boxsieve.cpu.rows import RowStages
 from boxsieve.cpu.sieve import GATHER, SUPPRESS, run_stages
-from boxsieve.limits import check_plan, check_result_size
 from boxsieve.planning.plan import Plan
 from boxsieve.planning.source_table import Sources, join_on_host
-from boxsieve.results.detections import Array
 
 
-class CpuBackend(RowStages):
-    """Holds no state, so it serves as its own stages."""
-
+class CpuBackend:
     name = "cpu"
     description = f"{platform.machine()} CPU, {threads.thread_limit()} threads"
 
-    def stages(self, *, resident: bool = False, borrowed: bool = False) -> Self:
-        return self
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        pass
+    def stages(
+        self, control: Control = UNATTENDED, *, resident: bool = False, borrowed: bool = False
+    ) -> "CpuStages":
+        return _UNATTENDED_STAGES if control is UNATTENDED else CpuStages(control)
 
     def warm_up(self) -> None:
         no_images = np.zeros(JOB_WORDS + 1, np.int64)
@@ -48,6 +42,17 @@ class CpuBackend(RowStages):
     def is_fatal(self, error: Exception) -> bool:
         return False
 
+
+class CpuStages(RowStages):
+    def __init__(self, control: Control) -> None:
+        self.control = control
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
     def place(self, array: Array) -> Array:
         return array
 
@@ -61,17 +66,19 @@ class CpuBackend(RowStages):
         return array
 
     def sieve(self, plan: Plan, inputs: Mapping[str, Array], *, deliver: bool = True) -> dict[str, Array]:
-        check_plan(plan)
         if plan.tables:
             inputs = {**inputs, **plan.tables}
         program = program_for(plan, plan.width or 0)
-        check_result_size(program.output_bytes, plan.input_bytes)
+        self.control.check_result_size(program.output_bytes, plan.input_bytes)
         outcomes = np.empty((plan.image_count, KEYS + plan.most_kept), np.int64)
         if plan.width is not None:
             return _run(plan, program, inputs, SUPPRESS | GATHER, outcomes)[0]
         program = program_for(plan, _run(plan, program, inputs, SUPPRESS, outcomes)[1])
-        check_result_size(program.output_bytes, plan.input_bytes)
+        self.control.check_result_size(program.output_bytes, plan.input_bytes)
         return _run(plan, program, inputs, GATHER, outcomes)[0]
+
+
+_UNATTENDED_STAGES = CpuStages(UNATTENDED)
 
 
 def _run(

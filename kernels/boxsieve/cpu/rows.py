@@ -4,13 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from boxsieve.backends import Conversion
-from boxsieve.limits import check_result_size
+from boxsieve.arrays import Array
+from boxsieve.control import Control
 from boxsieve.results.allocation import real_slots
-from boxsieve.results.detections import Array
+from boxsieve.stages import Conversion
 
 
 class RowStages:
+    control: Control
+
     @np.errstate(over="ignore", invalid="ignore")
     def list_valid_rows(
         self, rows: Array, threshold: float, score_index: int, id_index: int
@@ -47,7 +49,7 @@ class RowStages:
         return spread
 
     def list_triples(self, picks: Array, counts: Array, class_count: int) -> Array:
-        check_result_size(int(counts.sum()) * 3 * 8, picks.nbytes)
+        self.control.check_result_size(int(counts.sum()) * 3 * 8, picks.nbytes)
         images, classes = np.divmod(np.repeat(np.arange(len(counts)), counts), max(class_count, 1))
         return np.stack([images, classes, picks[picks >= 0]], axis=1, dtype=np.int64)
 
@@ -55,7 +57,7 @@ class RowStages:
     def argwhere(self, condition: Array) -> Array:
         marked = condition.astype(np.bool_, copy=False)
         count = int(np.count_nonzero(marked))
-        check_result_size(count * condition.ndim * 4, condition.nbytes)
+        self.control.check_result_size(count * condition.ndim * 4, condition.nbytes)
         coordinates = np.empty((count, condition.ndim), np.int32)
         rest = np.flatnonzero(marked).astype(np.int32)
         for axis in range(condition.ndim - 1, 0, -1):

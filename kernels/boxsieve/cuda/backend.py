@@ -10,17 +10,16 @@ from typing import Self
 
 import numpy as np
 
-from boxsieve.arrays import on_host
-from boxsieve.backends import Conversion
+from boxsieve.arrays import Array, on_host
+from boxsieve.control import UNATTENDED, Control
 from boxsieve.cuda import compact, device, tuning
 from boxsieve.cuda.join import join_sources
 from boxsieve.cuda.sieve import sieve
 from boxsieve.cuda.sources import MODULES, Module
 from boxsieve.cuda.worker import Worker, address_of, ceil_div, view_of
-from boxsieve.limits import check_plan, check_result_size
 from boxsieve.planning.plan import Plan
 from boxsieve.planning.source_table import Sources
-from boxsieve.results.detections import Array
+from boxsieve.stages import Conversion
 
 _COMPILING_THREADS = 8  # Each may take a few hundred MB.
 _NO_ROW = 2**32 - 1
@@ -34,8 +33,10 @@ class CudaBackend:
         self._index = index
         self._local = threading.local()
 
-    def stages(self, *, resident: bool = False, borrowed: bool = False) -> "CudaStages":
-        return CudaStages(self._index, self._local, resident, borrowed)
+    def stages(
+        self, control: Control = UNATTENDED, *, resident: bool = False, borrowed: bool = False
+    ) -> "CudaStages":
+        return CudaStages(self._index, self._local, control, resident, borrowed)
 
     def warm_up(self) -> None:
         def load(module: Module) -> None:
@@ -64,16 +65,18 @@ class CudaStages:
 
     _worker: Worker
 
-    def __init__(self, index: int, local: threading.local, resident: bool, borrowed: bool) -> None:
+    def __init__(
+        self, index: int, local: threading.local, control: Control, resident: bool, borrowed: bool
+    ) -> None:
         self._index, self._local, self._on_device = index, local, device.OnDevice(index)
-        self._resident, self._borrowed = resident, borrowed
+        self.control, self._resident, self._borrowed = control, resident, borrowed
 
     def __enter__(self) -> Self:
         self._on_device.__enter__()
         worker: Worker | None = getattr(self._local, "worker", None)
         if worker is None or worker.tuning is not tuning.ACTIVE:
             worker = self._local.worker = Worker(self._index, tuning.ACTIVE)
-        self._worker = worker
+        self._worker, worker.control = worker, self.control
         # Not a `with` block: leaving one would also undo the caller's own stream.use().
         self._callers_stream = device.current_stream()
         worker.follow(self._callers_stream if self._resident else worker.own_stream.use())
@@ -116,7 +119,6 @@ class CudaStages:
         return array if self._resident else self._worker.download(address_of(array), array.shape, array.dtype)
 
     def sieve(self, plan: Plan, inputs: Mapping[str, Array], *, deliver: bool = True) -> dict[str, Array]:
-        check_plan(plan)
         if plan.tables:
             inputs = {**inputs, **{name: self.place(table) for name, table in plan.tables.items()}}
         memory, layout = sieve(self._worker, plan, inputs)
@@ -165,7 +167,7 @@ class CudaStages:
         starts = worker.scratch("starts", (segment_count + 1) * 4)
         compact.scan_counts(worker, address_of(counts), segment_count, starts)
         total = compact.read_total(worker, starts, segment_count)
-        check_result_size(total * 3 * 8, picks.nbytes)
+        self.control.check_result_size(total * 3 * 8, picks.nbytes)
         triples = worker.empty((total, 3), np.int64)
         arguments = (address_of(picks), np.int32(width), picks.size, np.int32(class_count), starts)
         worker.launch_per_item("list_triples", 1, picks.size, *arguments, address_of(triples))

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from boxsieve.arrays import Array
 from boxsieve.cuda.structs import Axes, Marks
 from boxsieve.cuda.worker import Worker, address_of, ceil_div, view_of
-from boxsieve.limits import check_result_size
-from boxsieve.results.detections import Array
 
 _WORD_BITS = 32
 
@@ -85,7 +84,7 @@ def argwhere(worker: Worker, condition: Array) -> Array:
     arguments = (address_of(condition), walk, np.int32(element_bytes), np.uint64(mask))
     marks = _mark(worker, "mark_nonzero", 1, size, *arguments)
     count = read_total(worker, marks.starts, _tile_count(worker, marks))
-    check_result_size(count * condition.ndim * 4, size * element_bytes)
+    worker.control.check_result_size(count * condition.ndim * 4, size * element_bytes)
     coordinates = worker.empty((count, condition.ndim), np.int32)
     _launch_per_tile(worker, "list_coordinates", marks, axes, address_of(coordinates))
     return coordinates

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from boxsieve.arrays import Array
 from boxsieve.cuda import device, scenes
 from boxsieve.cuda.scenes import Survivors
 from boxsieve.cuda.structs import TALLY_BYTES, shape_bytes
@@ -11,7 +12,6 @@ from boxsieve.cuda.worker import Worker, address_of, ceil_div
 from boxsieve.planning.job import Activation, BoxFormat, Job, Method
 from boxsieve.planning.plan import Plan
 from boxsieve.results.allocation import ResultLayout
-from boxsieve.results.detections import Array
 
 _COLUMNS_PER_SLICE = 10  # One batch of select's loads.
 _MOST_SLICES = 8
@@ -21,7 +21,7 @@ _MOST_GATHER_THREADS = 2**20
 def sieve(worker: Worker, plan: Plan, inputs: Mapping[str, Array]) -> tuple[device.Memory, ResultLayout]:
     """Enqueue a whole call. Waits only to learn counts: without a limit, under a large one, or when soft."""
     job = _bind(plan, inputs)
-    least = plan.layout(plan.width or 0)  # Refuses too large a call before anything is allocated.
+    least = plan.layout(plan.width or 0, worker.control)  # Refuses too large a call before it allocates.
     if not plan.image_count:
         return _allocate_results(job, least)
     results = None if plan.width is None else _allocate_results(job, least)
@@ -41,7 +41,7 @@ def sieve(worker: Worker, plan: Plan, inputs: Mapping[str, Array]) -> tuple[devi
 
     if results is None:
         kept_counts = worker.download(survivors.counts, (plan.image_count,), np.int32)
-        results = _allocate_results(job, plan.layout(min(int(kept_counts.max()), span)))
+        results = _allocate_results(job, plan.layout(min(int(kept_counts.max()), span), worker.control))
     thread_count = min(max(job.results.width * max(job.extras.column_count, 1), 1), _MOST_GATHER_THREADS)
     worker.launch_per_item(
         "gather_results",

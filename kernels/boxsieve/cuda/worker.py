@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from boxsieve.arrays import Array
+from boxsieve.control import UNATTENDED
 from boxsieve.cuda import device
 from boxsieve.cuda.tuning import Tuning
 from boxsieve.planning.job import View
 from boxsieve.planning.plan import Tensor, signature
-from boxsieve.results.detections import Array
 
 # Larger transfers go through the driver's own staging, so pinned memory stays bounded.
 _MOST_PINNED_BYTES = 64 * 2**20
@@ -41,6 +42,7 @@ class Worker:
     def __init__(self, index: int, tuning: Tuning) -> None:
         self.index = index
         self.tuning = tuning
+        self.control = UNATTENDED  # The present call's.
         self.own_stream = self.stream = device.new_stream()
         self._kernels: dict[tuple[str, bool], Any] = {}
         self._workspace: dict[str, tuple[device.Memory, int]] = {}

@@ -7,15 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from boxsieve import checks
-from boxsieve.arrays import as_array, to_host
+from boxsieve.arrays import Array, to_host
 from boxsieve.backends import stages_for
+from boxsieve.cost import Cost, plan_cost
 from boxsieve.errors import InvalidInput
-from boxsieve.limits import check_result_size
+from boxsieve.inputs import as_array
 from boxsieve.planning.job import BoxFormat, LabelRule, Method, Overlap
-from boxsieve.planning.plan import Draft, Plan, Tensor, signature
+from boxsieve.planning.plan import Draft, Plan, Tensor
 from boxsieve.planning.source_table import Part, Sources
-from boxsieve.results.detections import Array, Detections, ImageDetections, as_batch
+from boxsieve.results.detections import Detections, ImageDetections, as_batch
 from boxsieve.results.fields import FIELDS, PER_DETECTION, PER_IMAGE, Sizes
+from boxsieve.stages import Stages
 
 METHODS = ("greedy", "enclose", "fuse")
 OVERLAPS = ("iou", "ios")
@@ -36,6 +38,28 @@ class MergeRequest(NamedTuple):
     batches: list[Batch]
     sources: Sources
     rules: MergeRules
+
+    @property
+    def cost(self) -> Cost:
+        return plan_cost(_plan(self))
+
+    def bind(self, stages: Stages) -> None:
+        """Every box is a candidate."""
+
+    def run(self, stages: Stages) -> Detections:
+        batches, sources, _ = self
+        table_bytes = 4 * math.prod(sources.table_shape)
+        stages.control.check_result_size(table_bytes, table_bytes)
+        merged = stages.sieve(_plan(self), {"table": stages.join_sources(sources)})
+        # What a source lost stays on record.
+        invalid_count = sum(int(to_host(each["invalid_counts"]).sum()) for each in (merged, *batches))
+        losses = {
+            "invalid_counts": np.array([min(invalid_count, checks.INT32_MAX)], np.int32),
+            "truncated": np.array([any(to_host(batch["truncated"]).any() for batch in batches)]),
+        }
+        merged |= {name: stages.deliver(stages.place(array)) for name, array in losses.items()}
+        merged["extras"] = merged["extras"][..., sources.widths[3] :]
+        return Detections(**merged)
 
 
 def merge(
@@ -66,7 +90,10 @@ def merge(
         Classes, keypoints and extras are those of each group's best box.
     """
     rules = MergeRules(method, overlap, threshold, class_agnostic)
-    return run_merge(prepare_merge(parts, offsets, weights, rules), device)
+    request = prepare_merge(parts, offsets, weights, rules)
+    arrays = [array for batch in request.batches for array in batch.values()]
+    with stages_for(arrays, device, originals=()) as stages:
+        return request.run(stages)
 
 
 def prepare_merge(
@@ -84,24 +111,6 @@ def prepare_merge(
     if Sizes.of(batches[0]).rotated and rules.method != "greedy":
         raise checks.refuse("method", '"greedy" for rotated boxes', rules.method)
     return MergeRequest(batches, sources, rules)
-
-
-def run_merge(request: MergeRequest, device: str | None) -> Detections:
-    batches, sources, rules = request
-    table_bytes = 4 * math.prod(sources.table_shape)
-    check_result_size(table_bytes, table_bytes)
-    with stages_for([array for batch in batches for array in batch.values()], device, originals=()) as stages:
-        table = stages.join_sources(sources)
-        merged = stages.sieve(_plan(table, sources, Sizes.of(batches[0]), rules), {"table": table})
-        # What a source lost stays on record.
-        invalid_count = sum(int(to_host(each["invalid_counts"]).sum()) for each in (merged, *batches))
-        losses = {
-            "invalid_counts": np.array([min(invalid_count, checks.INT32_MAX)], np.int32),
-            "truncated": np.array([any(to_host(batch["truncated"]).any() for batch in batches)]),
-        }
-        merged |= {name: stages.deliver(stages.place(array)) for name, array in losses.items()}
-    merged["extras"] = merged["extras"][..., sources.widths[3] :]
-    return Detections(**merged)
 
 
 def _checked_parts(parts: Any) -> list[Batch]:
@@ -181,11 +190,15 @@ def _part(name: str, batch: Batch) -> Part:
     return Part(counts, (batch["boxes"], scores, classes, keypoints, batch["extras"]))
 
 
-def _plan(table: Array, sources: Sources, sizes: Sizes, rules: MergeRules) -> Plan:
+def _plan(request: MergeRequest) -> Plan:
+    batches, sources, rules = request
+    sizes = Sizes.of(batches[0])
     draft = Draft()
-    tensor, axes = Tensor("table", *signature(table)), (None, 0, 1)
+    row_count, column_count = sources.table_shape
+    tensor = Tensor("table", (row_count, column_count), (4 * column_count, 4), np.dtype(np.float32))
+    axes = (None, 0, 1)
     box_width, _, _, keypoint_width, extra_count = sources.widths
-    draft.set_extent(1, len(table), 1)
+    draft.set_extent(1, row_count, 1)
     draft.attach("boxes", tensor, axes, 0, 4)
     draft.attach("scores", tensor, axes, box_width, 1)
     draft.attach("ids", tensor._replace(dtype=np.dtype(np.int32)), axes, box_width + 1, 1)
@@ -194,7 +207,7 @@ def _plan(table: Array, sources: Sources, sizes: Sizes, rules: MergeRules) -> Pl
     job.method, job.overlap = Method[rules.method.upper()], Overlap[rules.overlap.upper()]
     job.iou_threshold, job.class_agnostic = rules.threshold, rules.class_agnostic
     job.box_format = BoxFormat.CXCYWHR if sizes.rotated else BoxFormat.XYXY
-    job.label_rule, job.angle_offset = LabelRule.EXACT, 4 * table.itemsize
+    job.label_rule, job.angle_offset = LabelRule.EXACT, 4 * tensor.dtype.itemsize
     job.keypoint_count = sizes.keypoint_count
     job.source_count, job.total_weight = len(sources.counts), math.fsum(sources.placements[:, 2].tolist())
     return draft.finish(sizes._replace(extra_count=job.extras.column_count).outputs(), None, None)

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from boxsieve import checks
-from boxsieve.arrays import BFLOAT16, as_array, on_host
+from boxsieve.arrays import BFLOAT16, Array, on_host
 from boxsieve.errors import InvalidInput
-from boxsieve.limits import check_result_size
+from boxsieve.inputs import as_array
 from boxsieve.planning.plan import FLOAT_STORAGE, MAX_CANDIDATES, MAX_ELEMENTS
-from boxsieve.results.detections import Array
 
 
 def wrong_dtype(name: str, array: Array, wanted: str, suggested: str) -> InvalidInput:
@@ -63,7 +62,6 @@ def detection_rows(name: str, value: Any) -> Array:
     if rows.dtype == BFLOAT16:
         raise wrong_dtype(name, rows, "float32, float16 or float64", "float32")
     check_element_count(name, rows, MAX_CANDIDATES)
-    check_result_size(rows.nbytes, rows.nbytes)
     return rows
 
 

@@ -6,19 +6,20 @@ from typing import Any
 import numpy as np
 
 from boxsieve import checks
-from boxsieve.arrays import as_array, on_host, to_host
-from boxsieve.backends import stages_for
+from boxsieve.arrays import Array, on_host, to_host
 from boxsieve.errors import InvalidInput
-from boxsieve.limits import check_result_size
+from boxsieve.inputs import as_array
 from boxsieve.ops import arguments
+from boxsieve.ops.call import OperatorCall, operator
 from boxsieve.planning.plan import FLOAT_STORAGE
-from boxsieve.results.detections import Array
+from boxsieve.stages import Stages
 
 _MAX_CONDITION_RANK = 8
 _MAX_SPARSE_RANK = 64
 
 
-def argwhere(condition: Any, *, device: str | None = None) -> Array:
+@operator
+def argwhere(condition: Any, *, device: str | None = None) -> OperatorCall[Array]:
     """Return the coordinates of the non-zero elements in row-major order, as int32 [count, rank].
 
     `condition` is bool, integer or float, of rank 1 to 8. -0.0 is zero and NaN is not.
@@ -31,13 +32,17 @@ def argwhere(condition: Any, *, device: str | None = None) -> Array:
             f"condition must have rank 1 to {_MAX_CONDITION_RANK}, got shape {list(array.shape)}; reshape it"
         )
     arguments.check_element_count("condition", array)
-    with stages_for((array,), device, originals=(condition,)) as stages:
+
+    def compute(stages: Stages) -> Array:
         return stages.deliver(stages.argwhere(stages.place(array)))
 
+    return OperatorCall((array,), (condition,), device, compute)
 
+
+@operator
 def sparse_reshape(
     sparse_indices: Any, prev_shape: Any, new_shape: Any, *, device: str | None = None
-) -> tuple[Array, Array]:
+) -> OperatorCall[tuple[Array, Array]]:
     """Re-express `sparse_indices` [M, R], coordinates in `prev_shape`, in `new_shape`.
 
     One entry of `new_shape` may be -1, for whatever preserves the element count. Order and duplicates stay.
@@ -52,9 +57,8 @@ def sparse_reshape(
         "sparse_indices", indices.shape, ("M", len(old)), "pass one column per axis of prev_shape"
     )
     arguments.check_element_count("sparse_indices", indices)
-    check_result_size(len(indices) * len(new) * indices.dtype.itemsize, indices.nbytes)
 
-    with stages_for((indices,), device, originals=(sparse_indices,)) as stages:
+    def compute(stages: Stages) -> tuple[Array, Array]:
         reshaped, bad_row = stages.reshape_indices(stages.place(indices), old, new)
         if bad_row is not None:
             raise InvalidInput(
@@ -63,6 +67,9 @@ def sparse_reshape(
             )
         shape = np.array(new, indices.dtype)
         return stages.deliver(reshaped), shape if on_host(indices) else stages.deliver(stages.place(shape))
+
+    copied_bytes = len(indices) * len(new) * indices.dtype.itemsize
+    return OperatorCall((indices,), (sparse_indices,), device, compute, copied_bytes=copied_bytes)
 
 
 def _sizes(name: str, value: Any, least: int) -> list[int]:

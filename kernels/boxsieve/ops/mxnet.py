@@ -5,12 +5,13 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from boxsieve import checks
-from boxsieve.backends import Conversion, stages_for
+from boxsieve.arrays import Array
 from boxsieve.ops import arguments
+from boxsieve.ops.call import OperatorCall, Place, operator
 from boxsieve.ops.rows import PICKS, Columns, draft_rows
 from boxsieve.planning.job import BoxFormat, CornerRule, LabelRule
 from boxsieve.planning.plan import Plan, Signature, signature
-from boxsieve.results.detections import Array
+from boxsieve.stages import Bound, Conversion, Stages
 
 _FORMATS = ("corner", "center")
 
@@ -25,6 +26,7 @@ class _Rules(NamedTuple):
     in_format: str
 
 
+@operator
 def box_nms(
     data: Any,
     overlap_thresh: float = 0.5,
@@ -39,7 +41,7 @@ def box_nms(
     out_format: str = "corner",
     *,
     device: str | None = None,
-) -> Array:
+) -> OperatorCall[Array]:
     """Greedy suppression of the rows of `data` [..., N, K], whose leading axes are the batch.
 
     Candidates score above `valid_thresh` and, if `id_index` is not negative, have an id other than
@@ -69,14 +71,19 @@ def box_nms(
     unconverted = checks.choice("out_format", out_format, _FORMATS) == in_format
     conversion = Conversion.NONE if unconverted else Conversion[f"TO_{out_format.upper()}"]
 
-    with stages_for((rows,), device, originals=(data,)) as stages:
-        if topk == 0:
-            return rows.copy()
-        rows = stages.place(rows).reshape(math.prod(shape[:-2]), *shape[-2:])
-        picks = stages.sieve(_plan(rules, signature(rows)), {"rows": rows}, deliver=False)["indices"]
-        return stages.deliver(stages.take_rows(rows, picks, conversion, rules.columns.coord_start)).reshape(
-            shape
-        )
+    def planned(place: Place) -> Bound:
+        batch = place(rows).reshape(math.prod(shape[:-2]), *shape[-2:])
+        return _plan(rules, signature(batch)), {"rows": batch}
+
+    def compute(stages: Stages) -> Array:
+        plan, inputs = planned(stages.place)
+        picks = stages.sieve(plan, inputs, deliver=False)["indices"]
+        taken = stages.take_rows(inputs["rows"], picks, conversion, rules.columns.coord_start)
+        return stages.deliver(taken).reshape(shape)
+
+    if topk == 0:
+        return OperatorCall((rows,), (data,), device, lambda _: rows.copy(), None, rows.nbytes)
+    return OperatorCall((rows,), (data,), device, compute, planned, rows.nbytes)
 
 
 @lru_cache(maxsize=128)

@@ -5,12 +5,13 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from boxsieve import checks
-from boxsieve.backends import stages_for
+from boxsieve.arrays import Array
 from boxsieve.ops import arguments
+from boxsieve.ops.call import OperatorCall, Place, operator
 from boxsieve.ops.rows import PICKS
 from boxsieve.planning.job import BoxFormat, CornerRule
 from boxsieve.planning.plan import Draft, Plan, Signature, Tensor, signature
-from boxsieve.results.detections import Array
+from boxsieve.stages import Bound, Stages
 
 
 class _Rules(NamedTuple):
@@ -21,6 +22,7 @@ class _Rules(NamedTuple):
     class_count: int
 
 
+@operator
 def onnx_nms(
     boxes: Any,
     scores: Any,
@@ -30,7 +32,7 @@ def onnx_nms(
     center_point_box: int = 0,
     *,
     device: str | None = None,
-) -> Array:
+) -> OperatorCall[Array]:
     """Greedy suppression for each image and class of `scores` [B, C, N], over `boxes` [B, N, 4].
 
     Each pass stops after `max_output_boxes_per_class` boxes, so the default of 0 selects nothing. Boxes are
@@ -54,14 +56,18 @@ def onnx_nms(
         checks.flag("center_point_box", center_point_box),
         class_count,
     )
-    with stages_for((box_array, score_array), device, originals=(boxes, scores)) as stages:
+
+    def planned(place: Place) -> Bound:
         # Each image and class is an image of its own to the pipeline.
-        inputs = {
-            "boxes": stages.place(box_array),
-            "scores": stages.place(score_array).reshape(image_count * class_count, box_count),
-        }
-        kept = stages.sieve(_plan(rules, *map(signature, inputs.values())), inputs, deliver=False)
+        passes = place(score_array).reshape(image_count * class_count, box_count)
+        inputs = {"boxes": place(box_array), "scores": passes}
+        return _plan(rules, *map(signature, inputs.values())), inputs
+
+    def compute(stages: Stages) -> Array:
+        kept = stages.sieve(*planned(stages.place), deliver=False)
         return stages.deliver(stages.list_triples(kept["indices"], kept["counts"], class_count))
+
+    return OperatorCall((box_array, score_array), (boxes, scores), device, compute, planned)
 
 
 @lru_cache(maxsize=128)

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from boxsieve import checks
-from boxsieve.backends import stages_for
+from boxsieve.arrays import Array
 from boxsieve.errors import InvalidInput
 from boxsieve.ops import arguments
+from boxsieve.ops.call import OperatorCall, Place, operator
 from boxsieve.planning.job import CornerRule, Method, NanRule
 from boxsieve.planning.plan import Draft, Plan, Signature, Tensor, signature
-from boxsieve.results.detections import Array
+from boxsieve.stages import Bound, Stages
 
 _COMBINED_OUTPUTS = (("boxes", (4,)), ("scores", ()), ("float_classes", ()), ("counts", ()))
 
@@ -36,6 +37,7 @@ def _draft(thresholds: _Thresholds) -> Draft:
     return draft
 
 
+@operator
 def combined_nms(
     boxes: Any,
     scores: Any,
@@ -47,7 +49,7 @@ def combined_nms(
     clip_boxes: bool = True,
     *,
     device: str | None = None,
-) -> tuple[Array, Array, Array, Array]:
+) -> OperatorCall[tuple[Array, Array, Array, Array]]:
     """Greedy suppression for each class of `scores` [B, N, C], then each image's best T of all classes.
 
     `boxes` is [B, N, 1, 4], or [B, N, C, 4] with a box per class. T is `max_total_size`, or with
@@ -78,10 +80,15 @@ def combined_nms(
         checks.flag("clip_boxes", clip_boxes),
     )
 
-    with stages_for((box_array, score_array), device, originals=(boxes, scores)) as stages:
-        inputs = {"boxes": stages.place(box_array), "scores": stages.place(score_array)}
-        kept = stages.sieve(_combined_plan(*rules, *map(signature, inputs.values())), inputs)
-    return kept["boxes"], kept["scores"], kept["float_classes"], kept["counts"]
+    def planned(place: Place) -> Bound:
+        inputs = {"boxes": place(box_array), "scores": place(score_array)}
+        return _combined_plan(*rules, *map(signature, inputs.values())), inputs
+
+    def compute(stages: Stages) -> tuple[Array, Array, Array, Array]:
+        kept = stages.sieve(*planned(stages.place))
+        return kept["boxes"], kept["scores"], kept["float_classes"], kept["counts"]
+
+    return OperatorCall((box_array, score_array), (boxes, scores), device, compute, planned)
 
 
 @lru_cache(maxsize=128)
@@ -99,6 +106,7 @@ def _combined_plan(
     return draft.finish(_COMBINED_OUTPUTS, total, total)
 
 
+@operator
 def soft_nms(
     boxes: Any,
     scores: Any,
@@ -108,7 +116,7 @@ def soft_nms(
     soft_nms_sigma: float = 0.0,
     *,
     device: str | None = None,
-) -> tuple[Array, Array]:
+) -> OperatorCall[tuple[Array, Array]]:
     """Select up to `max_output_size` of `boxes` [N, 4] by `scores` [N].
 
     With `soft_nms_sigma` 0 this is greedy suppression. Otherwise `iou_threshold` has no effect: each selected
@@ -128,10 +136,15 @@ def soft_nms(
         checks.number("soft_nms_sigma", soft_nms_sigma, 0),
     )
 
-    with stages_for((box_array, score_array), device, originals=(boxes, scores)) as stages:
-        inputs = {"boxes": stages.place(box_array), "scores": stages.place(score_array)}
-        kept = stages.sieve(_soft_plan(*rules, *map(signature, inputs.values())), inputs)
-    return kept["indices"][0], kept["scores"][0]
+    def planned(place: Place) -> Bound:
+        inputs = {"boxes": place(box_array), "scores": place(score_array)}
+        return _soft_plan(*rules, *map(signature, inputs.values())), inputs
+
+    def compute(stages: Stages) -> tuple[Array, Array]:
+        kept = stages.sieve(*planned(stages.place))
+        return kept["indices"][0], kept["scores"][0]
+
+    return OperatorCall((box_array, score_array), (boxes, scores), device, compute, planned)
 
 
 @lru_cache(maxsize=128)

@@ -5,15 +5,17 @@ from functools import lru_cache
 from typing import Any
 
 from boxsieve import checks
-from boxsieve.arrays import as_array, is_torch_tensor, on_host
-from boxsieve.backends import stages_for
+from boxsieve.arrays import Array, is_torch_tensor, on_host
+from boxsieve.inputs import as_array
 from boxsieve.ops import arguments
+from boxsieve.ops.call import OperatorCall, Place, operator
 from boxsieve.planning.job import LabelRule, NanRule
 from boxsieve.planning.plan import FLOAT_STORAGE, Draft, Plan, Signature, Tensor, signature
-from boxsieve.results.detections import Array
+from boxsieve.stages import Bound, Stages
 
 
-def nms(boxes: Any, scores: Any, iou_threshold: float, *, device: str | None = None) -> Any:
+@operator
+def nms(boxes: Any, scores: Any, iou_threshold: float, *, device: str | None = None) -> OperatorCall[Any]:
     """Return the int64 indices of the boxes that survive greedy suppression, best first.
 
     A box of `boxes` [N, 4] (x1, y1, x2, y2) goes when its IoU with a better, kept box is above
@@ -23,9 +25,10 @@ def nms(boxes: Any, scores: Any, iou_threshold: float, *, device: str | None = N
     return _suppress(arrays, iou_threshold, device, (boxes, scores))
 
 
+@operator
 def batched_nms(
     boxes: Any, scores: Any, idxs: Any, iou_threshold: float, *, device: str | None = None
-) -> Any:
+) -> OperatorCall[Any]:
     """As `nms`, but only boxes with equal `idxs` [N] suppress each other."""
     groups = as_array("idxs", idxs)
     if groups.dtype.kind not in "biu" and groups.dtype not in FLOAT_STORAGE:
@@ -36,25 +39,26 @@ def batched_nms(
 
 def _suppress(
     arrays: tuple[Array, ...], iou_threshold: float, device: str | None, originals: tuple[Any, ...]
-) -> Any:
+) -> OperatorCall[Any]:
     iou_threshold = checks.number("iou_threshold", iou_threshold)
-    with stages_for(arrays, device, originals=originals) as stages:
-        # Spelled out, since Python takes most of a small call's time.
-        boxes, scores = stages.place(arrays[0]), stages.place(arrays[1])
-        inputs, idxs = {"boxes": boxes, "scores": scores}, None
-        if len(arrays) == 3:
-            inputs["idxs"] = stages.place(arrays[2])
-            idxs = signature(inputs["idxs"])
-        found = stages.sieve(_plan(iou_threshold, signature(boxes), signature(scores), idxs), inputs)
+
+    def planned(place: Place) -> Bound:
+        inputs = dict(zip(("boxes", "scores", "idxs"), map(place, arrays), strict=False))
+        return _plan(iou_threshold, *map(signature, inputs.values())), inputs
+
+    def compute(stages: Stages) -> Any:
+        found = stages.sieve(*planned(stages.place))
         kept = found["wide_indices"][0, : found["counts"].item()]
-    if originals[0] is arrays[0] or not is_torch_tensor(originals[0]):
-        return kept
-    torch = sys.modules["torch"]
-    return torch.from_numpy(kept) if on_host(kept) else torch.from_dlpack(kept)
+        if originals[0] is arrays[0] or not is_torch_tensor(originals[0]):
+            return kept
+        torch = sys.modules["torch"]
+        return torch.from_numpy(kept) if on_host(kept) else torch.from_dlpack(kept)
+
+    return OperatorCall(arrays, originals, device, compute, planned)
 
 
 @lru_cache(maxsize=1024)
-def _plan(iou_threshold: float, boxes: Signature, scores: Signature, idxs: Signature | None) -> Plan:
+def _plan(iou_threshold: float, boxes: Signature, scores: Signature, idxs: Signature | None = None) -> Plan:
     arguments.check_shape("boxes", boxes[0], ("N", 4))
     box_count = boxes[0][0]
     arguments.check_shape("scores", scores[0], (box_count,), "pass one score per box")

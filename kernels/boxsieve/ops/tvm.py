@@ -7,14 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from boxsieve import checks
-from boxsieve.backends import Stages, stages_for
+from boxsieve.arrays import Array
 from boxsieve.ops import arguments
+from boxsieve.ops.call import OperatorCall, Place, operator
 from boxsieve.ops.rows import PICKS, Columns, draft_rows
 from boxsieve.planning.job import CornerRule, LabelRule, Method
 from boxsieve.planning.plan import Plan, Signature, Tensor, as_float32, signature
-from boxsieve.results.detections import Array
+from boxsieve.stages import Bound, Stages
 
 
+@operator
 def get_valid_counts(
     data: Any,
     score_threshold: float = 0,
@@ -22,7 +24,7 @@ def get_valid_counts(
     score_index: int = 1,
     *,
     device: str | None = None,
-) -> tuple[Array, Array, Array]:
+) -> OperatorCall[tuple[Array, Array, Array]]:
     """Move each image's valid rows to the front, in their original order.
 
     A row of `data` [B, N, K] is valid if its score is above `score_threshold` and its id is at least 0.
@@ -37,11 +39,14 @@ def get_valid_counts(
     threshold = as_float32(checks.number("score_threshold", score_threshold))
     id_index = arguments.column("id_index", id_index, rows, optional=True)
     score_index = arguments.column("score_index", score_index, rows)
-    with stages_for((rows,), device, originals=(data,)) as stages:
-        rows = stages.place(rows)
-        counts, positions = stages.list_valid_rows(rows, threshold, score_index, id_index)
-        taken = stages.take_rows(rows, positions)
+
+    def compute(stages: Stages) -> tuple[Array, Array, Array]:
+        placed = stages.place(rows)
+        counts, positions = stages.list_valid_rows(placed, threshold, score_index, id_index)
+        taken = stages.take_rows(placed, positions)
         return stages.deliver(counts), stages.deliver(taken), stages.deliver(positions)
+
+    return OperatorCall((rows,), (data,), device, compute, copied_bytes=rows.nbytes)
 
 
 class _Rules(NamedTuple):
@@ -52,6 +57,7 @@ class _Rules(NamedTuple):
     method: Method = Method.GREEDY
 
 
+@operator
 def non_max_suppression(
     data: Any,
     valid_count: Any,
@@ -67,7 +73,7 @@ def non_max_suppression(
     invalid_to_bottom: bool = False,
     *,
     device: str | None = None,
-) -> Any:
+) -> OperatorCall[Any]:
     """Greedy suppression of the first `valid_count[b]` rows of each image of `data` [B, N, K].
 
     A row goes when its IoU with a better, kept row of the same id is at least `iou_threshold`;
@@ -99,25 +105,30 @@ def non_max_suppression(
     return_indices = checks.flag("return_indices", return_indices)
     invalid_to_bottom = checks.flag("invalid_to_bottom", invalid_to_bottom)
 
-    with stages_for((rows, counts, numbers), device, originals=(data, valid_count, indices)) as stages:
-        inputs = {"rows": stages.place(rows), "row_counts": stages.place(counts)}
+    def planned(place: Place) -> Bound:
+        numbered = {"row_numbers": place(numbers)} if return_indices else {}
+        return _bound(rules, {"rows": place(rows), "row_counts": place(counts), **numbered})
+
+    def compute(stages: Stages) -> Any:
+        plan, inputs = planned(stages.place)
         if return_indices:
-            kept = _sieve(stages, inputs | {"row_numbers": stages.place(numbers)}, rules, deliver=True)
+            kept = stages.sieve(plan, inputs)
             return kept["indices"], kept["counts"].reshape(len(rows), 1)
         if invalid_to_bottom:
-            return stages.deliver(stages.take_rows(inputs["rows"], _sieve(stages, inputs, rules)["indices"]))
+            picks = stages.sieve(plan, inputs, deliver=False)["indices"]
+            return stages.deliver(stages.take_rows(inputs["rows"], picks))
         # Once the rows are in rank order, a kept row's position is its rank.
-        ranked = _sieve(stages, inputs, rules._replace(method=Method.NONE, limit=None))
+        ranked = stages.sieve(*_bound(rules._replace(method=Method.NONE, limit=None), inputs), deliver=False)
         inputs = {"rows": stages.take_rows(inputs["rows"], ranked["indices"]), "row_counts": ranked["counts"]}
-        picks = stages.spread_picks(_sieve(stages, inputs, rules)["indices"])
+        picks = stages.spread_picks(stages.sieve(*_bound(rules, inputs), deliver=False)["indices"])
         return stages.deliver(stages.take_rows(inputs["rows"], picks))
 
+    originals = (data, valid_count, indices)
+    return OperatorCall((rows, counts, numbers), originals, device, compute, planned, rows.nbytes)
 
-def _sieve(
-    stages: Stages, inputs: Mapping[str, Array], rules: _Rules, deliver: bool = False
-) -> dict[str, Array]:
-    plan = _plan(rules, **{name: signature(array) for name, array in inputs.items()})
-    return stages.sieve(plan, inputs, deliver=deliver)
+
+def _bound(rules: _Rules, inputs: Mapping[str, Array]) -> Bound:
+    return _plan(rules, **{name: signature(array) for name, array in inputs.items()}), inputs
 
 
 @lru_cache(maxsize=128)

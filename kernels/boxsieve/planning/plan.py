@@ -3,18 +3,28 @@
 import ctypes
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from boxsieve.arrays import BFLOAT16
+from boxsieve.arrays import BFLOAT16, Array
+from boxsieve.control import Control
 from boxsieve.errors import InvalidInput
-from boxsieve.limits import check_result_size
-from boxsieve.planning.job import NO_LIMIT, Activation, BoxFormat, CornerRule, Job, Overlap, Storage, View
+from boxsieve.planning.job import (
+    NO_LIMIT,
+    Activation,
+    BoxFormat,
+    CornerRule,
+    Job,
+    Method,
+    Overlap,
+    Storage,
+    View,
+)
 from boxsieve.results.allocation import ResultLayout, bytes_per_detection, result_layout
-from boxsieve.results.detections import Array
 from boxsieve.results.fields import Outputs
 
 # Candidates and elements are numbered in 32 bits, with room for the kernels to round up.
@@ -99,9 +109,16 @@ class Plan:
     def bytes_per_detection(self) -> int:
         return bytes_per_detection(self.outputs)
 
-    def layout(self, width: int) -> ResultLayout:
+    @cached_property
+    def counting(self) -> "Plan":
+        """Over the same inputs, a plan that only counts each image's candidates."""
+        job = Job.from_buffer_copy(self.template)
+        job.method, job.max_detections = Method.NONE, 0
+        return replace(self, template=job, outputs=(("valid_counts", ()),), limit=0, width=0, most_kept=0)
+
+    def layout(self, width: int, control: Control) -> ResultLayout:
         layout = result_layout(self.outputs, self.image_count, width)
-        check_result_size(layout.byte_count, self.input_bytes)
+        control.check_result_size(layout.byte_count, self.input_bytes)
         return layout
 
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from boxsieve.arrays import Array
 from boxsieve.results.allocation import real_slots
-from boxsieve.results.detections import Array
 from boxsieve.results.geometry import positions
 
 

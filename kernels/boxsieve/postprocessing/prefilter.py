@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from boxsieve.arrays import on_host
+from boxsieve.arrays import Array, on_host
 from boxsieve.heads.head import Head
 from boxsieve.options import Options
 from boxsieve.planning.job import Activation, Job, LabelRule, View
 from boxsieve.planning.plan import Plan
 from boxsieve.postprocessing.request import RowSubset, prepare
-from boxsieve.results.detections import Array
 
 __all__ = ["RowSubset", "prefilter", "prefilter_pays", "read_columns"]
 

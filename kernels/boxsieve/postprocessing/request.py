@@ -8,16 +8,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxsieve import checks
-from boxsieve.arrays import named_arrays
+from boxsieve.arrays import Array
+from boxsieve.cost import Cost, plan_cost
 from boxsieve.errors import InvalidInput
 from boxsieve.heads.head import Head, as_head
 from boxsieve.heads.layouts import read_head
 from boxsieve.heads.photos import photo_table
+from boxsieve.inputs import named_arrays
 from boxsieve.options import Options, as_options
 from boxsieve.planning.job import NO_LIMIT, BoxFormat, Job, LabelRule, Method, Overlap
 from boxsieve.planning.plan import Draft, Plan, Signature, Tensor, signature
-from boxsieve.results.detections import Array
+from boxsieve.results.detections import Detections, from_fields
 from boxsieve.results.fields import Sizes
+from boxsieve.stages import Bound, Stages
 
 # Both are made here as new C-ordered arrays, so planning needs only to know that they are present.
 _PHOTOS = Tensor("photos", (0, 2, 3), (24, 12, 4), np.dtype(np.float32))
@@ -38,6 +41,25 @@ class Request(NamedTuple):
     tables: dict[str, Array]  # "photos" and "row_numbers", where they apply
     full_row_count: int | None
     plan: Plan
+
+    @property
+    def cost(self) -> Cost:
+        return plan_cost(self.plan)
+
+    def bind(self, stages: Stages) -> Bound:
+        plan, placed = self.plan, {}
+        moved = False
+        for name, array in self.inputs.items():
+            placed[name] = stages.place(array)
+            moved = moved or placed[name] is not array
+        if moved:
+            plan = self.plan_for(placed)
+        for name, table in self.tables.items():
+            placed[name] = stages.place(table)
+        return plan, placed
+
+    def run(self, stages: Stages) -> Detections:
+        return from_fields(stages.sieve(*self.bind(stages)))
 
     def plan_for(self, inputs: Mapping[str, Array]) -> Plan:
         """The plan for copies of the inputs, whose strides or batch size may differ."""

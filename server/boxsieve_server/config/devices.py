@@ -1,7 +1,7 @@
 """Which back ends the server computes on."""
 
 from boxsieve import DeviceUnavailable
-from boxsieve.backends import Backend, backend_for, cuda_device_count
+from boxsieve.engine import Backend, backend_for, cuda_device, cuda_device_count
 
 
 def choose_backends(device: str) -> tuple[list[Backend], str]:
@@ -18,9 +18,8 @@ def choose_backends(device: str) -> tuple[list[Backend], str]:
 
 def _gpus(device: str) -> list[Backend]:
     names = [f"cuda:{index}" for index in range(cuda_device_count())] if device == "cuda" else [device]
-    from boxsieve.cuda.device import OnDevice
-
-    OnDevice.restores = False  # Going back to GPU 0 would claim memory there, even under --device cuda:1.
+    # Going back to GPU 0 would claim memory there, even under --device cuda:1.
+    cuda_device().OnDevice.restores = False
     return [backend_for(name) for name in names]
 
 

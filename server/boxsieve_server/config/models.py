@@ -9,12 +9,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from boxsieve import Head, InvalidInput, Options, checks
-from boxsieve.arrays import named_arrays
-from boxsieve.heads.head import LAYOUTS
-from boxsieve.heads.layouts import stated_class_count
-from boxsieve.planning.plan import Plan
-from boxsieve.postprocessing.pipeline import prepare
+from boxsieve import Head, InvalidInput, Options
+from boxsieve.engine import LAYOUTS, Plan, checks, named_arrays, prepare, stated_class_count
 from boxsieve_protos.options import LIMITS
 from boxsieve_protos.tensors import checked_shape
 from boxsieve_server.errors import UnknownModel

@@ -17,7 +17,8 @@ from pydantic_settings import (
     SettingsConfigDict,
 )
 
-from boxsieve import InvalidInput, checks
+from boxsieve import InvalidInput
+from boxsieve.engine import checks
 from boxsieve_server.config.models import Model, parse_models
 from boxsieve_server.errors import CannotStart
 

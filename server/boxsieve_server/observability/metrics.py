@@ -14,7 +14,7 @@ from prometheus_client import (
 )
 
 from boxsieve import Detections
-from boxsieve.backends import Backend
+from boxsieve.engine import Backend
 from boxsieve_server.errors import CannotStart
 
 _SECONDS = [step * 10.0**power for power in range(-5, 1) for step in (2.5, 5, 10)]

@@ -12,8 +12,8 @@ from typing import Any, NoReturn, TypeAlias
 
 import grpc
 
-from boxsieve import InvalidInput, checks
-from boxsieve.backends import Backend
+from boxsieve import InvalidInput
+from boxsieve.engine import Backend, checks
 from boxsieve_protos.rpc import REQUEST_BYTES_KEY
 from boxsieve_server.admission.budget import Ticket
 from boxsieve_server.admission.control import RESERVATION_SECONDS, Admission

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from grpc import StatusCode
 
 from boxsieve import InvalidInput
-from boxsieve.limits import ResultTooLarge
+from boxsieve.engine import ResultTooLarge
 from boxsieve_protos.rpc import NEVER_RETRY
 from boxsieve_server import errors
 

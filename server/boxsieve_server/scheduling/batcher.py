@@ -12,7 +12,7 @@ import os
 import threading
 from collections.abc import Sequence
 
-from boxsieve.backends import Backend
+from boxsieve.engine import Backend
 from boxsieve_server.config.settings import Settings
 from boxsieve_server.observability.metrics import Metrics
 from boxsieve_server.scheduling.computations import Computation, Postprocessing

@@ -10,11 +10,8 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from boxsieve import Head, InvalidInput, Options
-from boxsieve.postprocessing.pipeline import Request, prepare
-from boxsieve.postprocessing.prefilter import RowSubset
-from boxsieve.results.detections import Array
+from boxsieve.engine import Array, Call, Request, RowSubset, prepare
 from boxsieve_server.regions import SharedTensor
-from boxsieve_server.scheduling.limits import WorkLimits, work_of
 
 Inputs = Mapping[str, NDArray[Any] | SharedTensor]
 
@@ -58,6 +55,9 @@ class Computation:
                     raise InvalidInput(f"the inputs must be on one GPU, got {self.device} and {device}")
                 self.device = device
 
+    def prepare(self, borrowed: ExitStack) -> Call:
+        raise NotImplementedError
+
     def is_slight(self) -> bool:
         """Whether the CPU can do it in about the time that waking a thread takes."""
         return False
@@ -80,9 +80,12 @@ class Computation:
 
 @dataclass(slots=True)
 class LibraryCall(Computation):
-    """Any library call. It runs alone; its result is `function(arrays, device name)`."""
+    """Any library call. It runs alone; `prepare_call` is given the arrays."""
 
-    function: Callable[[dict[str, Array], str], Any]
+    prepare_call: Callable[[dict[str, Array]], Call]
+
+    def prepare(self, borrowed: ExitStack) -> Call:
+        return self.prepare_call(self.arrays(borrowed))
 
 
 @dataclass(slots=True)
@@ -98,22 +101,16 @@ class Postprocessing(Computation):
     row_subset: RowSubset | None = None
     _request: Request | None = field(init=False, default=None)
 
-    def prepare(self, borrowed: ExitStack, limits: WorkLimits) -> Request:
-        request = self._request or self._prepare(self.arrays(borrowed))
-        # Raises if even the smallest possible result is too large, before any workspace is allocated.
-        request.plan.layout(request.plan.limit or 0)
-        limits.check(request.plan)
-        return request
+    def prepare(self, borrowed: ExitStack) -> Request:
+        return self._request or self._prepare(self.arrays(borrowed))
 
     def is_slight(self) -> bool:
         """Raises `InvalidInput`."""
         if self.nbytes > _SLIGHT_BYTES or SharedTensor in map(type, self.inputs.values()):
             return False
         self._request = self._prepare(self.inputs)
-        plan = self._request.plan
-        width = plan.capacity if plan.limit is None else plan.limit
-        result_bytes = plan.image_count * max(width, 1) * plan.bytes_per_detection
-        return result_bytes <= _SLIGHT_RESULT_BYTES and work_of(plan) <= _SLIGHT_WORK
+        cost = self._request.cost
+        return cost.result_bytes <= _SLIGHT_RESULT_BYTES and cost.work <= _SLIGHT_WORK
 
     def likely_reply_bytes(self) -> int:
         shape = max([tensor.shape for tensor in self.inputs.values()], key=prod, default=())

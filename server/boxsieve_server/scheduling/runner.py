@@ -7,13 +7,12 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, Self
 
-from boxsieve.backends import Backend
-from boxsieve.limits import limited_context, plan_check
-from boxsieve.postprocessing.pipeline import Request, run_together
+from boxsieve import engine
+from boxsieve.engine import Backend, Call, Control
 from boxsieve_server.config.settings import Settings
 from boxsieve_server.errors import Expired, NotServing
 from boxsieve_server.observability.metrics import Metrics
-from boxsieve_server.scheduling.computations import Computation, LibraryCall, Postprocessing, Timing
+from boxsieve_server.scheduling.computations import Computation, Timing
 from boxsieve_server.scheduling.limits import IsLong, WorkLimits
 
 
@@ -46,7 +45,7 @@ class Runner:
         self.backend, self._metrics = backend, metrics
         self.fault: Exception | None = None
         self._limits = WorkLimits(settings, takes_long_jobs)
-        self._context = limited_context(int(settings.max_result_bytes))
+        self._control = Control(int(settings.max_result_bytes))
 
     def run(self, batch: Sequence[Entry]) -> Outcomes:
         """Whatever happens, every entry has an outcome."""
@@ -72,28 +71,23 @@ class Runner:
 
     def results_of(self, jobs: Sequence[Computation]) -> list[Any]:
         """Each job's result, or the exception that failed it."""
-        return self._context.run(self._results_of, jobs)
-
-    def _results_of(self, jobs: Sequence[Computation]) -> list[Any]:
         results: list[Any] = [None] * len(jobs)
-        requests: dict[int, Request] = {}
+        requests: dict[int, Call] = {}
         with ExitStack() as borrowed:
             for position, job in enumerate(jobs):
                 try:
-                    if isinstance(job, Postprocessing):
-                        requests[position] = job.prepare(borrowed, self._limits)
-                    elif isinstance(job, LibraryCall):
-                        with plan_check(self._limits.check):
-                            results[position] = job.function(job.arrays(borrowed), self.backend.name)
+                    call = job.prepare(borrowed)
+                    self._limits.check(call.cost)
+                    requests[position] = call
                 except Exception as error:
                     results[position] = error
             for position, result in zip(requests, self._run_together([*requests.values()]), strict=True):
                 results[position] = result
         return results
 
-    def _run_together(self, requests: list[Request]) -> Sequence[Any]:
+    def _run_together(self, requests: list[Call]) -> Sequence[Any]:
         try:
-            return run_together(requests, self.backend) if requests else []
+            return engine.run(requests, self.backend, self._control)
         except Exception as error:
             if len(requests) == 1:
                 return [error]

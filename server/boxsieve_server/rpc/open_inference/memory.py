@@ -4,7 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from boxsieve import InvalidInput, checks
+from boxsieve import InvalidInput
+from boxsieve.engine import checks
 from boxsieve_protos.inference import messages_pb2 as pb
 from boxsieve_server.errors import RegionUnavailable
 from boxsieve_server.regions import Region, Regions

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
-from boxsieve import InvalidInput, Options, checks
-from boxsieve.options import as_options
+from boxsieve import InvalidInput, Options
+from boxsieve.engine import as_options, checks
 from boxsieve_protos.inference import messages_pb2 as pb
 from boxsieve_protos.options import LIMITS
 from boxsieve_server.config.models import UNLIMITED

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from boxsieve import InvalidInput, checks
-from boxsieve.arrays import BFLOAT16
+from boxsieve import InvalidInput
+from boxsieve.engine import BFLOAT16, checks
 from boxsieve_protos.inference import messages_pb2 as pb
 from boxsieve_protos.tensors import checked_shape, label, view_bytes
 from boxsieve_server.config.models import TensorSpec

@@ -6,8 +6,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from boxsieve import InvalidInput, checks
-from boxsieve.arrays import to_host
+from boxsieve import InvalidInput
+from boxsieve.engine import checks, to_host
 from boxsieve_protos.inference import messages_pb2 as pb
 from boxsieve_protos.rpc import MAX_ID_LENGTH
 from boxsieve_protos.tensors import label

@@ -1,21 +1,17 @@
 """boxsieve.v1 requests as computations, and their results as responses."""
 
-from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
 import grpc
 import numpy as np
 
-from boxsieve import Detections, Head, InvalidInput, Options, checks, ops
-from boxsieve.arrays import to_host
-from boxsieve.merging.merge import run_merge
-from boxsieve.postprocessing.prefilter import RowSubset
-from boxsieve.results.detections import Array
+from boxsieve import Detections, Head, InvalidInput, Options
+from boxsieve.engine import RowSubset, checks, prepare_operator
 from boxsieve_protos.detections import encode_detections
 from boxsieve_protos.heads import decode_head
 from boxsieve_protos.merges import decode_merge
-from boxsieve_protos.operators import Scalar, check_argument_names, decode_parameter
+from boxsieve_protos.operators import check_argument_names, decode_parameter
 from boxsieve_protos.options import decode_options
 from boxsieve_protos.rpc import MAX_ID_LENGTH
 from boxsieve_protos.tensors import checked_shape, decode_tensor, dtype_of, label, serialize_with
@@ -76,14 +72,16 @@ class Translator:
             if names.count(name) > 1:
                 raise InvalidInput(f"the argument {name} was given more than once")
         parameters = {parameter.name: decode_parameter(parameter) for parameter in request.parameters}
-        return LibraryCall(inputs, _operator_reply, partial(_run_operator, request.name, parameters))
+        return LibraryCall(
+            inputs, _operator_reply, lambda arrays: prepare_operator(request.name, arrays | parameters)
+        )
 
     def merge_call(self, request: pb.MergeRequest, _: Payloads) -> LibraryCall:
         """Decoded by the worker, since a request can hold many parts."""
         for count in (len(request.parts), len(request.offsets), len(request.weights)):
             check_image_count(count, self._max_images)
         check_image_count(sum(len(part.counts) for part in request.parts), self._max_images)
-        return LibraryCall({}, _merge_reply, lambda _, device: run_merge(decode_merge(request), device))
+        return LibraryCall({}, _merge_reply, lambda _: decode_merge(request))
 
     def _choice(self, request: pb.PostprocessRequest) -> tuple[Head, Options]:
         kind = request.WhichOneof("source")
@@ -148,16 +146,9 @@ def postprocess_refusal(request_id: str, code: grpc.StatusCode, message: str) ->
     return pb.PostprocessResponse(id=request_id[:MAX_ID_LENGTH], error=error).SerializeToString()
 
 
-def _run_operator(
-    name: str, parameters: dict[str, Scalar], arrays: dict[str, Array], device: str
-) -> list[Array]:
-    result = getattr(ops, name)(**arrays, **parameters, device=device)
-    return [to_host(output) for output in (result if isinstance(result, tuple) else [result])]
-
-
-def _operator_reply(outputs: Iterable[Array], timing: Timing) -> bytes:
+def _operator_reply(result: Any, timing: Timing) -> bytes:
     header = pb.RunOperatorResponse(timing=timing._asdict()).SerializeToString()
-    unnamed = [("", output) for output in outputs]
+    unnamed = [("", output) for output in (result if isinstance(result, tuple) else [result])]
     return serialize_with(header, pb.RunOperatorResponse.OUTPUTS_FIELD_NUMBER, unnamed)
 
 

@@ -1,0 +1,135 @@
+"""The one door through which the server, the client and their codec use more than the public names.
+
+A host prepares a call, reads its cost, and runs it under its own `Control`. Nothing here is public.
+"""
+
+from collections.abc import Mapping, Sequence
+from types import ModuleType
+from typing import Any, Protocol
+
+from boxsieve import checks, ops
+from boxsieve.arrays import BFLOAT16, Array, is_torch_tensor, on_host, to_host
+from boxsieve.backends import backend_for, cuda_device_count
+from boxsieve.control import UNATTENDED, Cancellation, Control
+from boxsieve.cost import Cost, plan_cost
+from boxsieve.errors import Cancelled, ResultTooLarge
+from boxsieve.heads.head import ACTIVATIONS, BOX_FORMATS, LAYOUTS, RESIZES, as_head
+from boxsieve.heads.layouts import is_normalized, stated_class_count
+from boxsieve.inputs import as_array, named_arrays
+from boxsieve.merging.merge import MergeRequest, MergeRules, prepare_merge
+from boxsieve.ops.arguments import floats
+from boxsieve.options import METHODS, OVERLAPS, as_options
+from boxsieve.planning.plan import Plan
+from boxsieve.postprocessing.batching import can_join, run_joined
+from boxsieve.postprocessing.prefilter import prefilter, prefilter_pays, read_columns
+from boxsieve.postprocessing.request import Request, RowSubset, prepare
+from boxsieve.results import geometry
+from boxsieve.results.allocation import real_slots
+from boxsieve.results.detections import from_fields
+from boxsieve.results.fields import FIELDS, PER_DETECTION, PER_IMAGE, Field, Sizes
+from boxsieve.stages import Backend, Bound, Stages
+
+__all__ = [
+    "ACTIVATIONS",
+    "BFLOAT16",
+    "BOX_FORMATS",
+    "LAYOUTS",
+    "METHODS",
+    "OVERLAPS",
+    "FIELDS",
+    "PER_DETECTION",
+    "PER_IMAGE",
+    "Field",
+    "Sizes",
+    "from_fields",
+    "geometry",
+    "RESIZES",
+    "Array",
+    "Backend",
+    "Call",
+    "Cancellation",
+    "Cancelled",
+    "Control",
+    "Cost",
+    "MergeRequest",
+    "MergeRules",
+    "Plan",
+    "Request",
+    "ResultTooLarge",
+    "RowSubset",
+    "as_array",
+    "as_head",
+    "as_options",
+    "backend_for",
+    "checks",
+    "cuda_device",
+    "cuda_device_count",
+    "floats",
+    "is_normalized",
+    "is_torch_tensor",
+    "measure_cost",
+    "named_arrays",
+    "on_host",
+    "prefilter",
+    "prefilter_pays",
+    "prepare",
+    "prepare_merge",
+    "prepare_operator",
+    "read_columns",
+    "real_slots",
+    "run",
+    "stated_class_count",
+    "to_host",
+]
+
+
+class Call(Protocol):
+    """Checked and planned, with no back end loaded."""
+
+    @property
+    def cost(self) -> Cost:
+        """From shapes and options alone, as if every candidate passed the filter."""
+
+    def bind(self, stages: Stages) -> Bound | None:
+        """The plan that picks its candidates, with its inputs placed; None if nothing is picked."""
+
+    def run(self, stages: Stages) -> Any:
+        """What the public function returns."""
+
+
+def prepare_operator(name: str, arguments: Mapping[str, Any]) -> Call:
+    call: Call = getattr(ops, name).__wrapped__(**arguments)
+    return call
+
+
+def measure_cost(call: Call, backend: Backend, control: Control = UNATTENDED) -> Cost:
+    """The cost by the candidates that really pass the filter. It takes one read of the scores."""
+    with backend.stages(control) as stages:
+        if (bound := call.bind(stages)) is None:
+            return call.cost
+        plan, inputs = bound
+        measured = plan_cost(plan, stages.sieve(plan.counting, inputs)["valid_counts"].tolist())
+    return measured if plan.width is None else call.cost._replace(work=measured.work)
+
+
+def run(calls: Sequence[Call], backend: Backend, control: Control = UNATTENDED) -> list[Any]:
+    """Each call's result on the host, or the first error. On a GPU, frames with one plan share launches."""
+    groups: dict[object, dict[int, Any]] = {}
+    for position, call in enumerate(calls):
+        key = call.plan if isinstance(call, Request) and can_join(call, backend) else position
+        groups.setdefault(key, {})[position] = call
+    results: dict[int, Any] = {}
+    for group in groups.values():
+        control.check_cancelled()
+        first, *others = group.values()
+        with backend.stages(control) as stages:
+            answers = run_joined([first, *others], stages) if others else [first.run(stages)]
+        results.update(zip(group, answers, strict=True))
+    return [results[position] for position in range(len(calls))]
+
+
+def cuda_device() -> ModuleType:
+    """Device memory and its sharing between processes. Asking loads CuPy."""
+    from boxsieve.cuda import device
+
+    return device

@@ -1,0 +1,35 @@
+"""Runs several requests with one plan as a single batch, so that they share a GPU's launches."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from boxsieve.arrays import on_host
+from boxsieve.postprocessing.request import Request
+from boxsieve.results.detections import Detections
+from boxsieve.stages import Backend, Stages
+
+
+def can_join(request: Request, backend: Backend) -> bool:
+    """Only arrays that run along the image axis can be joined, and M must not depend on the others."""
+    return (
+        backend.name != "cpu"
+        and request.plan.limit is not None
+        and request.full_row_count is None
+        and "anchors" not in request.inputs
+        and all(map(on_host, request.inputs.values()))
+    )
+
+
+def run_joined(requests: Sequence[Request], stages: Stages) -> list[Detections]:
+    first = requests[0]
+    inputs = {name: stages.place_joined([each.inputs[name] for each in requests]) for name in first.inputs}
+    tables = {name: np.concatenate([each.tables[name] for each in requests]) for name in first.tables}
+    joined = stages.sieve(
+        *first._replace(inputs=inputs, tables=tables, plan=first.plan_for(inputs)).bind(stages)
+    )
+    size = first.plan.image_count
+    return [
+        Detections(**{name: array[part * size : (part + 1) * size] for name, array in joined.items()})
+        for part in range(len(requests))
+    ]
