@@ -71,7 +71,7 @@ def test_names_signatures_and_constants_are_cupys():
 def test_errors_read_as_cupys_do():
     script = """
 import cupy
-for status in (1, 2, 100, 101, 201, 400, 700, 716, 719):
+for status in (1, 2, 100, 101, 201, 400, 700, 716, 719, 900, 901):
     error = cupy.cuda.runtime.CUDARuntimeError(status)
     print(error.status, error)
 print(cupy.cuda.memory.OutOfMemoryError(1000, 2000), cupy.cuda.memory.OutOfMemoryError(1000, 2000, 3000))

@@ -7,6 +7,8 @@ INVALID_DEVICE = 101
 INVALID_CONTEXT = 201
 INVALID_HANDLE = 400
 ILLEGAL_ADDRESS = 700
+CAPTURE_UNSUPPORTED = 900
+CAPTURE_INVALIDATED = 901
 
 STATUS_TEXTS = {
     INVALID_VALUE: "cudaErrorInvalidValue: invalid argument",
@@ -18,6 +20,10 @@ STATUS_TEXTS = {
     ILLEGAL_ADDRESS: "cudaErrorIllegalAddress: an illegal memory access was encountered",
     716: "cudaErrorMisalignedAddress: misaligned address",
     719: "cudaErrorLaunchFailure: unspecified launch failure",
+    CAPTURE_UNSUPPORTED: "cudaErrorStreamCaptureUnsupported: operation not permitted when stream is capturing",
+    CAPTURE_INVALIDATED: (
+        "cudaErrorStreamCaptureInvalidated: operation failed due to a previous error during capture"
+    ),
 }
 
 

@@ -1,10 +1,13 @@
 """A compiled kernel: checks a launch against its signature, runs it and explains its faults."""
 
 import ctypes
+import itertools
 import linecache
 import re
 import subprocess
 import zlib
+
+import numpy as np
 
 from cuda_emulator import buffers, build, machine
 from cuda_emulator.errors import CUDADriverError, DeviceFault, LaunchRefused
@@ -19,6 +22,9 @@ KINDS = {
     "b": ("bool", "b"),
     "s": ("struct", "V"),
 }
+
+by_handle = {}
+_handles = itertools.count(0x100000, 0x100)
 
 
 class _Parameter(ctypes.Structure):
@@ -61,6 +67,16 @@ class Kernel:
         self.parameters = [
             (chr(parameter.kind), parameter.size)
             for parameter in description.parameters[: description.parameter_count]
+        ]
+        self.device, self.handle = machine.current_device(), next(_handles)
+        by_handle[self.handle] = self
+
+    def arguments_at(self, address):
+        """The values behind an array of pointers. Like the driver, this must take their types on trust."""
+        pointers = (ctypes.c_void_p * len(self.parameters)).from_address(address)
+        return [
+            np.frombuffer(ctypes.string_at(pointer, size), f"{KINDS[kind][1][0]}{size}")
+            for pointer, (kind, size) in zip(pointers, self.parameters, strict=True)
         ]
 
     def submit(self, queue, grid, block, arguments):

@@ -45,6 +45,11 @@ def set_device(device):
     _this_thread.device = device
 
 
+def has_context():
+    """Whether this thread has been given a device. The driver's own calls, unlike CuPy's, do not see to it."""
+    return hasattr(_this_thread, "device")
+
+
 @dataclasses.dataclass
 class Counters:
     launches: int = 0

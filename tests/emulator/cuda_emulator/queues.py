@@ -5,7 +5,7 @@ import itertools
 import threading
 
 from cuda_emulator import machine
-from cuda_emulator.errors import INVALID_HANDLE, CUDARuntimeError
+from cuda_emulator.errors import CAPTURE_INVALIDATED, CAPTURE_UNSUPPORTED, INVALID_HANDLE, CUDARuntimeError
 
 # A driver's queue is finite too; without a bound, a stream nobody waits for would hoard memory.
 MAX_PENDING = 1024
@@ -39,10 +39,14 @@ class Queue:
         self.device, self.blocking = device, blocking
         self.handle = next(_handles) if handle is None else handle
         self.closed = False
+        self.captured = None  # While a graph is being captured, its actions.
+        self._capture_is_broken = False
         self._tasks = collections.deque()
         _queues[device, self.handle] = self
 
     def submit(self, action):
+        if self.captured is not None:
+            return self.captured.append(action)
         for other in self._implicitly_awaited():
             self.wait_for(other.last_task())
         if len(self._tasks) > MAX_PENDING:
@@ -52,6 +56,20 @@ class Queue:
     def wait_for(self, task):
         if task is not None:
             self._append(task.finish)
+
+    def begin_capture(self):
+        self.captured, self._capture_is_broken = [], False
+
+    def end_capture(self):
+        actions, self.captured = self.captured, None
+        if self._capture_is_broken:
+            raise CUDARuntimeError(CAPTURE_INVALIDATED)
+        return actions
+
+    def refuse_under_capture(self):
+        if self.captured is not None:
+            self._capture_is_broken = True
+            raise CUDARuntimeError(CAPTURE_UNSUPPORTED)
 
     def keep_until_idle(self, value):
         """Hold a reference to `value` for the work queued so far. Takes no lock, so __del__ may call it."""
@@ -71,6 +89,7 @@ class Queue:
 
     def synchronize(self):
         machine.raise_sticky_error()
+        self.refuse_under_capture()
         machine.count("synchronizations")
         self.finish()
 

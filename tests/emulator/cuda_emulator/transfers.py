@@ -26,6 +26,8 @@ def copy(queue, destination, source, size, kind):
     direction = 2 * (origin == DEVICE) + (target == DEVICE)
     if kind not in (direction, INFERRED):
         raise CUDARuntimeError(INVALID_VALUE)
+    if PAGEABLE in (origin, target):
+        queue.refuse_under_capture()  # CUDA would use the address at every replay, whatever lies there then.
     if direction in (HOST_TO_DEVICE, DEVICE_TO_HOST):
         machine.count("bytes_to_device" if direction == HOST_TO_DEVICE else "bytes_to_host", size)
     # The driver reads pageable memory before it returns, and pinned memory when the stream gets there.

@@ -131,6 +131,7 @@ class ndarray:
         host = np.empty(self.shape, self.dtype)
         with self.device:
             queue = _queue(stream)
+        queue.refuse_under_capture()
         machine.count("bytes_to_host", self.nbytes)
         _submit_copy(queue, host, self._view, on_device=(self._view,))
         queue.synchronize()
@@ -145,6 +146,7 @@ class ndarray:
             raise RuntimeError("Cannot set to non-contiguous array")
         with self.device:
             queue = _queue(stream)
+        queue.refuse_under_capture()
         machine.count("bytes_to_device", self.nbytes)
         pinned = buffers.find(_address(arr)) is not None
         _submit_copy(queue, self._view, arr if pinned else arr.copy(), on_device=(self._view,))

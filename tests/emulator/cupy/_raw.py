@@ -1,4 +1,5 @@
 import threading
+import types
 
 import numpy as np
 from cuda_emulator import kernels, machine, queues
@@ -38,6 +39,11 @@ class RawKernel:
     def compile(self):
         self._kernel = self._kernel or kernels.Kernel(_load(self.code, self.options), self.name)
 
+    @property
+    def kernel(self):
+        self.compile()
+        return types.SimpleNamespace(ptr=self._kernel.handle)
+
     def __call__(self, grid, block, args, **kwargs):
         stream = kwargs.pop("stream", None) or get_current_stream()
         if kwargs.pop("shared_mem", 0) or kwargs:
@@ -45,6 +51,7 @@ class RawKernel:
         if not (isinstance(grid, tuple) and isinstance(block, tuple)):
             raise TypeError("grid and block must be tuples")
         self.compile()
+        machine.set_device(machine.current_device())
         self._kernel.submit(queues.queue_for(stream.ptr), grid, block, [_packed(value) for value in args])
 
 

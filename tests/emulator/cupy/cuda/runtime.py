@@ -49,6 +49,10 @@ def deviceSynchronize():
     queues.synchronize_device(machine.current_device())
 
 
+def streamIsCapturing(stream):
+    return queues.queue_for(stream).captured is not None
+
+
 def memcpyAsync(dst, src, size, kind, stream):
     transfers.copy(queues.queue_for(stream), int(dst), int(src), int(size), kind)
 

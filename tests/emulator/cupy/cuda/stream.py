@@ -24,13 +24,24 @@ class Event:
 
     def record(self, stream=None):
         machine.raise_sticky_error()
-        self._task = queues.queue_for((stream or get_current_stream()).ptr).submit(lambda: None)
+        queue = queues.queue_for((stream or get_current_stream()).ptr)
+        queue.refuse_under_capture()  # The emulator's graphs have one stream.
+        self._task = queue.submit(lambda: None)
 
     def synchronize(self):
         machine.raise_sticky_error()
         machine.count("synchronizations")
         if self._task:
             self._task.finish()
+
+
+class Graph:
+    """As in CuPy, it keeps no memory alive."""
+
+    def launch(self, stream=None):
+        queue = queues.queue_for((stream or get_current_stream()).ptr)
+        for action in self._actions:
+            queue.submit(action)
 
 
 class Stream:
@@ -43,6 +54,12 @@ class Stream:
             machine.raise_sticky_error()
             self._own_queue = queues.Queue(machine.current_device(), blocking=not non_blocking)
             self.ptr, self.device_id = self._own_queue.handle, self._own_queue.device
+
+    @classmethod
+    def from_external(cls, obj):
+        stream = cls(null=True)
+        _, stream.ptr = obj.__cuda_stream__()
+        return stream
 
     def __del__(self, exiting=sys.is_finalizing):
         if self._own_queue and not exiting():
@@ -77,10 +94,21 @@ class Stream:
         return event
 
     def wait_event(self, event):
+        self._queue().refuse_under_capture()
         self._queue().wait_for(event._task)
 
+    def begin_capture(self):
+        if self.ptr == 0:
+            raise RuntimeError("cannot capture on the default (legacy) stream")
+        self._queue().begin_capture()
+
+    def end_capture(self):
+        graph = Graph()
+        graph._actions = self._queue().end_capture()
+        return graph
+
     def _queue(self):
-        return self._own_queue or queues.queue_for(0)
+        return self._own_queue or queues.queue_for(self.ptr)
 
     def _entered_streams(self):
         return _current.entered[self._checked_device()]
