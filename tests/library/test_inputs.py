@@ -135,8 +135,8 @@ def test_device_input_is_not_moved_to_the_cpu(cupy):
 
 def test_a_call_refused_halfway_leaves_nothing_for_the_next(postprocess, device):
     rows = as_rows(*large_scene(piles, 300))
+    call = engine.prepare(rows, "rows", boxsieve.Options(max_detections=None))
     with pytest.raises(boxsieve.InvalidInput, match="limit of 100"):
-        call = engine.prepare(rows, "rows", boxsieve.Options(max_detections=None))
         engine.run([call], engine.backend_for(device), engine.Control(max_result_bytes=100))
     assert_identical(postprocess(rows, "rows"), reference.postprocess(rows, "rows"))
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import boxsieve
-from boxsieve.arrays import named_arrays
 from boxsieve.backends import backend_for
 from boxsieve.engine import prepare, run
+from boxsieve.inputs import named_arrays
 from boxsieve.postprocessing.prefilter import prefilter
 from tests import real_tensors
 from tests.compare import assert_same_image

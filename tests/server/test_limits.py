@@ -9,7 +9,7 @@ import pytest
 
 import boxsieve
 from boxsieve import Head, InvalidInput, Options
-from boxsieve.postprocessing.pipeline import prepare
+from boxsieve.engine import prepare
 from boxsieve_client import Client, ServiceError
 from boxsieve_protos.heads import encode_head
 from boxsieve_protos.rpc import NEVER_RETRY, REQUEST_BYTES_KEY, SERVICE
@@ -17,7 +17,6 @@ from boxsieve_protos.tensors import field_prefix
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 from boxsieve_server.config.settings import Settings
 from boxsieve_server.rpc.parsing import parse
-from boxsieve_server.scheduling.limits import work_of
 from tests.frames import random_rows
 from tests.server.messages import open_stream, refusal, request, tensor, with_rows
 from tests.servers import running_server, wait_until
@@ -85,8 +84,8 @@ def test_an_oversized_request_is_not_to_be_retried(stub):
     ],
 )
 def test_the_default_work_limit_admits_large_real_jobs(shape, head, options):
-    plan = prepare(np.broadcast_to(np.float32(0), shape), head, options).plan
-    assert 10**9 < work_of(plan) <= Settings().max_work
+    cost = prepare(np.broadcast_to(np.float32(0), shape), head, options).cost
+    assert 10**9 < cost.work <= Settings().max_work
 
 
 def test_a_long_operator_call_is_still_answered(client):

@@ -11,7 +11,7 @@ from typing import Any, Self
 import grpc
 
 from boxsieve import Detections, Head, Options
-from boxsieve.engine import Array, to_host
+from boxsieve.engine import Array, cuda_device, to_host
 from boxsieve_client import AsyncClient, ServiceError
 from boxsieve_client.answers import Answer
 from boxsieve_client.load.tally import WRONG_ANSWER, Outcome
@@ -135,8 +135,7 @@ def _differing_fields(found: Detections, expected: Detections) -> list[str]:
 
 def _on_device(array: Array) -> Array:
     """A copy of a contiguous host array, where a model on the first GPU would have left it."""
-    from boxsieve.cuda import device
-
+    device = cuda_device()
     device.device_name(0)  # says why, if there is no GPU
     memory, stream = device.allocate(array.nbytes), device.current_stream()
     device.copy_to_device(memory.ptr, array.ctypes.data, array.nbytes, stream)

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from boxsieve import Detections
-from boxsieve.cuda import device
-from boxsieve.engine import Array
+from boxsieve.engine import Array, cuda_device
+
+device = cuda_device()
 
 
 def allocate_shared(size: int, device_index: int) -> tuple[Array, bytes, int]:

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from boxsieve import Head
-from boxsieve.results.fields import PER_DETECTION, PER_IMAGE, Sizes
-from boxsieve.results.geometry import box_size
+from boxsieve.engine import PER_DETECTION, PER_IMAGE, Sizes, geometry
 from boxsieve_protos.inference import messages_pb2 as pb
 from boxsieve_server.config.models import ANY_SIZE, Model, TensorSpec
 from boxsieve_server.rpc.open_inference.tensors import DATATYPES
@@ -63,7 +62,7 @@ def _layouts_inputs(head: Head) -> Specs:
     if head.layout not in _TWO_TENSORS:
         return {"output": _batch_of(dtype, ANY_SIZE, ANY_SIZE)}
     inputs = {
-        "boxes": _batch_of(dtype, ANY_SIZE, box_size(_is_rotated(head))),
+        "boxes": _batch_of(dtype, ANY_SIZE, geometry.box_size(_is_rotated(head))),
         "scores": _batch_of(dtype, ANY_SIZE, ANY_SIZE),
     }
     return inputs | ({"anchors": TensorSpec((ANY_SIZE, 4), np.dtype(np.float32))} if head.variances else {})
