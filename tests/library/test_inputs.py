@@ -165,7 +165,7 @@ def modules_after(code):
 
 
 def test_importing_loads_no_back_end():
-    loaded = modules_after("import boxsieve, boxsieve.ops, boxsieve.pipeline, boxsieve.prefilter")
+    loaded = modules_after("import boxsieve, boxsieve.ops, boxsieve.engine")
     assert "boxsieve" in loaded
     assert not loaded & {"numba", "cupy", "torch", "grpc"}
 

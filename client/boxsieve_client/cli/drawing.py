@@ -9,8 +9,7 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont, ImageOps, UnidentifiedImageError
 
-from boxsieve import InvalidInput
-from boxsieve.engine import ImageDetections
+from boxsieve import ImageDetections, InvalidInput
 from boxsieve_client.cli.terminal import printable
 
 Point = tuple[float, float]
