@@ -41,7 +41,7 @@ def parameters(value):
         signature = inspect.signature(value)
         bare = [part.replace(annotation=part.empty) for part in signature.parameters.values()]
         found = str(inspect.Signature(bare))[1:-1].replace("<class 'float'>", "float").split(", ")
-    return [part for part in found if part not in ("self", "/", "")]
+    return [part for part in found if part not in ("self", "cls", "/", "")]
 
 
 def describe(path):

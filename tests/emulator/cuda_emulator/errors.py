@@ -20,7 +20,9 @@ STATUS_TEXTS = {
     ILLEGAL_ADDRESS: "cudaErrorIllegalAddress: an illegal memory access was encountered",
     716: "cudaErrorMisalignedAddress: misaligned address",
     719: "cudaErrorLaunchFailure: unspecified launch failure",
-    CAPTURE_UNSUPPORTED: "cudaErrorStreamCaptureUnsupported: operation not permitted when stream is capturing",
+    CAPTURE_UNSUPPORTED: (
+        "cudaErrorStreamCaptureUnsupported: operation not permitted when stream is capturing"
+    ),
     CAPTURE_INVALIDATED: (
         "cudaErrorStreamCaptureInvalidated: operation failed due to a previous error during capture"
     ),

@@ -46,7 +46,7 @@ def set_device(device):
 
 
 def has_context():
-    """Whether this thread has been given a device. The driver's own calls, unlike CuPy's, do not see to it."""
+    """Whether this thread was given a device. The driver's calls, unlike CuPy's, do not see to that."""
     return hasattr(_this_thread, "device")
 
 
