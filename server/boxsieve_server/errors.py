@@ -21,6 +21,14 @@ class Expired(Exception):
     """The request ran out of time before its work began, or its client stalled."""
 
 
+class Dropped(Exception):
+    """The request waited longer than its sender allowed."""
+
+
+class ModelChanged(Exception):
+    """The request was prefiltered for another revision of its model."""
+
+
 class RegionUnavailable(Exception):
     """Shared memory is off, or the region is missing or no longer whole."""
 

@@ -16,7 +16,8 @@ from boxsieve_server.rpc.open_inference import translator as open_translator
 from boxsieve_server.rpc.open_inference.memory import SharedMemory
 from boxsieve_server.rpc.status import status_of
 from boxsieve_server.rpc.v1 import translator
-from boxsieve_server.scheduling.runner import Entry, Runner
+from boxsieve_server.scheduling.lanes import Entry
+from boxsieve_server.scheduling.runner import Runner
 from tests.servers import MODELS_FILE
 
 POSTPROCESS, OPERATOR, MERGE, INFER = range(4)
@@ -32,7 +33,7 @@ def _server():
     methods.append(
         open_translator.Translator(Catalog(models), SharedMemory(regions), settings.max_images).endpoint(True)
     )
-    return methods, Runner(backend_for("cpu"), settings, None, takes_long_jobs=True)
+    return methods, Runner(backend_for("cpu"), settings, None)
 
 
 def message_type(choice):
@@ -46,8 +47,8 @@ def serve(data):
     _check_against_protobuf(method, body)
     try:
         job = method.translate(*parsing.parse(method.request_type, body, method.payload_field))
-        job.is_slight()
-        [(_, outcome)] = runner.run([Entry.of(job, None, 60)])
+        job.slight_call()
+        [outcome] = runner.run([Entry(job, None, 60)]).values()
     except Exception as error:
         outcome = error
     if isinstance(outcome, bytes):

@@ -13,10 +13,10 @@ from boxsieve import Head, InvalidInput, Options, engine
 from boxsieve.cpu.backend import CpuBackend
 from boxsieve_server.config.settings import Settings
 from boxsieve_server.errors import Expired
-from boxsieve_server.scheduling import batcher as batcher_module
 from boxsieve_server.scheduling import runner
 from boxsieve_server.scheduling.batcher import Batcher
 from boxsieve_server.scheduling.computations import LibraryCall, Postprocessing
+from boxsieve_server.scheduling.lanes import LANES, Entry
 from tests.compare import assert_same_image
 from tests.frames import random_rows
 
@@ -44,7 +44,7 @@ def postprocess(rows):
 async def held_up(*devices):
     """A batcher whose every worker is busy until `release(count)`."""
     backends = [stand_in(name) for name in devices]
-    worker_count = sum(map(batcher_module._worker_count, backends))
+    worker_count = sum(map(LANES[0].thread_count, devices))
     batcher, gate, arrived = (
         Batcher(backends, Settings(), None),
         threading.Semaphore(0),
@@ -65,9 +65,11 @@ async def held_up(*devices):
 @pytest.fixture
 def batches(monkeypatch):
     """The row counts of each batch that reaches the library."""
-    seen = []
+    seen, run = [], engine.run
 
     def record(requests, backend, control):
+        if isinstance(requests[0], SimpleNamespace):
+            return run(requests, backend, control)
         seen.append([request.plan.row_count for request in requests])
         return [backend.name] * len(requests)
 
@@ -78,14 +80,14 @@ def batches(monkeypatch):
 def test_what_is_waiting_is_joined_up_to_a_budget(batches):
     async def scenario():
         async with held_up("cuda:0") as (batcher, release):
-            large = np.broadcast_to(np.float32(0), (1, 2**19, 24))  # 48 MiB, to the batcher.
+            large = np.broadcast_to(np.float64(0), (1, 2**13, 768))  # 48 MiB, to the batcher.
             frames = [random_rows(1, 1), random_rows(1, 2), large, large, *[random_rows(1, 3)] * 40]
             answers = [batcher.submit(postprocess(rows), None) for rows in frames]
             release(1)
             await asyncio.gather(*answers)
 
     asyncio.run(scenario())
-    assert batches == [[1, 2, 2**19], [2**19] + [3] * 31, [3] * 9]
+    assert batches == [[1, 2, 2**13], [2**13] + [3] * 31, [3] * 9]
 
 
 def test_withdrawn_and_expired_jobs_never_run(batches):
@@ -126,8 +128,8 @@ def test_a_failure_in_a_batch_fails_one_job(monkeypatch):
 
     monkeypatch.setattr(engine, "run", out_of_memory_on_seven_rows)
     frames = [random_rows(1, 7), random_rows()[..., :2], random_rows()]
-    worker = runner.Runner(CpuBackend(), Settings(), None, takes_long_jobs=False)
-    failed, refused, found = worker.results_of([postprocess(rows) for rows in frames])
+    worker = runner.Runner(CpuBackend(), Settings(), None)
+    failed, refused, (found, _) = worker.run([Entry(postprocess(rows), None, 60) for rows in frames]).values()
     assert (type(failed), type(refused)) == (MemoryError, InvalidInput)
     assert_same_image(found[0], boxsieve.postprocess(frames[2], "rows")[0])
 
@@ -135,11 +137,8 @@ def test_a_failure_in_a_batch_fails_one_job(monkeypatch):
 def test_only_slight_jobs_run_on_the_event_loop(batches):
     async def done_at_once(device, job):
         batcher = Batcher([stand_in(device)], Settings(), None)
-        answer = batcher.submit(job, None)
-        done = answer.done()
-        await answer
         batcher.stop()
-        return done
+        return batcher.answer_if_slight(job) is not None
 
     long_padding = Postprocessing({"": random_rows()}, as_is, Head("rows"), Options(max_detections=10**4))
     assert asyncio.run(done_at_once("cpu", postprocess(random_rows())))
@@ -165,7 +164,7 @@ def test_long_jobs_wait_for_each_other_and_hold_up_no_quick_one(monkeypatch):
 
     async def scenario():
         batcher = Batcher([stand_in("cuda:0")], Settings(), None)
-        large = postprocess(np.broadcast_to(np.float32(0), (1, 2**20, 6)))
+        large = postprocess(np.broadcast_to(np.float32(1), (1, 2**20, 6)))
         long_answers = [batcher.submit(large, None) for _ in range(5)]
         while not running:
             await batcher.submit(postprocess(random_rows()), None)

@@ -55,7 +55,11 @@ def scored(class_count):
         # n + n * n / 2 passes 100,000 after 446, and n + 4 * n * n / 2 after 223.
         ("work", 446, lambda client, n: client.ops.nms(BOXES[:n], SCORES[:n], 0.5)),
         ("work", 446, lambda client, n: client.merge([found_in(1, n)])),
-        ("work", 223, lambda client, n: client.postprocess(random_rows(1, n), "rows", method="soft_linear")),
+        (
+            "work",
+            223,
+            lambda client, n: client.postprocess(np.ones((1, n, 6), "f4"), "rows", method="soft_linear"),
+        ),
     ],
 )
 def test_a_limit_is_reached_and_then_refused_by_name(strict, flag, limit, call):

@@ -24,7 +24,7 @@ NASTY = 'a\n2026-01-01 ERROR forged\x1b[2J" '
 BROKEN_MERGE = """
 from boxsieve_server import cli
 from boxsieve_server.rpc.v1 import translator
-translator.run_merge = None
+translator.decode_merge = None
 cli.main()
 """
 

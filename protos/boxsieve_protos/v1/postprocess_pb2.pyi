@@ -360,7 +360,7 @@ class GetServerInfoRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class GetServerInfoResponse(_message.Message):
-    __slots__ = ("version", "devices", "models", "operators", "shared_memory", "max_message_bytes", "max_result_bytes")
+    __slots__ = ("version", "devices", "models", "operators", "shared_memory", "max_message_bytes", "max_result_bytes", "connection_age_seconds")
     class Device(_message.Message):
         __slots__ = ("name", "description")
         NAME_FIELD_NUMBER: _ClassVar[int]
@@ -391,6 +391,7 @@ class GetServerInfoResponse(_message.Message):
     SHARED_MEMORY_FIELD_NUMBER: _ClassVar[int]
     MAX_MESSAGE_BYTES_FIELD_NUMBER: _ClassVar[int]
     MAX_RESULT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    CONNECTION_AGE_SECONDS_FIELD_NUMBER: _ClassVar[int]
     version: str
     devices: _containers.RepeatedCompositeFieldContainer[GetServerInfoResponse.Device]
     models: _containers.MessageMap[str, GetServerInfoResponse.Model]
@@ -398,7 +399,8 @@ class GetServerInfoResponse(_message.Message):
     shared_memory: bool
     max_message_bytes: int
     max_result_bytes: int
-    def __init__(self, version: _Optional[str] = ..., devices: _Optional[_Iterable[_Union[GetServerInfoResponse.Device, _Mapping]]] = ..., models: _Optional[_Mapping[str, GetServerInfoResponse.Model]] = ..., operators: _Optional[_Iterable[str]] = ..., shared_memory: bool = ..., max_message_bytes: _Optional[int] = ..., max_result_bytes: _Optional[int] = ...) -> None: ...
+    connection_age_seconds: float
+    def __init__(self, version: _Optional[str] = ..., devices: _Optional[_Iterable[_Union[GetServerInfoResponse.Device, _Mapping]]] = ..., models: _Optional[_Mapping[str, GetServerInfoResponse.Model]] = ..., operators: _Optional[_Iterable[str]] = ..., shared_memory: bool = ..., max_message_bytes: _Optional[int] = ..., max_result_bytes: _Optional[int] = ..., connection_age_seconds: _Optional[float] = ...) -> None: ...
 
 class RegisterRegionRequest(_message.Message):
     __slots__ = ("shared_memory_name", "cuda", "holder")

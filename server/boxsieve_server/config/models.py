@@ -3,7 +3,7 @@
 import reprlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from math import prod
 from typing import Any, TypeVar
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from boxsieve import Head, InvalidInput, Options
 from boxsieve.engine import LAYOUTS, Plan, checks, named_arrays, prepare, stated_class_count
+from boxsieve_protos.models import encode_model
 from boxsieve_protos.options import LIMITS
 from boxsieve_protos.tensors import checked_shape
 from boxsieve_server.errors import UnknownModel
@@ -42,6 +43,10 @@ class Model:
     head: Head
     options: Options
     inputs: Mapping[str, TensorSpec] | None = None
+
+    @cached_property
+    def revision(self) -> str:
+        return encode_model(self.head, self.options).revision
 
     def stated_plan(self) -> Plan | None:
         """The plan for the stated inputs, if only their batch size is free. Raises `InvalidInput`."""

@@ -73,9 +73,7 @@ class Settings(BaseSettings):
     max_images: Count = Field(2**16, lt=2**31, description="the most images in one request")
     max_rows: Count = Field(2**24, description="the most rows, or boxes, in one image")
     max_classes: Count = Field(2**16, description="the most class scores in one row")
-    max_work: Count = Field(
-        10**11, description="the most scores and pairs of boxes that a request could need"
-    )
+    max_work: Count = Field(10**11, description="the most scores and pairs of boxes that a request may need")
     max_in_flight_bytes: Size = Field(ByteSize(2048 * MIB), description="memory for all requests together")
     max_requests: Count = Field(256, description="unary calls being served or waiting; more are refused")
     max_streams: Count = Field(128, description="open streams; more are refused")

@@ -38,7 +38,7 @@ class Metrics:
         def seconds(name: str, meaning: str, label: str) -> Any:
             return make(Histogram, f"{name}_seconds", meaning, label, buckets=[round(s, 6) for s in _SECONDS])
 
-        self._requests = make(Counter, "requests", "Dispatcher, and frames of streams.", "method", "status")
+        self._requests = make(Counter, "requests", "Calls, and frames of streams.", "method", "status")
         self._total = seconds(
             "request", "From the handler's start, or a frame's arrival, to the end.", "method"
         )
@@ -48,16 +48,24 @@ class Metrics:
         self._batch = make(Histogram, "batch_size", "Requests run together.", "device", buckets=_BATCH_SIZES)
         self._candidates = make(Histogram, "candidates", "A request's candidates.", buckets=_CANDIDATES)
         self._invalid = make(Counter, "invalid_rows", "Rows dropped for a NaN or an infinite box.")
-        self._open = make(Gauge, "open_calls", "Dispatcher that were admitted and have not ended.", "kind")
+        self.dropped_frames = make(Counter, "dropped_frames", "Frames that were older than their age limit.")
+        self._queued = make(Gauge, "queued_requests", "Requests that wait for a thread to compute them.")
+        self._open = make(Gauge, "open_calls", "Calls that were admitted and have not ended.", "kind")
         self._in_flight = make(Gauge, "in_flight_bytes", "Bodies that are held, or have room reserved.")
         self._device_memory = make(Gauge, "device_memory_bytes", "Held by the GPU's memory pool.", "device")
 
     def watch(
-        self, backends: Sequence[Backend], unary: Reading, streams: Reading, in_flight: Reading
+        self,
+        backends: Sequence[Backend],
+        unary: Reading,
+        streams: Reading,
+        in_flight: Reading,
+        queued: Reading,
     ) -> None:
         self._open.labels("unary").set_function(unary)
         self._open.labels("stream").set_function(streams)
         self._in_flight.set_function(in_flight)
+        self._queued.set_function(queued)
         for backend in backends:
             self._device_memory.labels(backend.name).set_function(backend.memory_bytes)
 

@@ -65,6 +65,7 @@ class Dispatcher:
                 unary=lambda: admission.requests.taken,
                 streams=lambda: admission.streams.taken,
                 in_flight=admission.held_bytes,
+                queued=self.batcher.queued_count,
             )
 
     def unary(self, endpoint: Endpoint) -> Handler:
@@ -126,6 +127,8 @@ class Dispatcher:
             computation = self.read_computation(
                 endpoint, record, await self._read_only_body(record.context, ticket)
             )
+            if reply := self.batcher.answer_if_slight(computation):
+                return reply
             answer = self.start(computation, record, ticket)
             try:
                 return await answer

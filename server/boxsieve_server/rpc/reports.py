@@ -9,6 +9,7 @@ from typing import Any
 from grpc import StatusCode
 
 from boxsieve_protos.rpc import MAX_ID_LENGTH
+from boxsieve_server.errors import Dropped, ModelChanged
 from boxsieve_server.observability.logs import fields
 from boxsieve_server.observability.metrics import Metrics
 from boxsieve_server.rpc.status import Status, status_of
@@ -50,10 +51,14 @@ class Reporter:
             status = status._replace(code=StatusCode.DEADLINE_EXCEEDED)
         if self.metrics:
             self.metrics.record_request(record.method, status.code.name, time.perf_counter() - record.began)
+            if isinstance(error, Dropped):
+                self.metrics.dropped_frames.inc()
         if status.code is StatusCode.INTERNAL:
             extra = _described(record, status.code)
             log.error("a request failed", exc_info=error, extra=extra)
             status = status._replace(message=f"{status.message}, under the request id {record.id!r}")
+        elif isinstance(error, Dropped | ModelChanged) and self._log_requests != "all":
+            pass  # The client asked for this outcome, and goes on from it.
         elif self._logs_this_failure():
             log.warning("not answered", extra=_described(record, status.code, reason=status.message))
         # A traceback holds the request's tensors in a cycle, where they would outlive their ticket.

@@ -24,6 +24,8 @@ _CODES: tuple[tuple[type[BaseException], StatusCode, str], ...] = (
     (MemoryError, StatusCode.RESOURCE_EXHAUSTED, "the server ran out of memory; send a smaller batch. {}"),
     (errors.NotServing, StatusCode.UNAVAILABLE, "{}"),
     (errors.Expired, StatusCode.DEADLINE_EXCEEDED, "{}"),
+    (errors.Dropped, StatusCode.DEADLINE_EXCEEDED, "dropped: it was older than its age limit"),
+    (errors.ModelChanged, StatusCode.ABORTED, "{}"),
     (errors.RegionUnavailable, StatusCode.FAILED_PRECONDITION, "{}"),
     (asyncio.CancelledError, StatusCode.CANCELLED, "the caller left, or sent more than --max-message-bytes"),
 )

@@ -133,8 +133,12 @@ class _Stream:
         record, likely_reply_bytes = RequestRecord(self._endpoint.name, self._context), 0
         try:
             computation = self._dispatcher.read_computation(self._endpoint, record, body)
-            likely_reply_bytes = computation.likely_reply_bytes()
-            answer = self._dispatcher.start(computation, record, ticket)
+            if reply := self._dispatcher.batcher.answer_if_slight(computation):
+                answer = asyncio.get_running_loop().create_future()
+                answer.set_result(reply)
+            else:
+                likely_reply_bytes = computation.likely_reply_bytes()
+                answer = self._dispatcher.start(computation, record, ticket)
         except Exception as error:
             answer = asyncio.get_running_loop().create_future()
             answer.set_exception(error)

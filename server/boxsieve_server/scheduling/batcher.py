@@ -1,82 +1,27 @@
-"""The queue of admitted jobs, and the worker threads that empty it.
+"""Gives admitted jobs to the threads that compute, and their outcomes back to the event loop.
 
-A free worker takes whatever is already waiting, up to a budget, so batches form under load and no
-request waits for company. Admission bounds the queue. A job that could take long goes to a worker kept
-for those, so that it holds up no quick one. On the CPU, a slight job that finds the queue empty runs at
-once on the event loop, since the trip to a thread and back would cost several times as much.
+A free thread takes whatever is already waiting, up to a budget, so batches form under load and no request
+waits for company. Admission bounds the queues. A job starts in the lane for its size, and moves to a later
+one if its candidates make it more work. On the CPU, a slight job that finds the queue empty runs at once on
+the event loop, since the trip to a thread and back would cost several times as much.
 """
 
 import asyncio
 import math
-import os
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 
 from boxsieve.engine import Backend
 from boxsieve_server.config.settings import Settings
 from boxsieve_server.observability.metrics import Metrics
-from boxsieve_server.scheduling.computations import Computation, Postprocessing
-from boxsieve_server.scheduling.limits import IsLong
-from boxsieve_server.scheduling.runner import Entry, Outcomes, Runner
-
-# Each thread has its own CUDA stream, so one's copies overlap the other's kernels.
-_WORKERS_PER_GPU = 2
-_CPU_WORKERS = range(2, 9)
-_MAX_BATCH_JOBS = 32
-_GPU_BATCH_BYTES = 64 * 2**20
-# The CPU has no launch to share. Joining only saves waking a thread, which matters for small frames alone.
-_CPU_BATCH_BYTES = 512 * 2**10
-
-
-def _worker_count(backend: Backend) -> int:
-    if backend.name != "cpu":
-        return _WORKERS_PER_GPU
-    return min(max(os.cpu_count() or 1, _CPU_WORKERS[0]), _CPU_WORKERS[-1])
-
-
-class _Lane:
-    """The jobs that wait for one kind of worker. It may be read without its lock on the event loop."""
-
-    def __init__(self, most_joined: int) -> None:
-        self.waiting: dict[asyncio.Future[bytes], Entry] = {}
-        self.changed = threading.Condition(threading.Lock())
-        self._most_joined = most_joined
-
-    def add(self, entry: Entry) -> None:
-        with self.changed:
-            self.waiting[entry.answer] = entry
-            if entry.job.device is None:
-                self.changed.notify()
-            else:
-                self.changed.notify_all()
-
-    def remove(self, answer: asyncio.Future[bytes]) -> None:
-        if answer in self.waiting:
-            with self.changed:
-                self.waiting.pop(answer, None)
-
-    def take(self, device: str) -> list[Entry]:
-        """The oldest job that this device can run, and those after it that can share its launch."""
-        batch: list[Entry] = []
-        room = _CPU_BATCH_BYTES if device == "cpu" else _GPU_BATCH_BYTES
-        for entry in self.waiting.values():
-            job = entry.job
-            if job.device not in (None, device):
-                continue
-            joins = isinstance(job, Postprocessing)
-            room -= job.nbytes
-            if batch and (room < 0 or not joins):
-                break
-            batch.append(entry)
-            if not joins or len(batch) == self._most_joined:
-                break
-        for entry in batch:
-            del self.waiting[entry.answer]
-        return batch
+from boxsieve_server.scheduling.computations import Computation
+from boxsieve_server.scheduling.lanes import LANES, Entry, Lane
+from boxsieve_server.scheduling.runner import Outcomes, Runner
 
 
 class Batcher:
-    """`submit` and `withdraw` are for the event loop that made it.
+    """For the event loop that made it.
 
     Attributes:
         fault: Gets the first error that left a GPU unusable.
@@ -85,68 +30,78 @@ class Batcher:
     def __init__(self, backends: Sequence[Backend], settings: Settings, metrics: Metrics | None) -> None:
         self._loop = asyncio.get_running_loop()
         self.fault: asyncio.Future[Exception] = self._loop.create_future()
-        self._quick, self._long = _Lane(_MAX_BATCH_JOBS), _Lane(1)
-        self._stopped = False
+        self._lanes = [Lane(kind) for kind in LANES]
+        self._unanswered: dict[asyncio.Future[bytes], Entry] = {}
         self._on_loop: Runner | None = None
         for backend in backends:
             if backend.name == "cpu":
-                self._on_loop = Runner(backend, settings, metrics, takes_long_jobs=False)
-            for lane in [self._long, *[self._quick] * _worker_count(backend)]:
-                runner = Runner(backend, settings, metrics, takes_long_jobs=lane is self._long)
-                threading.Thread(
-                    target=self._work, args=[lane, runner], name=backend.name, daemon=True
-                ).start()
+                self._on_loop = Runner(backend, settings, metrics)
+            for lane in self._lanes:
+                for _ in range(lane.kind.thread_count(backend.name)):
+                    runner = Runner(backend, settings, metrics, lane.kind.most_work)
+                    threading.Thread(
+                        target=self._work, args=[lane, runner], name=backend.name, daemon=True
+                    ).start()
+
+    def queued_count(self) -> int:
+        return sum(len(lane.waiting) for lane in self._lanes)
+
+    def answer_if_slight(self, job: Computation) -> bytes | None:
+        """Raises what failed the job."""
+        if self._on_loop and not self._lanes[0].waiting and (call := job.slight_call()):
+            return self._on_loop.run_slight(job, call)
+        return None
 
     def submit(self, job: Computation, seconds_left: float | None) -> asyncio.Future[bytes]:
         """The job's serialized reply, to come. A caller that stops waiting must `withdraw` it."""
-        entry = Entry.of(job, self._loop.create_future(), math.inf if seconds_left is None else seconds_left)
-        if self._on_loop and not self._quick.waiting and job.is_slight():
-            self._deliver(self._on_loop.run([entry]), None)
-        else:
-            self._quick.add(entry)
-        return entry.answer
+        answer = self._loop.create_future()
+        entry = Entry(job, answer, math.inf if seconds_left is None else seconds_left, job.value_count())
+        self._unanswered[answer] = entry
+        self._enqueue(entry)
+        return answer
 
     def withdraw(self, answer: asyncio.Future[bytes]) -> None:
-        """Drop a job that has not started, and ignore the outcome of one that has."""
-        if answer.cancel() or answer.cancelled():
-            self._quick.remove(answer)
-            self._long.remove(answer)
-        else:
+        """Drop a job that is waiting, and stop one that is running."""
+        if entry := self._unanswered.pop(answer, None):
+            entry.cancellation.cancel()
+            self._lane_of(entry).remove(entry)
+        if not (answer.cancel() or answer.cancelled()):
             answer.exception()  # Otherwise asyncio logs a failure that nobody asked for.
 
     def stop(self) -> None:
-        for lane in (self._quick, self._long):
-            with lane.changed:
-                self._stopped = True
-                lane.changed.notify_all()
+        for answer in list(self._unanswered):
+            self.withdraw(answer)
+        for lane in self._lanes:
+            lane.close()
 
-    def _work(self, lane: _Lane, runner: Runner) -> None:
-        while self._serve_next(lane, runner):
-            pass
+    def _lane_of(self, entry: Entry) -> Lane:
+        return next(lane for lane in self._lanes if entry.work <= lane.kind.most_work)
 
-    def _serve_next(self, lane: _Lane, runner: Runner) -> bool:
-        with lane.changed:
-            while not self._stopped and not (batch := lane.take(runner.backend.name)):
-                lane.changed.wait()
-            if self._stopped:
-                return False
-        outcomes = runner.run(batch)
-        with lane.changed:
-            if not self._stopped:
+    def _enqueue(self, entry: Entry) -> None:
+        lane = self._lane_of(entry)
+        if lane.kind.is_long:
+            entry.job.on_long()
+        lane.add(entry)
+
+    def _work(self, lane: Lane, runner: Runner) -> None:
+        while batch := lane.take(runner.backend.name):
+            outcomes = runner.run(batch)
+            with suppress(RuntimeError):  # The loop has closed.
                 self._loop.call_soon_threadsafe(self._deliver, outcomes, runner.fault)
-        return True
+            del batch, outcomes  # Or an idle thread would hold their tensors.
 
     def _deliver(self, outcomes: Outcomes, fault: Exception | None) -> None:
         if fault and not self.fault.done():
             self.fault.set_result(fault)
-        for entry, outcome in outcomes:
+        for entry, outcome in outcomes.items():
             if entry.answer.cancelled():
-                continue
-            if isinstance(outcome, IsLong):
-                outcome.__traceback__ = None  # It would hold the tensors in a cycle.
-                entry.job.on_long()
-                self._long.add(entry)
-            elif isinstance(outcome, Exception):
-                entry.answer.set_exception(outcome)
+                if isinstance(outcome, Exception):
+                    outcome.__traceback__ = None  # It would hold the tensors in a cycle.
+            elif outcome is None:
+                self._enqueue(entry)
             else:
-                entry.answer.set_result(outcome)
+                del self._unanswered[entry.answer]
+                if isinstance(outcome, Exception):
+                    entry.answer.set_exception(outcome)
+                else:
+                    entry.answer.set_result(outcome)

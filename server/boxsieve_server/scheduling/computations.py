@@ -1,10 +1,10 @@
 """A request's work, free of any protocol: what a servicer gives the batcher."""
 
+import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from math import prod
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -36,7 +36,8 @@ class Computation:
         nbytes: The size of the inputs.
         device: The one back end that can reach the inputs, or None for any.
         region_seconds: The time spent reading them from regions.
-        on_long: Called on the event loop if the job is sent to the worker for long ones.
+        max_queue_seconds: The longest wait after which its sender still wants it.
+        on_long: Called on the event loop if the job joins a lane for long ones.
     """
 
     inputs: Inputs
@@ -44,6 +45,7 @@ class Computation:
     nbytes: int = field(init=False)
     device: str | None = field(init=False)
     region_seconds: float = field(init=False, default=0.0)
+    max_queue_seconds: float = field(init=False, default=math.inf)
     on_long: Callable[[], None] = field(init=False, default=lambda: None)
 
     def __post_init__(self) -> None:
@@ -58,9 +60,12 @@ class Computation:
     def prepare(self, borrowed: ExitStack) -> Call:
         raise NotImplementedError
 
-    def is_slight(self) -> bool:
-        """Whether the CPU can do it in about the time that waking a thread takes."""
-        return False
+    def slight_call(self) -> Call | None:
+        """The call, if the CPU can do it in about the time that waking a thread takes."""
+        return None
+
+    def value_count(self) -> int:
+        return sum(math.prod(tensor.shape) for tensor in self.inputs.values())
 
     def likely_reply_bytes(self) -> int:
         """A generous estimate, from shapes alone. Only streams ask, and they carry only `Postprocessing`."""
@@ -104,20 +109,21 @@ class Postprocessing(Computation):
     def prepare(self, borrowed: ExitStack) -> Request:
         return self._request or self._prepare(self.arrays(borrowed))
 
-    def is_slight(self) -> bool:
+    def slight_call(self) -> Request | None:
         """Raises `InvalidInput`."""
         if self.nbytes > _SLIGHT_BYTES or SharedTensor in map(type, self.inputs.values()):
-            return False
+            return None
         self._request = self._prepare(self.inputs)
         cost = self._request.cost
-        return cost.result_bytes <= _SLIGHT_RESULT_BYTES and cost.work <= _SLIGHT_WORK
+        is_slight = cost.result_bytes <= _SLIGHT_RESULT_BYTES and cost.work <= _SLIGHT_WORK
+        return self._request if is_slight else None
 
     def likely_reply_bytes(self) -> int:
-        shape = max([tensor.shape for tensor in self.inputs.values()], key=prod, default=())
+        shape = max([tensor.shape for tensor in self.inputs.values()], key=math.prod, default=())
         if len(shape) < 3:
             return 0
         column_count, limit = min(shape[1:]) or 1, self.options.max_detections
-        candidate_count = prod(shape) // (1 if self.options.multi_label else column_count)
+        candidate_count = math.prod(shape) // (1 if self.options.multi_label else column_count)
         detection_count = candidate_count if limit is None else shape[0] * limit
         return detection_count * (_DETECTION_BYTES + 4 * column_count)  # Any column could be an extra.
 

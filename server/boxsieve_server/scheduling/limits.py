@@ -1,17 +1,8 @@
-"""Limits on what one request may ask of the kernels. They go by shapes and options, before any work."""
-
-from dataclasses import dataclass
+"""Limits on what one request may ask of the kernels."""
 
 from boxsieve import InvalidInput
-from boxsieve.engine import Cost
+from boxsieve.engine import Control, Cost
 from boxsieve_server.config.settings import Settings
-
-# At worst a second, and a batch of 32 YOLO frames is under half of it.
-_MOST_QUICK_WORK = 25 * 10**7
-
-
-class IsLong(Exception):
-    """The job is within the limits, but belongs on the worker for long jobs."""
 
 
 def check_count(count: int, limit: int, kind: str, flag: str, cure: str) -> None:
@@ -25,18 +16,14 @@ def check_image_count(count: int, limit: int) -> None:
     check_count(count, limit, "images", "--max-images", "split the batch")
 
 
-@dataclass(frozen=True)
-class WorkLimits:
-    settings: Settings
-    takes_long_jobs: bool
+def check_shape(cost: Cost, settings: Settings) -> None:
+    if not cost.row_count:  # The result is all padding, so its size is already known.
+        Control(settings.max_result_bytes).check_result_size(cost.result_bytes, 0)
+    check_image_count(cost.image_count, settings.max_images)
+    check_count(cost.row_count, settings.max_rows, "rows an image", "--max-rows", "split it into tiles")
+    check_count(cost.class_count, settings.max_classes, "classes", "--max-classes", "check its layout")
 
-    def check(self, cost: Cost) -> None:
-        """Raises `InvalidInput` or `IsLong`."""
-        settings, work = self.settings, cost.work
-        check_image_count(cost.image_count, settings.max_images)
-        check_count(cost.row_count, settings.max_rows, "rows an image", "--max-rows", "split it into tiles")
-        check_count(cost.class_count, settings.max_classes, "classes", "--max-classes", "check its layout")
-        cure = "lower max_detections or max_candidates, or send fewer boxes at a time"
-        check_count(work, settings.max_work, "units of work at worst", "--max-work", cure)
-        if work > _MOST_QUICK_WORK and not self.takes_long_jobs:
-            raise IsLong
+
+def check_work(cost: Cost, settings: Settings) -> None:
+    cure = "raise score_threshold, lower max_detections or max_candidates, or send fewer boxes at a time"
+    check_count(cost.work, settings.max_work, "units of work", "--max-work", cure)

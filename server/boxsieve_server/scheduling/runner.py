@@ -1,35 +1,22 @@
-"""How one worker runs a batch: under the server's limits, and so that one job never fails another."""
+"""How one thread runs a batch: under the server's limits, and so that one job never fails another."""
 
-import asyncio
+import math
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 from boxsieve import engine
 from boxsieve.engine import Backend, Call, Control
 from boxsieve_server.config.settings import Settings
-from boxsieve_server.errors import Expired, NotServing
+from boxsieve_server.errors import Dropped, Expired, NotServing
 from boxsieve_server.observability.metrics import Metrics
 from boxsieve_server.scheduling.computations import Computation, Timing
-from boxsieve_server.scheduling.limits import IsLong, WorkLimits
+from boxsieve_server.scheduling.lanes import Entry
+from boxsieve_server.scheduling.limits import check_shape, check_work
 
-
-@dataclass(slots=True, eq=False)
-class Entry:
-    job: Computation
-    answer: asyncio.Future[bytes]
-    submitted: float
-    deadline: float
-
-    @classmethod
-    def of(cls, job: Computation, answer: asyncio.Future[bytes], seconds_left: float) -> Self:
-        now = time.perf_counter()
-        return cls(job, answer, now, now + seconds_left)
-
-
-Outcomes = list[tuple[Entry, bytes | Exception]]
+Outcomes = dict[Entry, bytes | Exception | None]
+"""None for a job that is too much work for this thread's lane."""
 
 
 class Runner:
@@ -40,58 +27,68 @@ class Runner:
     """
 
     def __init__(
-        self, backend: Backend, settings: Settings, metrics: Metrics | None, *, takes_long_jobs: bool
+        self, backend: Backend, settings: Settings, metrics: Metrics | None, most_work: float = math.inf
     ) -> None:
-        self.backend, self._metrics = backend, metrics
+        self.backend, self._settings, self._metrics, self._most_work = backend, settings, metrics, most_work
         self.fault: Exception | None = None
-        self._limits = WorkLimits(settings, takes_long_jobs)
         self._control = Control(int(settings.max_result_bytes))
+
+    def run_slight(self, job: Computation, call: Call) -> bytes:
+        submitted = time.perf_counter()
+        self._judge(job, call, self._control)
+        started = time.perf_counter()
+        results = engine.run([call], self.backend, self._control)
+        seconds = time.perf_counter() - started
+        if self._metrics:
+            self._metrics.record_batch(self.backend.name, [started - submitted], seconds, results)
+        return job.reply(results[0], Timing(started - submitted, seconds))
 
     def run(self, batch: Sequence[Entry]) -> Outcomes:
         """Whatever happens, every entry has an outcome."""
         started = time.perf_counter()
-        live = [entry for entry in batch if entry.deadline > started]
-        outcomes: Outcomes = [
-            (entry, Expired("the deadline passed while the request was queued"))
-            for entry in batch
-            if entry.deadline <= started
-        ]
+        # Only quick jobs are joined, and those are over before stopping them would matter.
+        control = self._control._replace(cancellation=batch[0].cancellation if len(batch) == 1 else None)
+        outcomes: Outcomes = dict.fromkeys(batch)
         try:
-            results = self.results_of([entry.job for entry in live])
+            with ExitStack() as borrowed:
+                calls = {}
+                for entry in batch:
+                    try:
+                        _check_wanted(entry, started)
+                        call = entry.job.prepare(borrowed)
+                        if not entry.is_judged:
+                            entry.work, entry.is_judged = self._judge(entry.job, call, control), True
+                        if entry.work <= self._most_work:
+                            calls[entry] = call
+                    except Exception as error:
+                        outcomes[entry] = self._explained(error)
+                results = dict(zip(calls, self._run_together([*calls.values()], control), strict=True))
         except Exception as error:
-            results = [error] * len(live)
+            results = dict.fromkeys(batch, error)
         seconds = time.perf_counter() - started
-        for entry, result in zip(live, results, strict=True):
-            outcomes.append(
-                (entry, self._reply(entry.job, result, Timing(started - entry.submitted, seconds)))
-            )
-        if self._metrics:
-            self._record(self._metrics, live, results, started, seconds)
+        for entry, result in results.items():
+            outcomes[entry] = self._reply(entry.job, result, Timing(started - entry.submitted, seconds))
+        if self._metrics and results:
+            self._record(self._metrics, results, started, seconds)
         return outcomes
 
-    def results_of(self, jobs: Sequence[Computation]) -> list[Any]:
-        """Each job's result, or the exception that failed it."""
-        results: list[Any] = [None] * len(jobs)
-        requests: dict[int, Call] = {}
-        with ExitStack() as borrowed:
-            for position, job in enumerate(jobs):
-                try:
-                    call = job.prepare(borrowed)
-                    self._limits.check(call.cost)
-                    requests[position] = call
-                except Exception as error:
-                    results[position] = error
-            for position, result in zip(requests, self._run_together([*requests.values()]), strict=True):
-                results[position] = result
-        return results
+    def _judge(self, job: Computation, call: Call, control: Control) -> int:
+        """The call's work. Its candidates are counted only if the worst that its shape allows matters."""
+        cost, settings = call.cost, self._settings
+        check_shape(cost, settings)
+        if cost.work > settings.max_work or cost.work + cost.result_bytes > self._most_work:
+            # Counting on a GPU would upload host input a second time.
+            cost = engine.measure_cost(call, engine.backend_for(job.device or "cpu"), control)
+            check_work(cost, settings)
+        return cost.work + cost.result_bytes  # Sorting and writing a large result is work too.
 
-    def _run_together(self, requests: list[Call]) -> Sequence[Any]:
+    def _run_together(self, calls: list[Call], control: Control) -> Sequence[Any]:
         try:
-            return engine.run(requests, self.backend, self._control)
+            return engine.run(calls, self.backend, control) if calls else []
         except Exception as error:
-            if len(requests) == 1:
+            if len(calls) == 1:
                 return [error]
-        return [self._run_together([request])[0] for request in requests]
+        return [self._run_together([call], control)[0] for call in calls]
 
     def _reply(self, job: Computation, result: Any, timing: Timing) -> bytes | Exception:
         if isinstance(result, Exception):
@@ -109,12 +106,16 @@ class Runner:
             return NotServing("the server's GPU has failed, and the server is shutting down")
         return error
 
-    def _record(
-        self, metrics: Metrics, batch: list[Entry], results: list[Any], started: float, seconds: float
-    ) -> None:
-        ran = [entry for entry, result in zip(batch, results, strict=True) if not isinstance(result, IsLong)]
+    def _record(self, metrics: Metrics, results: dict[Entry, Any], started: float, seconds: float) -> None:
         metrics.record_copy("device", self.backend.take_upload_seconds())
-        if ran:
-            metrics.record_copy("region", sum(entry.job.region_seconds for entry in ran))
-            waits = [started - entry.submitted for entry in ran]
-            metrics.record_batch(self.backend.name, waits, seconds, results)
+        metrics.record_copy("region", sum(entry.job.region_seconds for entry in results))
+        waits = [started - entry.submitted for entry in results]
+        metrics.record_batch(self.backend.name, waits, seconds, [*results.values()])
+
+
+def _check_wanted(entry: Entry, now: float) -> None:
+    waited = now - entry.submitted
+    if waited >= entry.seconds_left:
+        raise Expired("the deadline passed while the request was queued")
+    if waited >= entry.job.max_queue_seconds:
+        raise Dropped

@@ -5,9 +5,8 @@ from importlib.metadata import version
 import grpc
 
 from boxsieve import InvalidInput
-from boxsieve_protos.heads import encode_head
+from boxsieve_protos.models import encode_model
 from boxsieve_protos.operators import OPERATORS
-from boxsieve_protos.options import encode_options
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 from boxsieve_server.config.models import Catalog
 from boxsieve_server.regions import Regions
@@ -66,10 +65,10 @@ def _server_info(dispatcher: Dispatcher, catalog: Catalog) -> pb.GetServerInfoRe
         shared_memory=dispatcher.settings.shared_memory,
         max_message_bytes=dispatcher.settings.max_message_bytes,
         max_result_bytes=dispatcher.settings.max_result_bytes,
+        connection_age_seconds=dispatcher.settings.connection_age_seconds,
     )
     for backend in dispatcher.backends:
         info.devices.add(name=backend.name, description=backend.description)
     for name, model in catalog.models.items():
-        info.models[name].head.CopyFrom(encode_head(model.head))
-        info.models[name].options.CopyFrom(encode_options(model.options))
+        info.models[name].CopyFrom(encode_model(model.head, model.options))
     return info

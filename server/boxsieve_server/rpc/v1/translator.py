@@ -1,5 +1,6 @@
 """boxsieve.v1 requests as computations, and their results as responses."""
 
+import math
 from functools import partial
 from typing import Any
 
@@ -17,6 +18,7 @@ from boxsieve_protos.rpc import MAX_ID_LENGTH
 from boxsieve_protos.tensors import checked_shape, decode_tensor, dtype_of, label, serialize_with
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 from boxsieve_server.config.models import Catalog, Model
+from boxsieve_server.errors import Dropped, ModelChanged
 from boxsieve_server.regions import Regions, SharedTensor
 from boxsieve_server.rpc.dispatcher import Endpoint
 from boxsieve_server.rpc.parsing import PayloadField, Payloads
@@ -53,15 +55,23 @@ class Translator:
         if len(request_id) > MAX_ID_LENGTH:
             raise InvalidInput(f"id must have at most {MAX_ID_LENGTH} characters, got {len(request_id)}")
         check_image_count(len(request.image_sizes), self._max_images)
+        if (patience := _max_queue_seconds(request)) == 0:
+            raise Dropped
+        if (revision := request.model_revision) and revision != self._catalog.find(request.model).revision:
+            raise ModelChanged(
+                f"the model {request.model} has changed; send the whole frame, or prefilter anew"
+            )
         head, options = self._choice(request)
-        return Postprocessing(
+        job = Postprocessing(
             self._inputs(request.inputs, payloads),
-            partial(_postprocess_reply, request_id, options.max_detections),
+            partial(_postprocess_reply, request_id, revision, options.max_detections),
             head,
             options,
             [(size.height, size.width) for size in request.image_sizes] or None,
             _row_subset(request.row_subset) if request.HasField("row_subset") else None,
         )
+        job.max_queue_seconds = patience
+        return job
 
     def operator_call(self, request: pb.RunOperatorRequest, payloads: Payloads) -> LibraryCall:
         _check_count("parameters", len(request.parameters))
@@ -127,6 +137,12 @@ def _check_count(field: str, count: int, limit: int = _MAX_ARGUMENTS) -> None:
         raise InvalidInput(f"a request must have at most {limit} {field}, got {count}")
 
 
+def _max_queue_seconds(request: pb.PostprocessRequest) -> float:
+    if not request.HasField("max_queue_seconds"):
+        return math.inf
+    return checks.number("max_queue_seconds", request.max_queue_seconds, 0, math.inf)
+
+
 def _row_subset(message: pb.RowSubset) -> RowSubset:
     data = message.rows
     if len(data) % 4:
@@ -134,8 +150,10 @@ def _row_subset(message: pb.RowSubset) -> RowSubset:
     return RowSubset(np.frombuffer(data, "<i4"), checks.integer("row_subset.row_count", message.row_count))
 
 
-def _postprocess_reply(request_id: str, limit: int | None, found: Detections, timing: Timing) -> bytes:
-    response = pb.PostprocessResponse(id=request_id)
+def _postprocess_reply(
+    request_id: str, revision: str, limit: int | None, found: Detections, timing: Timing
+) -> bytes:
+    response = pb.PostprocessResponse(id=request_id, model_revision=revision)
     encode_detections(found, limit, response.detections)
     response.timing.queue_seconds, response.timing.compute_seconds = timing
     return response.SerializeToString()

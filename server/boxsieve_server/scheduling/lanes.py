@@ -1,0 +1,108 @@
+"""The queues of admitted jobs. There is one for each power of ten of work, so like waits only for like."""
+
+import asyncio
+import math
+import os
+import threading
+import time
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from boxsieve.engine import Cancellation
+from boxsieve_server.scheduling.computations import Computation, Postprocessing
+
+# Each thread has its own CUDA stream, so one's copies overlap the other's kernels.
+_THREADS_PER_GPU = 2
+_CPU_THREADS = range(2, 9)
+_GPU_BATCH_BYTES = 64 * 2**20
+# The CPU has no launch to share. Joining only saves waking a thread, which matters for small frames alone.
+_CPU_BATCH_BYTES = 512 * 2**10
+
+
+class LaneKind(NamedTuple):
+    most_work: float
+    most_joined: int = 1
+    is_long: bool = False
+
+    def thread_count(self, device: str) -> int:
+        if self.is_long:
+            return 1
+        if device != "cpu":
+            return _THREADS_PER_GPU
+        return min(max(os.cpu_count() or 1, _CPU_THREADS[0]), _CPU_THREADS[-1])
+
+
+LANES = (
+    LaneKind(10**7, most_joined=32),  # Any YOLOv8 frame, whatever it holds.
+    LaneKind(10**8),
+    LaneKind(10**9, is_long=True),
+    LaneKind(math.inf, is_long=True),
+)
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    """`work` is the count of its input values, until a thread has judged it."""
+
+    job: Computation
+    answer: asyncio.Future[bytes]
+    seconds_left: float
+    work: int = 0
+    is_judged: bool = False
+    submitted: float = field(default_factory=time.perf_counter)
+    cancellation: Cancellation = field(default_factory=Cancellation)
+
+
+class Lane:
+    """`waiting` may be read without the lock on the event loop."""
+
+    def __init__(self, kind: LaneKind) -> None:
+        self.kind = kind
+        self.waiting: dict[Entry, None] = {}
+        self._changed = threading.Condition(threading.Lock())
+        self._closed = False
+
+    def add(self, entry: Entry) -> None:
+        with self._changed:
+            self.waiting[entry] = None
+            if entry.job.device is None:
+                self._changed.notify()
+            else:
+                self._changed.notify_all()
+
+    def remove(self, entry: Entry) -> None:
+        with self._changed:
+            self.waiting.pop(entry, None)
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+
+    def take(self, device: str) -> list[Entry]:
+        """Wait for a batch. It is empty once the lane is closed."""
+        with self._changed:
+            while not self._closed:
+                if batch := self._next_batch(device):
+                    for entry in batch:
+                        del self.waiting[entry]
+                    return batch
+                self._changed.wait()
+        return []
+
+    def _next_batch(self, device: str) -> list[Entry]:
+        """The oldest job that this device can run, and those after it that can share its launch."""
+        batch: list[Entry] = []
+        room = _CPU_BATCH_BYTES if device == "cpu" else _GPU_BATCH_BYTES
+        for entry in self.waiting:
+            job = entry.job
+            if job.device not in (None, device):
+                continue
+            joins = isinstance(job, Postprocessing)
+            room -= job.nbytes
+            if batch and (room < 0 or not joins):
+                break
+            batch.append(entry)
+            if not joins or len(batch) == self.kind.most_joined:
+                break
+        return batch
