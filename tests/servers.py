@@ -16,6 +16,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.devices import subprocess_env
 
 MODELS_FILE = Path(__file__).parent / "data" / "models.toml"
+GATED = [str(Path(__file__).parent / "server" / "gated_server.py")]
 START_TIMEOUT_SECONDS = 280  # The first start on a machine compiles every kernel.
 
 

@@ -1,8 +1,8 @@
 """`Answer`: everything known about how one request ended. Not public; the load tester reads it.
 
-`AsyncClient._answer` and `AsyncClient._answers` take the arguments of `postprocess` and `stream` (less
-`on_error`), and give an `Answer` where those give `Detections` or an error. They still raise for a
-bad head or options, and `_answers` raises `ServiceError` when the stream itself breaks.
+`AsyncClient._answer` and `AsyncClient._answers` give an `Answer` where `postprocess` and `stream` give
+`Detections` or an error. They still raise for a bad head or options, and
+`_answers` raises `ServiceError` when the stream itself breaks.
 """
 
 from dataclasses import dataclass
@@ -11,7 +11,8 @@ from typing import Any
 import grpc
 
 from boxsieve import InvalidInput
-from boxsieve_client.errors import error_for
+from boxsieve_client.errors import FrameDropped, error_for
+from boxsieve_client.frame import label_of, with_id
 
 ON_ERROR = ("raise", "yield")
 
@@ -25,6 +26,8 @@ class Answer:
         result: The `Detections`, or an operator's outputs, if the status is OK.
         message: Why not, otherwise.
         queue_seconds, compute_seconds: The server's own measures, if the status is OK.
+        model_revision: The revision of the model that the server checked, if any.
+        frame_id, was_dropped: On a stream, the `Frame`'s id, and whether it passed its age limit.
     """
 
     status: grpc.StatusCode
@@ -32,6 +35,9 @@ class Answer:
     message: str = ""
     queue_seconds: float = 0.0
     compute_seconds: float = 0.0
+    model_revision: str = ""
+    frame_id: object = None
+    was_dropped: bool = False
 
     @classmethod
     def failure(cls, error: InvalidInput | grpc.RpcError) -> "Answer":
@@ -39,16 +45,26 @@ class Answer:
             return cls(grpc.StatusCode.INVALID_ARGUMENT, message=str(error))
         return cls(error.code(), message=error.details() or "")
 
-    def labelled(self, frame_id: str) -> "Answer":
-        if frame_id and self.status is not grpc.StatusCode.OK:
-            self.message = f"frame {frame_id!r}: {self.message}"
-        return self
-
-    def unwrap(self, on_error: str = "raise") -> Any:
-        """The result; or the error, raised or returned."""
+    def suits_revision(self, revision: str) -> bool:
+        """Whether it stands for a frame that was prefiltered by that revision of a model."""
         if self.status is grpc.StatusCode.OK:
-            return self.result
-        error = error_for(self.status, self.message)
-        if on_error == "raise":
+            return self.model_revision == revision  # An older replica would not have checked.
+        return self.status is not grpc.StatusCode.ABORTED
+
+    def unwrap(self) -> Any:
+        """The result, or raises the error."""
+        if self.status is not grpc.StatusCode.OK:
+            raise error_for(self.status, self.message)
+        return self.result
+
+    def for_stream(self, on_error: str) -> Any:
+        """The result; or the error, raised or returned. Either has the frame's `id`."""
+        if self.status is grpc.StatusCode.OK:
+            return with_id(self.result, self.frame_id)
+        label = label_of(self.frame_id)
+        message = f"frame {label!r}: {self.message}" if label else self.message
+        error: Any = (FrameDropped if self.was_dropped else error_for)(self.status, message)
+        error.id = self.frame_id
+        if on_error == "raise" and not self.was_dropped:
             raise error
         return error

@@ -4,6 +4,9 @@ import grpc
 
 from boxsieve import InvalidInput
 
+CLOSED_CHANNEL = (ValueError, grpc.aio.UsageError)
+"""What gRPC raises for a call that is made while another thread or task closes its channel."""
+
 _CALLERS_FAULT = (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.NOT_FOUND)
 
 
@@ -24,6 +27,10 @@ class ServiceError(grpc.RpcError):
         return f"{self._code.name}: {self._details}"
 
 
+class FrameDropped(ServiceError):
+    """A stream yields this, and never raises it, for a frame that was older than its `max_age_seconds`."""
+
+
 def error_for(code: grpc.StatusCode, details: str) -> InvalidInput | ServiceError:
     return InvalidInput(details) if code in _CALLERS_FAULT else ServiceError(code, details)
 
@@ -40,3 +47,7 @@ def service_error(error: grpc.RpcError) -> ServiceError:
 
 def ended_early() -> ServiceError:
     return ServiceError(grpc.StatusCode.UNAVAILABLE, "the stream ended before every frame was answered")
+
+
+def client_closed() -> ServiceError:
+    return ServiceError(grpc.StatusCode.CANCELLED, "the client was closed; make a new one")

@@ -38,15 +38,15 @@ class ServerInfo:
     max_result_bytes: int
 
 
-def decode_server_info(body: bytes) -> ServerInfo:
-    info = pb.GetServerInfoResponse.FromString(body)
+def decode_model(model: pb.GetServerInfoResponse.Model) -> Model:
+    return Model(decode_head(model.head), decode_options(model.options, Options()))
+
+
+def decode_server_info(info: pb.GetServerInfoResponse) -> ServerInfo:
     return ServerInfo(
         version=info.version,
         devices={device.name: device.description for device in info.devices},
-        models={
-            name: Model(decode_head(model.head), decode_options(model.options, Options()))
-            for name, model in sorted(info.models.items())
-        },
+        models={name: decode_model(model) for name, model in sorted(info.models.items())},
         operators=tuple(info.operators),
         shared_memory=info.shared_memory,
         max_message_bytes=info.max_message_bytes,

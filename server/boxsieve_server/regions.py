@@ -8,7 +8,7 @@ import stat
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -103,8 +103,8 @@ class SharedTensor:
 class HostRegion(Region):
     """Never mapped: touching a mapping that its owner has truncated kills the process."""
 
-    def __init__(self, name: str, writable: bool) -> None:
-        self._file = _open_shared_memory(name, os.O_RDWR if writable else os.O_RDONLY)
+    def __init__(self, file: int) -> None:
+        self._file = file
         super().__init__(os.fstat(self._file).st_size, device=None)
 
     def read(self, tensor: SharedTensor) -> Array:
@@ -153,6 +153,19 @@ def _open_shared_memory(name: str, access: int) -> int:
     return file
 
 
+def _open_held(name: str, process_id: int, descriptor: int) -> int:
+    """A memfd of another process. Knowing its name is what shows that it is the caller's."""
+    with suppress(OSError), ExitStack() as stack:
+        handle = os.open(f"/proc/{process_id}/fd/{descriptor}", os.O_PATH)  # Opens nothing yet.
+        stack.callback(os.close, handle)
+        if os.readlink(path := f"/proc/self/fd/{handle}") == f"/memfd:{name} (deleted)":
+            return os.open(path, os.O_RDONLY)
+    raise RegionUnavailable(
+        f"the server does not see the shared memory {reprlib.repr(name)} in the process {process_id}; "
+        f"from another user or container, register an object of {SHARED_MEMORY_DIRECTORY} instead"
+    )
+
+
 class CudaRegion(Region):
     """Another process's GPU allocation, which the kernels read in place."""
 
@@ -183,7 +196,11 @@ class Regions:
 
     def register_host(self, name: str, *, writable: bool = False) -> str:
         self._check_room()
-        return self._add(HostRegion(name, writable))
+        return self._add(HostRegion(_open_shared_memory(name, os.O_RDWR if writable else os.O_RDONLY)))
+
+    def register_held(self, name: str, process_id: int, descriptor: int) -> str:
+        self._check_room()
+        return self._add(HostRegion(_open_held(name, process_id, descriptor)))
 
     def register_cuda(self, handle: bytes, device_index: int) -> str:
         self._check_room()

@@ -15,6 +15,7 @@ from boxsieve import Head, InvalidInput, Options
 from boxsieve_client import AsyncClient, Client, ServiceError
 from tests.compare import FIELDS, assert_identical, assert_same_outputs
 from tests.frames import random_rows, random_yolov8
+from tests.servers import running_server
 
 ROWS = random_rows(2)
 TABLE = Options(score_threshold=0.6, iou_threshold=0.3, max_detections=5, classes=[0, 1], method="none")
@@ -190,3 +191,39 @@ print(*{{"numba", "cupy", "boxsieve_server"}} & set(sys.modules), "done")
 """
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=100)
     assert (result.stdout, result.stderr) == ("done\n", "")
+
+
+@pytest.mark.parametrize("was_used", [False, True])
+def test_a_closed_client_says_so(address, was_used):
+    found = boxsieve.postprocess(ROWS, "rows")
+    calls = [
+        lambda client: client.postprocess(ROWS, "rows"),
+        lambda client: client.server_info(),
+        lambda client: client.merge([found]),
+        lambda client: client.ops.argwhere(ROWS),
+        lambda client: client.stream([ROWS], "rows"),
+    ]
+
+    async def check(client):
+        async def done(outcome):
+            return await outcome if inspect.isawaitable(outcome) else outcome
+
+        if was_used:
+            await done(calls[0](client))
+        for _ in range(2):
+            await done(client.close())
+        for call in calls:
+            with pytest.raises(ServiceError, match="the client was closed"):
+                await done(call(client))
+
+    for kind in (Client, AsyncClient):
+        asyncio.run(check(kind(address, transport="shared_memory")))
+
+
+def test_a_default_client_makes_a_default_server_log_no_warning():
+    crowded = random_rows(1, 20_000)
+    with running_server() as server, Client(server.address) as client:
+        client.postprocess(crowded, "rows")
+        list(client.stream([crowded], "rows"))
+        client.ops.argwhere(crowded)
+    assert "WARNING" not in server.log

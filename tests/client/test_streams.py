@@ -1,7 +1,11 @@
 """Each test runs on `Client` and, through a blocking wrapper, on `AsyncClient`."""
 
+import asyncio
 import itertools
+import pickle
+import re
 import threading
+import time
 from contextlib import closing
 from queue import SimpleQueue
 
@@ -9,11 +13,14 @@ import numpy as np
 import pytest
 
 import boxsieve
-from boxsieve import Head, InvalidInput
-from boxsieve_client import Frame
+from boxsieve import Head, InvalidInput, Options
+from boxsieve_client import AsyncClient, Frame, FrameDropped
+from boxsieve_client.calls import stream as stream_module
+from boxsieve_server.scheduling.lanes import LANES
 from tests.client.streams import assert_answers
 from tests.compare import assert_identical
 from tests.frames import random_rows
+from tests.servers import GATED, running_server
 
 FRAMES = [random_rows(seed=seed, row_count=20 + seed) for seed in range(30)]
 
@@ -109,3 +116,131 @@ def test_an_endless_source_is_read_a_window_ahead_and_let_go(connect, address):
 def test_bad_arguments_are_refused_before_any_frame(client):
     with pytest.raises(InvalidInput, match="on_error"):
         client.stream(FRAMES, "rows", on_error="ignore")
+
+
+def slow_camera():
+    for rows in FRAMES:
+        time.sleep(0.02)
+        yield rows
+
+
+def test_leaving_a_stream_frees_its_generator(stream):
+    camera = slow_camera()
+    for _ in range(3):
+        with closing(stream(camera, "rows")) as answers:
+            next(answers)
+        next(camera)
+
+
+def test_a_new_stream_waits_for_a_generator_that_the_last_is_still_in(client, monkeypatch):
+    monkeypatch.setattr(stream_module, "_SOURCE_WAIT_S", 0)
+    source, is_waiting = SimpleQueue(), threading.Event()
+
+    def camera():
+        yield FRAMES[0]
+        is_waiting.set()
+        yield from (rows for [rows] in iter(source.get, None))
+
+    frames = camera()
+    with closing(client.stream(frames, "rows")) as answers:
+        next(answers)
+        is_waiting.wait()
+    threading.Timer(0.1, lambda: [source.put(each) for each in ([FRAMES[1]], [FRAMES[2]], None)]).start()
+    assert_answers(client.stream(frames, "rows"), FRAMES[2:3])
+
+
+def test_an_asynchronous_generator_serves_one_stream_after_another(address):
+    async def camera():
+        for rows in FRAMES:
+            await asyncio.sleep(0.02)
+            yield rows
+
+    async def scenario():
+        async with AsyncClient(address) as client:
+            frames, answered = camera(), 0
+            for _ in range(3):
+                async for _ in client.stream(frames, "rows"):
+                    answered += 1
+                    break
+            return answered
+
+    assert asyncio.run(scenario()) == 3
+
+
+def test_an_answer_or_error_carries_its_frames_id(stream):
+    frames = [Frame(FRAMES[0], id=("door", 7)), Frame(None, id=8), FRAMES[1]]
+    first, *others = stream(frames, "rows", on_error="yield")
+    assert [each.id for each in (first, *others)] == [("door", 7), 8, None]
+    assert pickle.loads(pickle.dumps(first)).id == ("door", 7)
+    assert_answers([boxsieve.Detections(**vars(first))], FRAMES[:1])
+
+
+def test_a_frame_has_its_own_model_and_options(stream, client):
+    rows, few = FRAMES[9], Options(max_detections=2)
+    frames = [
+        Frame(rows, options={"iou_threshold": 0.1}),
+        Frame(rows, options=few),
+        Frame(rows, model="table"),
+        Frame(rows, model="table", options={"score_threshold": 0.8}),
+        rows,
+    ]
+    expected = [
+        boxsieve.postprocess(rows, "rows", score_threshold=0.1, iou_threshold=0.1),
+        boxsieve.postprocess(rows, "rows", few),
+        client.postprocess(rows, model="table", score_threshold=0.1),
+        client.postprocess(rows, model="table", score_threshold=0.8),
+        boxsieve.postprocess(rows, "rows", score_threshold=0.1),
+    ]
+    for found, wanted in zip(stream(frames, "rows", score_threshold=0.1), expected, strict=True):
+        assert_identical(found, wanted)
+
+
+def test_a_frames_own_mistakes_fail_it_alone(stream):
+    rows = FRAMES[0]
+    frames = [
+        rows,
+        Frame(rows, model="tabel"),
+        Frame(rows, model="table", options={"iou": 1}),
+        Frame(rows, model="table", options=0.5),
+        Frame(rows, model="table", max_age_seconds=-1),
+        Frame(rows, model="table"),
+    ]
+    *errors, found = stream(frames, on_error="yield")
+    for error, cause in zip(
+        errors, ["pass a head", "no model", "iou", "options", "max_age_seconds"], strict=True
+    ):
+        assert isinstance(error, InvalidInput)
+        assert cause in str(error)
+    assert found.counts > 0
+
+
+def test_an_oversized_frame_fails_alone(connect):
+    frames = [*FRAMES[:3], Frame(random_rows(1, 50_000), id="large"), *FRAMES[3:6]]
+    with running_server("--max-message-bytes", "1MiB") as server, connect(server.address) as stream:
+        answers = list(stream(frames, "rows", on_error="yield"))
+    assert re.match("RESOURCE_EXHAUSTED: frame 'large': .*--max-message-bytes", str(answers.pop(3)))
+    assert_answers(answers, FRAMES[:6])
+
+
+def test_old_frames_are_dropped_reported_and_counted(connect):
+    def camera():
+        yield Frame(FRAMES[0], id="old", max_age_seconds=1, captured_at=time.monotonic() - 2)
+        for number in range(8):  # One for each thread that the server could have.
+            server.wait_for_log(f"(?s)(holding.*){{{min(number, LANES[0].thread_count('cpu'))}}}")
+            yield Frame(FRAMES[1], max_age_seconds=600)
+        yield Frame(FRAMES[2], id="queued", max_age_seconds=0.3)
+        time.sleep(0.6)
+        server.process.stdin.close()
+
+    with (
+        running_server("--metrics-port", 0, program=GATED) as server,
+        connect(server.address, frames_in_flight=16) as stream,
+    ):
+        old, *fresh, queued = stream(camera(), "rows")
+        assert server.metrics()["dropped_frames_total",] == 2
+    assert [(type(each), each.id) for each in (old, queued)] == [
+        (FrameDropped, "old"),
+        (FrameDropped, "queued"),
+    ]
+    assert_answers(fresh, [FRAMES[1]] * 8)
+    assert "WARNING" not in server.log

@@ -4,7 +4,6 @@ import pytest
 import boxsieve
 from boxsieve import InvalidInput
 from boxsieve_client import Client, ServiceError
-from boxsieve_protos.rpc import SHARED_MEMORY_DIRECTORY
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 from tests import real_tensors
 from tests.compare import FIELDS, assert_identical, assert_same_outputs
@@ -13,7 +12,7 @@ from tests.servers import MODELS_FILE, running_server, shared_server, wait_until
 
 HOST_TRANSPORTS = ["auto", "inline", "prefilter", "shared_memory"]
 ROWS = random_rows(2)
-HALF = random_yolov8(1, 2000).astype(np.float16)
+HALF = (random_yolov8(1, 2000) + 0.5).astype(np.float16)  # Every row passes, so it stays large.
 
 
 def on_device(inputs):
@@ -24,16 +23,16 @@ def on_device(inputs):
     return cupy.asarray(inputs)
 
 
-def spy_on(client):
+def spy_on(client, method="Postprocess", request_type=pb.PostprocessRequest):
     """The requests that the client goes on to send."""
     sent, methods = [], client._session.methods.unary
-    send = methods["Postprocess"]
+    send = methods[method]
 
     def record(body, **keywords):
-        sent.append(pb.PostprocessRequest.FromString(body))
+        sent.append(request_type.FromString(body))
         return send(body, **keywords)
 
-    methods["Postprocess"] = record
+    methods[method] = record
     return sent
 
 
@@ -122,11 +121,13 @@ def test_cuda_ipc_refuses_what_it_cannot_do(address):
 
 
 def test_auto_chooses_by_the_tensor(client):
-    sent = spy_on(client)
+    sent, operations = spy_on(client), spy_on(client, "RunOperator", pb.RunOperatorRequest)
     client.postprocess(ROWS, "rows")
     client.postprocess(random_yolov8(1, 8400), "yolov8")
     client.postprocess(random_yolov8(1, 8400), model="yolo")
-    assert [way_of(request) for request in sent] == ["data", "prefilter", "region"]
+    client.ops.argwhere(np.zeros(2**16, "f4"))
+    assert [way_of(request) for request in sent] == ["data", "prefilter", "prefilter"]
+    assert operations[0].inputs[0].HasField("region")
 
 
 def test_a_slot_is_reused_and_leaves_no_file(address):
@@ -136,7 +137,7 @@ def test_a_slot_is_reused_and_leaves_no_file(address):
             client.postprocess(random_rows(1, count), "rows")
         assert len({request.inputs[0].region.region_id for request in sent}) == 1
         with open("/proc/self/maps") as maps:
-            mapped = [line for line in maps if f"{SHARED_MEMORY_DIRECTORY}/boxsieve-" in line]
+            mapped = [line for line in maps if "/memfd:boxsieve-" in line]
     assert mapped
     assert all(line.endswith("(deleted)\n") for line in mapped)
 
@@ -148,7 +149,7 @@ def test_auto_sends_a_frame_again_if_it_reached_another_replica(address):
         sent = spy_on(client)
         for _ in range(2):
             assert_identical(client.postprocess(HALF, model="yolo"), boxsieve.postprocess(HALF, "yolov8"))
-    assert [way_of(request) for request in sent] == ["region", "data", "data"]
+    assert [request.inputs[0].WhichOneof("contents") for request in sent] == ["region", "data", "data"]
 
 
 def test_memory_is_registered_again_after_a_restart():

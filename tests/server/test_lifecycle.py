@@ -17,9 +17,7 @@ from tests.devices import subprocess_env
 from tests.frames import random_rows
 from tests.server.messages import open_stream, refusal, request, tensor, with_rows
 from tests.server.slow_link import slow_link
-from tests.servers import running_server, shared_server, wait_until
-
-GATED = [str(Path(__file__).with_name("gated_server.py"))]
+from tests.servers import GATED, running_server, shared_server, wait_until
 
 
 def failed_start(*flags):

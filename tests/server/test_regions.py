@@ -165,3 +165,16 @@ def test_cuda_regions_are_checked(stub):
         with registered(on_gpu, cuda={"ipc_handle": handle, "device_index": index}) as region:
             assert "within its region" in refusal(on_gpu.Postprocess, at(region, region.size_bytes - 4))
             assert_served(on_gpu, at(region, offset))
+
+
+def test_a_holder_lends_only_the_unnamed_file_whose_name_the_caller_knows(stub, segment):
+    with open(os.memfd_create("ours"), "wb") as unnamed, segment.open() as named:
+        unnamed.write(bytes(LEAD) + ROWS.tobytes())
+        unnamed.flush()
+        ours, other = (
+            {"process_id": os.getpid(), "file_descriptor": each.fileno()} for each in (unnamed, named)
+        )
+        with registered(stub, shared_memory_name="ours", holder=ours) as region:
+            assert stub.Postprocess(at(region)).detections == stub.Postprocess(request()).detections
+        for name, holder in [("theirs", ours), (segment.name, other), ("ours", {"process_id": -1})]:
+            assert refusal(register, stub, shared_memory_name=name, holder=holder).startswith("FAILED_PRECON")

@@ -7,7 +7,6 @@ from typing import Any
 
 from boxsieve import Head, InvalidInput, Options
 from boxsieve.engine import LAYOUTS, as_head, as_options, checks
-from boxsieve_client.server_info import Model
 from boxsieve_protos.heads import encode_head
 from boxsieve_protos.options import encode_options
 from boxsieve_protos.v1 import postprocess_pb2 as pb
@@ -29,12 +28,11 @@ class Query:
     chosen: tuple[str, ...] | None
     serialized: bytes
 
-    def spelled_out(self, model: Model) -> "Query":
-        """The same query with the model's head and options in place of its name."""
+    def options_over(self, models: Options) -> Options:
+        """The options that a server would apply, if these are its model's."""
         if self.chosen is None:
-            return _query(model.head, self.options, None)
-        overrides = {name: getattr(self.options, name) for name in self.chosen}
-        return _query(model.head, as_options(model.options, overrides), None)
+            return self.options
+        return as_options(models, {name: getattr(self.options, name) for name in self.chosen})
 
 
 def make_query(

@@ -37,22 +37,22 @@ class Backlog:
     One thread or task may `add` and `end` while another does the rest.
 
     Args:
-        new_outbox: Makes a queue, of either kind. It is given bodies, and None after the last.
+        new_outbox: Makes a queue, of either kind. It is given requests, and None after the last.
         patience_s: How long a stream that has had an answer tries for the next; None for not at all.
     """
 
     def __init__(self, new_outbox: Callable[[], Any], patience_s: float | None) -> None:
         self._new_outbox, self._patience_s = new_outbox, patience_s
-        self._bodies: deque[bytes] = deque()
+        self._requests: deque[Any] = deque()
         self._outbox = new_outbox()
         self._lock = threading.Lock()
         self._ended = self._ever_answered = False
         self._failure_count, self._first_failure = 0, 0.0
 
-    def add(self, body: bytes) -> None:
+    def add(self, request: Any) -> None:
         with self._lock:
-            self._bodies.append(body)
-            self._outbox.put_nowait(body)
+            self._requests.append(request)
+            self._outbox.put_nowait(request)
 
     def end(self) -> None:
         with self._lock:
@@ -60,16 +60,16 @@ class Backlog:
             self._outbox.put_nowait(None)
 
     def answered(self) -> None:
-        self._bodies.popleft()
+        self._requests.popleft()
         self._ever_answered, self._failure_count = True, 0
 
     def next_outbox(self) -> Any:
-        """For a new call: all that is unanswered, and then whatever is added."""
+        """End the current call's requests. For the next: all that is unanswered, and whatever is added."""
         with self._lock:
             self._outbox.put_nowait(None)
             self._outbox = self._new_outbox()
-            for body in [*self._bodies, *([None] if self._ended else [])]:
-                self._outbox.put_nowait(body)
+            for request in [*self._requests, *([None] if self._ended else [])]:
+                self._outbox.put_nowait(request)
             return self._outbox
 
     def pause_after(self, error: Any) -> float:

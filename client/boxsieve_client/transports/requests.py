@@ -1,8 +1,9 @@
 """`EncodedRequest`: a request whose inputs are captured, and the reading of its reply."""
 
+import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import grpc
 
@@ -25,28 +26,45 @@ class Rpc:
     read_reply: Callable[[bytes], Answer]
 
 
+class WholeFrame(NamedTuple):
+    """What to send in place of a prefiltered frame, if its model no longer has this revision."""
+
+    revision: str
+    header: bytes
+    arrays: dict[str, Array]
+
+
 @dataclass(slots=True)
 class EncodedRequest:
     """One request.
 
     Attributes:
-        header: The serialized request, less its inputs.
-        body: All of it.
-        shared: The inputs that wait in `slots`, by name.
         deliver: Moves a host result to where the caller's input was.
+        header: With `slots`, the body less the inputs that wait in them, which are `shared`.
+        slots: Each with the stamp that it was given when it was filled.
+        expires: When the frame passes its age limit, by `time.monotonic()`.
     """
 
     rpc: Rpc
-    header: bytes
     body: bytes
-    slots: list[Slot] = field(default_factory=list)
-    shared: dict[str, Array] = field(default_factory=dict)
     deliver: Callable[[Any], Any] | None = None
-    frame_id: str = ""
+    header: bytes = b""
+    slots: dict[Slot, bytes] | None = None
+    shared: dict[str, Array] | None = None
+    whole: WholeFrame | None = None
+    expires: float | None = None
+
+    def body_now(self) -> bytes:
+        """A frame that is too old still goes, without its tensors, so that the server counts it."""
+        if self.expires is None:
+            return self.body
+        seconds = max(self.expires - time.monotonic(), 0)
+        limit = pb.PostprocessRequest(max_queue_seconds=seconds).SerializeToString()
+        return limit + self.body if seconds else limit
 
 
-def _success(result: Any, timing: pb.Timing) -> Answer:
-    return Answer(grpc.StatusCode.OK, result, "", timing.queue_seconds, timing.compute_seconds)
+def _success(result: Any, timing: pb.Timing, revision: str = "") -> Answer:
+    return Answer(grpc.StatusCode.OK, result, "", timing.queue_seconds, timing.compute_seconds, revision)
 
 
 def _read_detections(reply: bytes) -> Answer:
@@ -54,7 +72,7 @@ def _read_detections(reply: bytes) -> Answer:
     if response.HasField("error"):
         status = _STATUS_BY_NUMBER.get(response.error.code, grpc.StatusCode.UNKNOWN)
         return Answer(status, message=response.error.message)
-    return _success(decode_detections(response.detections), response.timing)
+    return _success(decode_detections(response.detections), response.timing, response.model_revision)
 
 
 def _read_outputs(reply: bytes) -> Answer:

@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
 
 import grpc
 
@@ -24,30 +24,29 @@ _RETRY_SHARING_SECONDS = 30.0
 # While no server is there to register with, tensors go inline, in calls that know how to wait for one.
 _OUTAGE_SECONDS = 1.0
 _BY_REFERENCE = ("shared_memory", "cuda_ipc")
-# After these the server is done with a request's slots, and still holds them.
+# After these, as after any reply, the server is done with a request's slots, and still holds them.
 _SLOTS_REUSABLE = frozenset(
-    grpc.StatusCode[name] for name in ("OK", "INVALID_ARGUMENT", "NOT_FOUND", "RESOURCE_EXHAUSTED")
+    grpc.StatusCode[name] for name in ("INVALID_ARGUMENT", "NOT_FOUND", "RESOURCE_EXHAUSTED")
 )
 
 
-class NeedsSetup(Exception):
-    """Packing needs a round trip first. Call `setup`, which blocks, and pack again.
-
-    This keeps packing free of waits, so that the blocking and the asyncio client can share it.
-    """
-
-    def __init__(self, setup: Callable[[], None]) -> None:
-        self.setup = setup
-
-
 class Transport:
-    def __init__(self, name: str, slots: SlotPool, replicated: bool) -> None:
+    """`offers_sharing` takes a GPU's index, or None for the host. It blocks, so it is run by `offload`."""
+
+    def __init__(
+        self,
+        name: str,
+        slots: SlotPool,
+        replicated: bool,
+        offers_sharing: Callable[[int | None], bool],
+        offload: Callable[..., Awaitable[Any]],
+    ) -> None:
         if replicated and name in _BY_REFERENCE:
             raise InvalidInput(
                 f'transport="{name}" lends memory to one server, but the address stands for several; '
                 'give one HOST:PORT, or use "auto"'
             )
-        self.name, self._slots = name, slots
+        self.name, self._slots, self._offers_sharing, self._offload = name, slots, offers_sharing, offload
         self._unshared_until = dict.fromkeys(("host", "device"), math.inf if replicated else 0.0)
 
     def shares(self, array: Array) -> bool:
@@ -66,69 +65,54 @@ class Transport:
             )
         return {name: a if on_host(a) or self.shares(a) else to_host(a) for name, a in arrays.items()}
 
-    def pack(self, rpc: Rpc, header: bytes, arrays: Mapping[str, Array]) -> EncodedRequest:
-        """Capture staged arrays. Raises `NeedsSetup`."""
-        shared = {name: array for name, array in arrays.items() if self.shares(array)}
+    async def encode(self, rpc: Rpc, header: bytes, arrays: Mapping[str, Array]) -> EncodedRequest:
+        """Capture staged arrays."""
+        tensors, stamps, shared = [], {}, {}
+        for name, array in arrays.items():
+            if self.shares(array):
+                tensor, kind = describe(name, array), SlotKind.of(array)
+                if slot := self._slots.take(kind) or await self._offload(self._new_slot, kind):
+                    tensor.region.CopyFrom(slot.place)
+                    tensors.append(tensor)
+                    stamps[slot], shared[name] = slot.fill(array)
         if not shared:
-            return EncodedRequest(rpc, b"", _with_inline(rpc, header, arrays))
-        tensors = [describe(name, array) for name, array in shared.items()]
-        slots = self._take_slots(shared)
-        for tensor, slot in zip(tensors, slots, strict=True):
-            tensor.region.CopyFrom(slot.place)
-            shared[tensor.name] = slot.fill(shared[tensor.name])
+            return EncodedRequest(rpc, _with_inline(rpc, header, arrays))
         header = _with_inline(rpc, header, {name: a for name, a in arrays.items() if name not in shared})
-        return EncodedRequest(
-            rpc, header, header + rpc.request_type(inputs=tensors).SerializeToString(), slots, shared
-        )
+        body = header + rpc.request_type(inputs=tensors).SerializeToString()
+        return EncodedRequest(rpc, body, None, header, stamps, shared)
 
-    def settle(self, packet: EncodedRequest, reply: bytes | grpc.RpcError) -> Answer | None:
-        """The packet's answer, or None if it has been changed and must be sent again, on its own."""
-        answer = packet.rpc.read_reply(reply) if isinstance(reply, bytes) else Answer.failure(reply)
-        if packet.slots:
-            if answer.status is grpc.StatusCode.FAILED_PRECONDITION and self._unshare(packet):
-                return None
-            if answer.status in _SLOTS_REUSABLE:
-                self._slots.put_back(packet.slots)
-                self._slots.trim()
-            packet.slots, packet.shared = [], {}
-        if packet.deliver and answer.status is grpc.StatusCode.OK:
-            answer.result = packet.deliver(answer.result)
-        return answer.labelled(packet.frame_id)
-
-    def _unshare(self, packet: EncodedRequest) -> bool:
-        """Put inline, if that is allowed, the tensors of a request whose slots the server did not know."""
-        if all(slot.is_registered for slot in packet.slots):  # Not a restart, so another replica.
+    def must_resend(self, request: EncodedRequest, answer: Answer, was_replied: bool) -> bool:
+        """Take back a request's slots. If the server did not know them, its tensors are put inline."""
+        stamps, shared = request.slots or {}, request.shared or {}
+        request.slots = request.shared = None
+        for slot, stamp in stamps.items():
+            slot.check_stamp(stamp)
+        if answer.status is not grpc.StatusCode.FAILED_PRECONDITION:
+            if was_replied or answer.status in _SLOTS_REUSABLE:
+                self._slots.put_back(stamps)
+            return False
+        if all(slot.is_registered for slot in stamps):  # Not a restart, so another replica.
             if self.name != "auto":
                 return False
             self._unshared_until = dict.fromkeys(self._unshared_until, math.inf)
-            self._slots.clear()
-        packet.body = _with_inline(packet.rpc, packet.header, packet.shared)
-        packet.slots, packet.shared = [], {}
+        request.body = _with_inline(request.rpc, request.header, shared)
         return True
 
-    def _take_slots(self, arrays: Mapping[str, Array]) -> list[Slot]:
-        slots: list[Slot] = []
-        for kind in map(SlotKind.of, arrays.values()):
-            slot = self._slots.take(kind)
-            if slot is None:
-                self._slots.put_back(slots)
-                raise NeedsSetup(partial(self._add_slot, kind))
-            slots.append(slot)
-        return slots
-
-    def _add_slot(self, kind: SlotKind) -> None:
+    def _new_slot(self, kind: SlotKind) -> Slot | None:
+        """Blocks. None if the tensor should go inline instead."""
+        until = math.inf
         try:
-            self._slots.add(kind)
+            if self.name != "auto" or self._offers_sharing(kind.device_index):
+                return self._slots.register(kind)
         except ServiceError as error:
             if error.code() is grpc.StatusCode.UNAVAILABLE:
                 until = time.monotonic() + _OUTAGE_SECONDS
             elif self.name != "auto":
                 raise
-            elif error.code() is grpc.StatusCode.FAILED_PRECONDITION:
-                until = math.inf
-            else:
+            elif error.code() is not grpc.StatusCode.FAILED_PRECONDITION:
                 until = time.monotonic() + _RETRY_SHARING_SECONDS
-            self._unshared_until["host" if kind.device_index is None else "device"] = until
+        self._unshared_until["host" if kind.device_index is None else "device"] = until
+        return None
 
 
 def _with_inline(rpc: Rpc, header: bytes, arrays: Mapping[str, Array]) -> bytes:

@@ -53,6 +53,9 @@ class PostprocessServicer:
     def _register(self, request: pb.RegisterRegionRequest) -> str:
         if request.HasField("cuda"):
             return self._regions.register_cuda(request.cuda.ipc_handle, request.cuda.device_index)
+        if request.HasField("holder"):
+            name, holder = request.shared_memory_name, request.holder
+            return self._regions.register_held(name, holder.process_id, holder.file_descriptor)
         if request.HasField("shared_memory_name"):
             return self._regions.register_host(request.shared_memory_name)
         raise InvalidInput("a region must have shared_memory_name or cuda, got neither")

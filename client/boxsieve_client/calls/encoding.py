@@ -1,0 +1,131 @@
+"""A caller's arguments as a request whose inputs are captured. Each function may raise `InvalidInput`."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from boxsieve import Head, InvalidInput, Options
+from boxsieve.engine import (
+    Array,
+    MergeRequest,
+    as_array,
+    checks,
+    named_arrays,
+    on_host,
+    prefilter,
+    prefilter_pays,
+)
+from boxsieve_client.calls.query import Query
+from boxsieve_client.calls.remote_ops import OperatorCall
+from boxsieve_client.calls.session import Session
+from boxsieve_client.transports.requests import MERGE, POSTPROCESS, RUN_OPERATOR, EncodedRequest, WholeFrame
+from boxsieve_protos.merges import encode_merge
+from boxsieve_protos.v1 import postprocess_pb2 as pb
+
+Arrays = dict[str, Array]
+
+
+async def encode_frame(
+    session: Session,
+    query: Query,
+    inputs: Any,
+    image_sizes: Any,
+    label: str = "",
+    *,
+    is_fleeting: bool = False,
+) -> EncodedRequest:
+    """`is_fleeting` if the caller may overwrite `inputs` before the answer has come."""
+    transport, source = session.transport, query.source
+    given = _arrays(inputs, source)
+    arrays, header = transport.staged(given), query.serialized
+    if label or image_sizes is not None:
+        fields = pb.PostprocessRequest(id=label)
+        for height, width in () if image_sizes is None else _image_sizes(image_sizes, arrays):
+            fields.image_sizes.add(height=height, width=width)
+        header += fields.SerializeToString()
+    whole = None
+    if transport.name not in ("auto", "prefilter"):
+        pass
+    elif isinstance(source, Head):
+        header, arrays = _prefiltered(transport.name, header, arrays, source, query.options)
+    else:
+        header, arrays, whole = await _prefiltered_for_model(session, query, header, arrays)
+        if whole and is_fleeting:
+            whole = whole._replace(arrays={name: array.copy("K") for name, array in whole.arrays.items()})
+    request = await transport.encode(POSTPROCESS, header, arrays)
+    request.deliver, request.whole = _delivery(given), whole
+    return request
+
+
+async def encode_operator(session: Session, call: OperatorCall) -> EncodedRequest:
+    request = await session.transport.encode(RUN_OPERATOR, call.header, session.transport.staged(call.arrays))
+    request.deliver = _delivery(call.arrays)
+    return request
+
+
+def encode_merge_request(request: MergeRequest) -> EncodedRequest:
+    """Detections are small, so they travel inline under every transport."""
+    return EncodedRequest(MERGE, encode_merge(request).SerializeToString(), _delivery(request.batches[0]))
+
+
+def _prefiltered(
+    transport: str, header: bytes, arrays: Arrays, head: Head, options: Options, revision: str = ""
+) -> tuple[bytes, Arrays]:
+    """As they were, where `auto` would gain nothing."""
+    if transport == "auto" and not (
+        all(map(on_host, arrays.values())) and prefilter_pays(arrays, head, options)
+    ):
+        return header, arrays
+    arrays, subset = prefilter(arrays, head, options)
+    fields = pb.PostprocessRequest(model_revision=revision)
+    fields.row_subset.rows = subset.rows.astype("<i4", copy=False).tobytes()
+    fields.row_subset.row_count = subset.row_count
+    return header + fields.SerializeToString(), arrays
+
+
+async def _prefiltered_for_model(
+    session: Session, query: Query, header: bytes, arrays: Arrays
+) -> tuple[bytes, Arrays, WholeFrame | None]:
+    """What is in doubt goes whole, for the server to judge by the model as it is now."""
+    if not session.facts.definition(query):
+        await session.refresh_facts()
+    if not (definition := session.facts.definition(query)):
+        return header, arrays, None
+    head, options, revision = definition
+    try:
+        named = named_arrays(arrays.get("", arrays), head)
+        fields, fewer = _prefiltered(session.transport.name, b"", named, head, options, revision)
+    except InvalidInput:
+        await session.refresh_facts()
+        return header, arrays, None
+    if not fields:
+        return header, arrays, None
+    return header + fields, fewer, WholeFrame(revision, header, arrays)
+
+
+def _arrays(inputs: Any, source: Head | str) -> Arrays:
+    if isinstance(source, Head):
+        return named_arrays(inputs, source)
+    if not isinstance(inputs, Mapping):
+        return {"": as_array("inputs", inputs)}
+    return {str(name): as_array(str(name), value) for name, value in inputs.items()}
+
+
+def _image_sizes(sizes: Any, arrays: Mapping[str, Array]) -> tuple[tuple[int, int], ...]:
+    is_list = checks.is_sequence(sizes) and all(map(checks.is_sequence, sizes))
+    # On the wire, no sizes at all would mean input pixels.
+    if not is_list or (len(sizes) == 0 and all(array.ndim and len(array) for array in arrays.values())):
+        raise checks.refuse(
+            "image_sizes", "one (height, width) for each image, such as [(1080, 1920)]", sizes
+        )
+    return checks.each("image_sizes", sizes, checks.size)
+
+
+def _delivery(inputs: Mapping[str, Array]) -> Callable[[Any], Any] | None:
+    """What moves a result to the GPU that an input is on, if any."""
+    for array in inputs.values():
+        if not on_host(array):
+            from boxsieve_client.transports.device_memory import to_device
+
+            return partial(to_device, array.device.id)
+    return None
