@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
-from boxsieve.backends import backend_for
 from boxsieve.cuda import tuning
 from boxsieve.cuda.sources import MODULES, Module
 from boxsieve.cuda.tuning import Tuning
@@ -35,8 +34,5 @@ def compile_cuda(tunings: Iterable[Tuning], modules: Sequence[Module] = MODULES)
 if __name__ == "__main__":
     if devices.EMULATED:
         sys.path.insert(0, str(devices.EMULATOR))
-    with ThreadPoolExecutor(1) as beside:
-        on_cpu = beside.submit(backend_for("cpu").warm_up)
-        for error in compile_cuda([tuning.ACTIVE, tuning.SMALLEST]).values():
-            raise error
-        on_cpu.result()
+    for error in compile_cuda([tuning.ACTIVE, tuning.SMALLEST]).values():
+        raise error

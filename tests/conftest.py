@@ -40,3 +40,13 @@ def small_tuning(monkeypatch):
     from boxsieve.cuda import tuning
 
     monkeypatch.setattr(tuning, "ACTIVE", tuning.SMALLEST)
+
+
+@pytest.fixture(params=["avx512", "avx2", "baseline"])
+def cpu_variant(request, monkeypatch):
+    """Each build of the CPU kernels in turn."""
+    from boxsieve.cpu import kernels
+
+    if request.param not in kernels.VARIANTS:
+        pytest.skip(f"this processor has no {request.param}")
+    monkeypatch.setattr(kernels, "ACTIVE", kernels.load(request.param))

@@ -31,6 +31,8 @@ class Options:
             "none" for detr, "greedy" for the others.
         sigma: "soft_gaussian" multiplies a score by exp(-overlap**2 / sigma).
         overlap: "iou", "ios" (intersection over the smaller box) or "diou" (distance IoU).
+        trust_objectness: A row whose objectness is not above the lowest score threshold is not read, as in
+            YOLOv5's own code. It is quicker, but misses a NaN or a class score above 1 in such a row.
     """
 
     score_threshold: float | Sequence[float] = 0.25
@@ -44,6 +46,7 @@ class Options:
     method: str | None = None
     sigma: float = 0.5
     overlap: str = "iou"
+    trust_objectness: bool = False
 
     def __post_init__(self) -> None:
         checked = vars(self)
@@ -52,7 +55,7 @@ class Options:
         for name in ("max_detections", "max_per_class", "max_candidates"):
             if checked[name] is not None:
                 checked[name] = checks.integer(name, checked[name], cure="pass None for no limit")
-        for name in ("multi_label", "class_agnostic"):
+        for name in ("multi_label", "class_agnostic", "trust_objectness"):
             checked[name] = checks.flag(name, checked[name])
         if self.classes is not None:
             checked["classes"] = tuple(sorted(set(checks.each("classes", self.classes, checks.integer))))

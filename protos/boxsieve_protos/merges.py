@@ -16,7 +16,9 @@ _MOST_CHANNELS = 2**20
 
 def encode_merge(request: MergeRequest) -> pb.MergeRequest:
     rules = request.rules
-    message = pb.MergeRequest(threshold=rules.threshold, class_agnostic=rules.class_agnostic)
+    message = pb.MergeRequest(
+        threshold=rules.threshold, class_agnostic=rules.class_agnostic, bounded_scores=rules.bounded_scores
+    )
     set_enum(message, "method", rules.method)
     set_enum(message, "overlap", rules.overlap)
     for batch in request.batches:
@@ -44,7 +46,7 @@ def decode_merge(message: pb.MergeRequest) -> MergeRequest:
         [_as_one_image(f"parts[{position}]", part) for position, part in enumerate(message.parts)],
         [(offset.x, offset.y) for offset in message.offsets] or None,
         message.weights[:] or None,
-        MergeRules(class_agnostic=message.class_agnostic, **given),
+        MergeRules(class_agnostic=message.class_agnostic, bounded_scores=message.bounded_scores, **given),
         source_counts,
     )
 

@@ -180,14 +180,14 @@ def test_an_answer_carries_its_status_and_the_servers_times(address):
     assert all(min(answer.queue_seconds, answer.compute_seconds) > 0 for answer in answers[::2])
 
 
-def test_a_remote_call_loads_neither_numba_nor_cupy(address):
+def test_a_remote_call_loads_neither_cupy_nor_the_server(address):
     program = f"""
 import sys, numpy, boxsieve_client
 for transport in ("auto", "prefilter", "shared_memory"):
     with boxsieve_client.Client({address!r}, transport=transport) as client:
         client.postprocess(numpy.zeros((1, 84, 8400), "f4"), "yolov8")
         client.ops.argwhere(numpy.ones(3, "f4"))
-print(*{{"numba", "cupy", "boxsieve_server"}} & set(sys.modules), "done")
+print(*{{"cupy", "boxsieve_server"}} & set(sys.modules), "done")
 """
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=100)
     assert (result.stdout, result.stderr) == ("done\n", "")

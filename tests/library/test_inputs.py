@@ -167,9 +167,9 @@ def modules_after(code):
 def test_importing_loads_no_back_end():
     loaded = modules_after("import boxsieve, boxsieve.ops, boxsieve.engine")
     assert "boxsieve" in loaded
-    assert not loaded & {"numba", "cupy", "torch", "grpc"}
+    assert not loaded & {"boxsieve.cpu.kernels", "cupy", "torch", "grpc"}
 
 
 def test_host_input_runs_without_cupy():
     call = "import boxsieve, numpy\nboxsieve.postprocess(numpy.ones((1, 1, 6), 'f4'), 'rows')"
-    assert modules_after(call) & {"numba", "cupy", "torch"} == {"numba"}
+    assert modules_after(call) & {"boxsieve.cpu.kernels", "cupy", "torch"} == {"boxsieve.cpu.kernels"}

@@ -1,7 +1,9 @@
 """Memory grows with the boxes, not with their pairs."""
 
 import gc
-import tracemalloc
+import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -20,15 +22,20 @@ def in_a_new_thread(function):
 
 @pytest.mark.parametrize("scene", [scenes.spread, scenes.piles, scenes.three_decades, scenes.slivers])
 def test_the_cpu_workspace_of_nms_is_under_300_bytes_a_box(scene):
-    boxes, scores = large_scene(scene, 100_000)
-    boxsieve.ops.nms(*large_scene(scenes.spread, 20_000), 0.5, device="cpu")  # Compiling allocates too.
-    tracemalloc.start()
-    try:
-        in_a_new_thread(lambda: boxsieve.ops.nms(boxes, scores, 0.5, device="cpu"))
-        _, peak = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
-    assert 8 < peak / len(boxes) < 300
+    """By the peak resident memory of a new process, whose allocator returns what it frees."""
+    code = f"""
+import pathlib, re, boxsieve
+from tests.library import scenes
+peak = lambda: int(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1]) * 1024
+boxes, scores = scenes.large_scene(scenes.{scene.__name__}, 100_000)
+boxsieve.ops.nms(boxes[:999], scores[:999], 0.5)
+pathlib.Path("/proc/self/clear_refs").write_text("5")
+before = peak()
+boxsieve.ops.nms(boxes, scores, 0.5)
+print(peak() - before)
+"""
+    env = os.environ | {"MALLOC_MMAP_THRESHOLD_": "65536"}
+    assert 8 < int(subprocess.check_output([sys.executable, "-c", code], env=env)) / 100_000 < 300
 
 
 def test_the_cuda_workspace_of_nms_is_under_300_bytes_a_box():

@@ -227,3 +227,22 @@ def test_fuse_agrees_with_ensemble_boxes(device):
     np.testing.assert_array_equal(fused.classes, classes)
     np.testing.assert_allclose(fused.scores, scores, rtol=1e-5)
     np.testing.assert_allclose(fused.boxes, boxes, atol=1e-6)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_bounded_scores_do_not_pass_one(device, method):
+    parts = [found([0, 0, 10, 10, 0.8, 0])] * 2
+    merged = boxsieve.merge(parts, weights=[2, 1], method=method, bounded_scores=True, device=device)
+    assert merged.scores.tolist() == [[np.float32(0.8)]]
+
+
+@pytest.mark.parametrize(("method", "first"), [("greedy", 0.5), ("enclose", 0.75), ("fuse", 0.55)])
+def test_bounded_scores_change_nothing_else(device, method, first):
+    """The weighted scores are 2 and 0.75 for one object, and 1 for another."""
+    parts = [found([[0, 0, 10, 10, 0.5, 0], [50, 50, 60, 60, 0.25, 0]]), found([1, 0, 11, 10, 0.75, 0])]
+    free, bounded = (
+        boxsieve.merge(parts, weights=[4, 1], method=method, bounded_scores=bound, device=device)
+        for bound in (False, True)
+    )
+    np.testing.assert_allclose(bounded.scores, [[first, 0.2 if method == "fuse" else 0.25]], rtol=1e-6)
+    assert_identical(dataclasses.replace(bounded, scores=free.scores), free)

@@ -117,8 +117,8 @@ def test_a_watcher_hears_of_a_shutdown_after_another_has_left_and_does_not_delay
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_does_not_wait_for_the_compiler(number, tmp_path):
-    command = [sys.executable, "-m", "boxsieve_server", "--port", "0", "--device", "cpu"]
-    env = subprocess_env(NUMBA_CACHE_DIR=str(tmp_path))
+    command = [sys.executable, "-m", "boxsieve_server", "--port", "0", "--device", "cuda"]
+    env = subprocess_env(CUPY_CACHE_DIR=str(tmp_path), CUDA_EMULATOR_CACHE_DIR=str(tmp_path))
     with subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True) as process:
         assert any("warming up" in line for line in process.stderr)
         process.send_signal(number)

@@ -1,1 +1,1 @@
-"""The CPU back end: the CUDA stages' twins in Numba, which return the same bits."""
+"""The CPU back end: calls the C++ kernels of native/cpu."""

@@ -8,18 +8,18 @@ import numpy as np
 
 from boxsieve.arrays import Array
 from boxsieve.control import UNATTENDED, Control
-from boxsieve.cpu import threads
-from boxsieve.cpu.gather import KEYS
-from boxsieve.cpu.program import JOB_WORDS, Program, program_for
+from boxsieve.cpu import kernels
 from boxsieve.cpu.rows import RowStages
-from boxsieve.cpu.sieve import GATHER, SUPPRESS, run_stages
 from boxsieve.planning.plan import Plan
 from boxsieve.planning.source_table import Sources, join_on_host
+
+# About 0.1 ms of select, which is what starting a thread can cost.
+_LEAST_SCORES_PER_THREAD = 2**20
 
 
 class CpuBackend:
     name = "cpu"
-    description = f"{platform.machine()} CPU, {threads.thread_limit()} threads"
+    description = f"{platform.machine()} CPU ({kernels.VARIANTS[0]}), {kernels.THREAD_LIMIT} threads"
 
     def stages(
         self, control: Control = UNATTENDED, *, resident: bool = False, borrowed: bool = False
@@ -27,8 +27,7 @@ class CpuBackend:
         return _UNATTENDED_STAGES if control is UNATTENDED else CpuStages(control)
 
     def warm_up(self) -> None:
-        no_images = np.zeros(JOB_WORDS + 1, np.int64)
-        run_stages(no_images.ctypes.data, 0, 0, np.empty((0, KEYS), np.int64), 0, 1)
+        pass
 
     def memory_bytes(self) -> int:
         return 0
@@ -46,6 +45,7 @@ class CpuBackend:
 class CpuStages(RowStages):
     def __init__(self, control: Control) -> None:
         self.control = control
+        self._flag = None if control.cancellation is None else control.cancellation.flag
 
     def __enter__(self) -> Self:
         return self
@@ -66,35 +66,30 @@ class CpuStages(RowStages):
         return array
 
     def sieve(self, plan: Plan, inputs: Mapping[str, Array], *, deliver: bool = True) -> dict[str, Array]:
-        if plan.tables:
-            inputs = {**inputs, **plan.tables}
-        program = program_for(plan, plan.width or 0)
-        self.control.check_result_size(program.output_bytes, plan.input_bytes)
-        outcomes = np.empty((plan.image_count, KEYS + plan.most_kept), np.int64)
+        program, arrays = plan.program, plan.program_inputs(inputs)
+        thread_count = _thread_count(plan)
         if plan.width is not None:
-            return _run(plan, program, inputs, SUPPRESS | GATHER, outcomes)[0]
-        program = program_for(plan, _run(plan, program, inputs, SUPPRESS, outcomes)[1])
-        self.control.check_result_size(program.output_bytes, plan.input_bytes)
-        return _run(plan, program, inputs, GATHER, outcomes)[0]
+            layout = plan.layout(plan.width, self.control)
+            memory = np.empty(layout.byte_count, np.uint8)
+            kernels.ACTIVE.sieve_into(program, arrays, layout.packed, memory, thread_count, self._flag)
+            return layout.host_views(memory)
+
+        def allocate(width: int) -> tuple[bytes, Array]:
+            nonlocal layout, memory
+            layout = plan.layout(width, self.control)
+            memory = np.empty(layout.byte_count, np.uint8)
+            return layout.packed, memory
+
+        layout = plan.layout(0, self.control)  # Refuses too many images before any work.
+        kernels.ACTIVE.sieve_then_allocate(program, arrays, allocate, thread_count, self._flag)
+        return layout.host_views(memory)
 
 
 _UNATTENDED_STAGES = CpuStages(UNATTENDED)
 
 
-def _run(
-    plan: Plan, program: Program, inputs: Mapping[str, Array], stages: int, outcomes: Array
-) -> tuple[dict[str, Array], int]:
-    """Returns the outputs, and the most boxes that an image keeps."""
-    address, input_names, output_names, shapes, dtypes, _, _ = program
-    outputs = [*map(np.empty, shapes, dtypes)]
-    arrays = (*map(inputs.__getitem__, input_names), *outputs)
-    if plan.image_count == 1:
-        most_kept = run_stages(address, id(arrays), stages, outcomes, 0, 1)
-    else:
-        count = threads.thread_count(plan.image_count, plan.image_count * plan.row_count * plan.class_count)
-        most_kept = max(
-            threads.run_shares(
-                lambda share: run_stages(address, id(arrays), stages, outcomes, share, count), count
-            )
-        )
-    return dict(zip(output_names, outputs, strict=False)), most_kept
+def _thread_count(plan: Plan) -> int:
+    if plan.image_count < 2:
+        return 1
+    affordable = plan.image_count * plan.row_count * plan.class_count // _LEAST_SCORES_PER_THREAD
+    return min(plan.image_count, kernels.THREAD_LIMIT, affordable)

@@ -57,6 +57,7 @@ class Source(ctypes.Structure):
     boxes: View
     scores: View
     classes: View
+    bounds: View
     keypoints: View
     extras: View
     x: Float32

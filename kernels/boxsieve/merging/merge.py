@@ -32,6 +32,7 @@ class MergeRules(NamedTuple):
     overlap: str = "iou"
     threshold: float = 0.5
     class_agnostic: bool = False
+    bounded_scores: bool = False
 
 
 class MergeRequest(NamedTuple):
@@ -58,7 +59,7 @@ class MergeRequest(NamedTuple):
             "truncated": np.array([any(to_host(batch["truncated"]).any() for batch in batches)]),
         }
         merged |= {name: stages.deliver(stages.place(array)) for name, array in losses.items()}
-        merged["extras"] = merged["extras"][..., sources.widths[3] :]
+        merged["extras"] = merged["extras"][..., sources.widths[4] :]
         return Detections(**merged)
 
 
@@ -71,6 +72,7 @@ def merge(
     overlap: str = "iou",
     threshold: float = 0.5,
     class_agnostic: bool = False,
+    bounded_scores: bool = False,
     device: str | None = None,
 ) -> Detections:
     """Join the detections of several tiles or models into one image's.
@@ -83,13 +85,15 @@ def merge(
             "greedy" drops it. "enclose" grows the best such box to hold it. "fuse" is weighted box fusion.
         overlap: "iou", or "ios" (intersection over the smaller box), which suits boxes cut by a tile's edge.
         class_agnostic: Boxes of different classes merge too.
+        bounded_scores: Weights decide rank and fused positions, but no reported score is above the best
+            that the box's members had before weighting.
         device: As in `postprocess`.
 
     Returns:
         A batch of one image. `indices` count through the sources' detections in order, without padding.
         Classes, keypoints and extras are those of each group's best box.
     """
-    rules = MergeRules(method, overlap, threshold, class_agnostic)
+    rules = MergeRules(method, overlap, threshold, class_agnostic, bounded_scores)
     request = prepare_merge(parts, offsets, weights, rules)
     arrays = [array for batch in request.batches for array in batch.values()]
     with stages_for(arrays, device, originals=()) as stages:
@@ -107,6 +111,7 @@ def prepare_merge(
         checks.choice("overlap", rules.overlap, OVERLAPS),
         checks.number("threshold", rules.threshold, 0, 1),
         checks.flag("class_agnostic", rules.class_agnostic),
+        checks.flag("bounded_scores", rules.bounded_scores),
     )
     if Sizes.of(batches[0]).rotated and rules.method != "greedy":
         raise checks.refuse("method", '"greedy" for rotated boxes', rules.method)
@@ -187,7 +192,7 @@ def _part(name: str, batch: Batch) -> Part:
             raise checks.refuse(f"{name}.counts[{image}]", f"from 0 to {width}", count)
     keypoints = batch["keypoints"].reshape(image_count, width, 3 * keypoint_count)
     scores, classes = batch["scores"][..., None], batch["classes"][..., None]
-    return Part(counts, (batch["boxes"], scores, classes, keypoints, batch["extras"]))
+    return Part(counts, (batch["boxes"], scores, classes, scores, keypoints, batch["extras"]))
 
 
 def _plan(request: MergeRequest) -> Plan:
@@ -197,12 +202,14 @@ def _plan(request: MergeRequest) -> Plan:
     row_count, column_count = sources.table_shape
     tensor = Tensor("table", (row_count, column_count), (4 * column_count, 4), np.dtype(np.float32))
     axes = (None, 0, 1)
-    box_width, _, _, keypoint_width, extra_count = sources.widths
+    box_width, _, _, _, keypoint_width, extra_count = sources.widths
     draft.set_extent(1, row_count, 1)
     draft.attach("boxes", tensor, axes, 0, 4)
     draft.attach("scores", tensor, axes, box_width, 1)
     draft.attach("ids", tensor._replace(dtype=np.dtype(np.int32)), axes, box_width + 1, 1)
-    draft.attach("extras", tensor, axes, box_width + 2, keypoint_width + extra_count)
+    draft.attach("extras", tensor, axes, box_width + 3, keypoint_width + extra_count)
+    if rules.bounded_scores:
+        draft.attach("score_bounds", tensor, axes, box_width + 2, 1)
     job = draft.job
     job.method, job.overlap = Method[rules.method.upper()], Overlap[rules.overlap.upper()]
     job.iou_threshold, job.class_agnostic = rules.threshold, rules.class_agnostic

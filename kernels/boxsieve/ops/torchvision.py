@@ -1,8 +1,11 @@
 """torchvision's `ops.nms` and `ops.batched_nms`."""
 
 import sys
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
+
+import numpy as np
 
 from boxsieve import checks
 from boxsieve.arrays import Array, is_torch_tensor, on_host
@@ -13,16 +16,55 @@ from boxsieve.planning.job import LabelRule, NanRule
 from boxsieve.planning.plan import FLOAT_STORAGE, Draft, Plan, Signature, Tensor, signature
 from boxsieve.stages import Bound, Stages
 
+Strides = tuple[int, ...]
+DType = np.dtype[Any]
 
-@operator
-def nms(boxes: Any, scores: Any, iou_threshold: float, *, device: str | None = None) -> OperatorCall[Any]:
+_MOST_PICKED = 2**24  # Beyond this the size limits must be checked.
+
+
+def nms(boxes: Any, scores: Any, iou_threshold: float, *, device: str | None = None) -> Any:
     """Return the int64 indices of the boxes that survive greedy suppression, best first.
 
     A box of `boxes` [N, 4] (x1, y1, x2, y2) goes when its IoU with a better, kept box is above
     `iou_threshold`. Equal `scores` [N] favour the lower index. Torch tensors give a torch tensor.
     """
+    if device is None and type(boxes) is type(scores) is np.ndarray and type(iou_threshold) is float:
+        picker = _picker(iou_threshold, boxes.strides, boxes.dtype, scores.strides, scores.dtype)
+        if picker and boxes.shape == (len(scores), 4):
+            return picker((boxes, scores))
+    return _nms(boxes, scores, iou_threshold, device=device)
+
+
+@operator
+def _nms(boxes: Any, scores: Any, iou_threshold: float, *, device: str | None = None) -> OperatorCall[Any]:
     arrays = arguments.floats("boxes", boxes), arguments.floats("scores", scores)
     return _suppress(arrays, iou_threshold, device, (boxes, scores))
+
+
+vars(nms).update(vars(_nms))
+
+
+@lru_cache(maxsize=64)
+def _picker(
+    iou_threshold: float, box_strides: Strides, box_dtype: DType, score_strides: Strides, score_dtype: DType
+) -> Callable[[tuple[Array, Array]], Array] | None:
+    """For any number of host boxes. A hundred of them take less time than a call's usual checks and plan."""
+    from boxsieve.cpu import kernels
+
+    ranks = len(box_strides), len(score_strides)
+    if ranks != (2, 1) or not FLOAT_STORAGE.keys() >= {box_dtype, score_dtype}:
+        return None
+    signatures = ((1, 4), box_strides, box_dtype), ((1,), score_strides, score_dtype)
+    program = _plan(checks.number("iou_threshold", iou_threshold), *signatures).program
+
+    def pick(inputs: tuple[Array, Array]) -> Array:
+        count = len(inputs[0])
+        if count > _MOST_PICKED:
+            return _nms(*inputs, iou_threshold)
+        picks = np.empty(count, np.int64)
+        return picks[: kernels.ACTIVE.pick_rows(program, inputs, count, picks)]
+
+    return pick
 
 
 @operator

@@ -142,6 +142,7 @@ class Job(ctypes.Structure):
     iou_thresholds: View
     wanted_classes: View  # ascending
     photos: View  # per image and axis (row): padding, gain, side
+    score_bounds: View  # per row of a merge: the most that its score is reported as
     results: Results
 
     box_class_stride: Int64
@@ -161,6 +162,7 @@ class Job(ctypes.Structure):
     label_rule: Int32
     has_background: Int32
     multi_label: Int32
+    trust_objectness: Int32
     score_threshold: Float32  # NaN: no filter
     screen: Float32  # a stored score (times objectness) that is at most this cannot pass
 

@@ -1,7 +1,7 @@
 """Joins the detections of a merge's sources into one float32 table.
 
-A row holds the box, the weighted score, the class's int32 bits, the keypoints and the extras. Boxes and
-keypoints are moved by their source's offset. CUDA twin: join_source in merge.cu.
+A row holds the box, the weighted score, the class's int32 bits, the score as it came, the keypoints and the
+extras. Boxes and keypoints are moved by their source's offset. CUDA twin: join_source in merge.cu.
 """
 
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ class Part(NamedTuple):
     """A padded batch, each image of which is a source."""
 
     counts: Array  # On the host.
-    arrays: tuple[Array, ...]  # Boxes, scores, classes, keypoints and extras, each as [B, M, columns].
+    arrays: tuple[Array, ...]  # For each of the above, as [B, M, columns].
 
 
 class Sources(NamedTuple):
@@ -47,10 +47,12 @@ def _without_padding(part: Part) -> list[Array]:
 @np.errstate(over="ignore", invalid="ignore")
 def join_on_host(sources: Sources) -> Array:
     table = np.empty(sources.table_shape, np.float32)
-    boxes, scores, classes, keypoints, extras = np.split(table, np.cumsum(sources.widths[:-1]), axis=1)
+    boxes, scores, classes, bounds, keypoints, extras = np.split(
+        table, np.cumsum(sources.widths[:-1]), axis=1
+    )
     columns = zip(*map(_without_padding, sources.parts), strict=True)
     for target, pieces in zip(
-        (boxes, scores, classes.view(np.int32), keypoints, extras), columns, strict=True
+        (boxes, scores, classes.view(np.int32), bounds, keypoints, extras), columns, strict=True
     ):
         np.concatenate(pieces, out=target)
 

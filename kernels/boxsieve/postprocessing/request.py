@@ -151,6 +151,7 @@ def _read_filter(draft: Draft, head: Head, options: Options) -> None:
         # No class is -1. It keeps an empty list from having no address, which would mean every class.
         draft.attach_table("wanted_classes", np.array([-1, *options.classes], np.int32))
     job.multi_label = options.multi_label
+    job.trust_objectness = options.trust_objectness and job.objectness.column_count > 0
 
 
 def _read_suppression(job: Job, head: Head, options: Options) -> None:

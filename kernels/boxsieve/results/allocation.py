@@ -23,6 +23,7 @@ class Placement(NamedTuple):
 
 class ResultLayout(NamedTuple):
     offsets: Results
+    packed: bytes  # the same
     placements: tuple[Placement, ...]
     byte_count: int
 
@@ -43,7 +44,7 @@ def result_layout(outputs: Outputs, image_count: int, width: int) -> ResultLayou
         placements.append(Placement(name, shape, _DTYPES[name], end))
         end += -(-math.prod(shape) * _DTYPES[name].itemsize // _ALIGNMENT) * _ALIGNMENT
     # Never empty, so that the allocation has an address and empty outputs lie inside it.
-    return ResultLayout(offsets, tuple(placements), end + _ALIGNMENT)
+    return ResultLayout(offsets, bytes(offsets), tuple(placements), end + _ALIGNMENT)
 
 
 def real_slots(counts: np.ndarray[Any, Any], width: int) -> np.ndarray[Any, Any]:

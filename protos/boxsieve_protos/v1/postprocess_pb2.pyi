@@ -171,7 +171,7 @@ class Head(_message.Message):
     def __init__(self, layout: _Optional[_Union[Head.Layout, str]] = ..., class_count: _Optional[int] = ..., keypoint_count: _Optional[int] = ..., box_format: _Optional[_Union[Head.BoxFormat, str]] = ..., activation: _Optional[_Union[Head.Activation, str]] = ..., background_class: _Optional[int] = ..., variances: _Optional[_Iterable[float]] = ..., strides: _Optional[_Iterable[int]] = ..., scale: _Optional[float] = ..., scale_per_input: _Optional[_Mapping[str, float]] = ..., zero_point: _Optional[int] = ..., zero_point_per_input: _Optional[_Mapping[str, int]] = ..., input_size: _Optional[_Union[Size, _Mapping]] = ..., normalized: bool = ..., resize: _Optional[_Union[Head.Resize, str]] = ..., coord_start: _Optional[int] = ..., score_index: _Optional[int] = ..., id_index: _Optional[int] = ...) -> None: ...
 
 class Options(_message.Message):
-    __slots__ = ("score_threshold", "score_threshold_per_class", "iou_threshold", "iou_threshold_per_class", "max_detections", "max_per_class", "max_candidates", "multi_label", "class_agnostic", "classes", "method", "sigma", "overlap")
+    __slots__ = ("score_threshold", "score_threshold_per_class", "iou_threshold", "iou_threshold_per_class", "max_detections", "max_per_class", "max_candidates", "multi_label", "class_agnostic", "classes", "method", "sigma", "overlap", "trust_objectness")
     class Method(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         METHOD_UNSPECIFIED: _ClassVar[Options.Method]
@@ -216,6 +216,7 @@ class Options(_message.Message):
     METHOD_FIELD_NUMBER: _ClassVar[int]
     SIGMA_FIELD_NUMBER: _ClassVar[int]
     OVERLAP_FIELD_NUMBER: _ClassVar[int]
+    TRUST_OBJECTNESS_FIELD_NUMBER: _ClassVar[int]
     score_threshold: float
     score_threshold_per_class: _containers.RepeatedScalarFieldContainer[float]
     iou_threshold: float
@@ -229,7 +230,8 @@ class Options(_message.Message):
     method: Options.Method
     sigma: float
     overlap: Options.Overlap
-    def __init__(self, score_threshold: _Optional[float] = ..., score_threshold_per_class: _Optional[_Iterable[float]] = ..., iou_threshold: _Optional[float] = ..., iou_threshold_per_class: _Optional[_Iterable[float]] = ..., max_detections: _Optional[int] = ..., max_per_class: _Optional[int] = ..., max_candidates: _Optional[int] = ..., multi_label: bool = ..., class_agnostic: bool = ..., classes: _Optional[_Union[Options.Classes, _Mapping]] = ..., method: _Optional[_Union[Options.Method, str]] = ..., sigma: _Optional[float] = ..., overlap: _Optional[_Union[Options.Overlap, str]] = ...) -> None: ...
+    trust_objectness: bool
+    def __init__(self, score_threshold: _Optional[float] = ..., score_threshold_per_class: _Optional[_Iterable[float]] = ..., iou_threshold: _Optional[float] = ..., iou_threshold_per_class: _Optional[_Iterable[float]] = ..., max_detections: _Optional[int] = ..., max_per_class: _Optional[int] = ..., max_candidates: _Optional[int] = ..., multi_label: bool = ..., class_agnostic: bool = ..., classes: _Optional[_Union[Options.Classes, _Mapping]] = ..., method: _Optional[_Union[Options.Method, str]] = ..., sigma: _Optional[float] = ..., overlap: _Optional[_Union[Options.Overlap, str]] = ..., trust_objectness: bool = ...) -> None: ...
 
 class RowSubset(_message.Message):
     __slots__ = ("rows", "row_count")
@@ -435,7 +437,7 @@ class RegisterRegionResponse(_message.Message):
     def __init__(self, region_id: _Optional[str] = ..., size_bytes: _Optional[int] = ...) -> None: ...
 
 class MergeRequest(_message.Message):
-    __slots__ = ("parts", "offsets", "weights", "method", "overlap", "threshold", "class_agnostic")
+    __slots__ = ("parts", "offsets", "weights", "method", "overlap", "threshold", "class_agnostic", "bounded_scores")
     class Method(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         METHOD_UNSPECIFIED: _ClassVar[MergeRequest.Method]
@@ -460,6 +462,7 @@ class MergeRequest(_message.Message):
     OVERLAP_FIELD_NUMBER: _ClassVar[int]
     THRESHOLD_FIELD_NUMBER: _ClassVar[int]
     CLASS_AGNOSTIC_FIELD_NUMBER: _ClassVar[int]
+    BOUNDED_SCORES_FIELD_NUMBER: _ClassVar[int]
     parts: _containers.RepeatedCompositeFieldContainer[Detections]
     offsets: _containers.RepeatedCompositeFieldContainer[MergeRequest.Offset]
     weights: _containers.RepeatedScalarFieldContainer[float]
@@ -467,7 +470,8 @@ class MergeRequest(_message.Message):
     overlap: Options.Overlap
     threshold: float
     class_agnostic: bool
-    def __init__(self, parts: _Optional[_Iterable[_Union[Detections, _Mapping]]] = ..., offsets: _Optional[_Iterable[_Union[MergeRequest.Offset, _Mapping]]] = ..., weights: _Optional[_Iterable[float]] = ..., method: _Optional[_Union[MergeRequest.Method, str]] = ..., overlap: _Optional[_Union[Options.Overlap, str]] = ..., threshold: _Optional[float] = ..., class_agnostic: bool = ...) -> None: ...
+    bounded_scores: bool
+    def __init__(self, parts: _Optional[_Iterable[_Union[Detections, _Mapping]]] = ..., offsets: _Optional[_Iterable[_Union[MergeRequest.Offset, _Mapping]]] = ..., weights: _Optional[_Iterable[float]] = ..., method: _Optional[_Union[MergeRequest.Method, str]] = ..., overlap: _Optional[_Union[Options.Overlap, str]] = ..., threshold: _Optional[float] = ..., class_agnostic: bool = ..., bounded_scores: bool = ...) -> None: ...
 
 class MergeResponse(_message.Message):
     __slots__ = ("detections", "timing")

@@ -40,6 +40,11 @@ __device__ inline void gather_box(const Job& job, int image, u64 key, i64 slot) 
   for (int k = 0; k < 5; ++k) put(job, job.results.boxes, slot * 5 + k, values[k]);
 }
 
+__device__ inline float reported_score(const Job& job, u64 key) {
+  if (!job.score_bounds.address) return score_of(key);
+  return lesser(score_of(key), read<float>(job.score_bounds.at(0, row_of(job, key))) + 0.0f);
+}
+
 // kNoKey writes padding.
 __device__ inline void gather_detection(const Job& job, int image, u64 key, i64 slot) {
   const Results& results = job.results;
@@ -47,7 +52,7 @@ __device__ inline void gather_detection(const Job& job, int image, u64 key, i64 
   const int label = real ? int(label_of(job, image, row_of(job, key), column_of(job, key))) : -1;
   const i64 index = real ? row_number(job, image, row_of(job, key)) : -1;
   if (results.boxes != kAbsent) gather_box(job, image, key, slot);
-  put(job, results.scores, slot, real ? score_of(key) : 0.0f);
+  put(job, results.scores, slot, real ? reported_score(job, key) : 0.0f);
   put(job, results.classes, slot, label);
   put(job, results.float_classes, slot, real ? float(label) : 0.0f);
   put(job, results.indices, slot, int(index));

@@ -36,7 +36,7 @@ struct Results {
 
 struct Job {
   View scores, objectness, ids, boxes, anchors, extras, row_counts, row_numbers;
-  View score_thresholds, iou_thresholds, wanted_classes, photos;
+  View score_thresholds, iou_thresholds, wanted_classes, photos, score_bounds;
   Results results;
   i64 box_class_stride, angle_offset, background, id_limit;
   int image_count, row_count, capacity, images_per_box_set, keypoint_count;
@@ -44,7 +44,7 @@ struct Job {
   Activation activation;
   NanRule nan_rule;
   LabelRule label_rule;
-  int has_background, multi_label;
+  int has_background, multi_label, trust_objectness;
   float score_threshold, screen;
 
   BoxFormat box_format;

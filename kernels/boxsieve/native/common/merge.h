@@ -7,6 +7,16 @@ __device__ inline float* corners_of(const Job& job, u64 key) {
   return reinterpret_cast<float*>(const_cast<char*>(job.boxes.at(0, row_of(job, key))));
 }
 
+__device__ inline float* bound_of(const Job& job, u64 key) {
+  return reinterpret_cast<float*>(const_cast<char*>(job.score_bounds.at(0, row_of(job, key))));
+}
+
+// A group's bound is the best of its members'. For one thread at a time.
+__device__ inline void raise_bound(const Job& job, u64 leader, u64 member) {
+  if (job.score_bounds.address)
+    *bound_of(job, leader) = greater(*bound_of(job, leader), *bound_of(job, member));
+}
+
 // Doubles, so that no sum of float32 products overflows.
 struct Cluster {
   double corner_sums[4], weight_sum, score_sum;

@@ -18,10 +18,17 @@ struct Findings {
   bool invalid = false;
 };
 
+__device__ inline float objectness_of(const Job& job, int image, int row) {
+  if (!job.objectness.address) return 1.0f;
+  const float stored = load(job.objectness, job.objectness.at(image, row));
+  return job.activation == Activation::NONE ? stored : sigmoid(stored);
+}
+
 __device__ inline RowKind classify_row(const Job& job, int image, int row) {
   if (row >= job.row_count) return RowKind::PADDING;
   if (job.row_counts.address && row >= load_integer(job.row_counts, job.row_counts.at(image, 0)))
     return RowKind::PADDING;
+  if (job.trust_objectness && objectness_of(job, image, row) <= job.score_threshold) return RowKind::PADDING;
   if (job.label_rule == LabelRule::COLUMN) return RowKind::ORDINARY;
   if (job.label_rule == LabelRule::EXACT && job.ids.storage >= Storage::INT8) return RowKind::ORDINARY;
   const float id = load(job.ids, job.ids.at(image, row));
@@ -29,12 +36,6 @@ __device__ inline RowKind classify_row(const Job& job, int image, int row) {
   if (job.label_rule != LabelRule::CLASS_ID) return RowKind::ORDINARY;
   if (id < 0.0f) return RowKind::PADDING;
   return label_of(job, image, row, 0) < job.id_limit ? RowKind::ORDINARY : RowKind::INVALID;
-}
-
-__device__ inline float objectness_of(const Job& job, int image, int row) {
-  if (!job.objectness.address) return 1.0f;
-  const float stored = load(job.objectness, job.objectness.at(image, row));
-  return job.activation == Activation::NONE ? stored : sigmoid(stored);
 }
 
 __device__ inline Row read_row(const Job& job, int image, int row) {

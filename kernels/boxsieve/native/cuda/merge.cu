@@ -1,4 +1,4 @@
-// Merging one image's boxes from several sources. CPU twins: joining.py and cpu/merge.py.
+// Merging one image's boxes from several sources. CPU twins: planning/source_table.py and cpu/greedy.h.
 #include <cub/block/block_reduce.cuh>
 
 #include "../common/merge.h"
@@ -8,7 +8,7 @@ constexpr int kThreads = BOXSIEVE_THREADS;
 
 // The host's twin is in structs.py.
 struct Source {
-  View boxes, scores, classes, keypoints, extras;
+  View boxes, scores, classes, bounds, keypoints, extras;
   float x, y, weight;
   int count;
 };
@@ -23,7 +23,8 @@ __device__ inline u32 table_entry(const Source& source, int row, int column) {
     return box_width == 4 || column < 2 ? moved(source.boxes, column % 2) : copied(source.boxes);
   if (column == box_width) return __float_as_uint(read<float>(source.scores.at(0, row)) * source.weight);
   if (column == box_width + 1) return read<u32>(source.classes.at(0, row));
-  column -= box_width + 2;
+  if (column == box_width + 2) return read<u32>(source.bounds.at(0, row));
+  column -= box_width + 3;
   if (column < source.keypoints.column_count)
     return column % 3 < 2 ? moved(source.keypoints, column % 3) : copied(source.keypoints);
   column -= source.keypoints.column_count;
@@ -34,7 +35,7 @@ __device__ inline u32 table_entry(const Source& source, int row, int column) {
 extern "C" __global__ void __launch_bounds__(kThreads)
     join_source(const __grid_constant__ Source source, u32* rows) {
   const int width =
-      source.boxes.column_count + 2 + source.keypoints.column_count + source.extras.column_count;
+      source.boxes.column_count + 3 + source.keypoints.column_count + source.extras.column_count;
   const i64 i = i64(blockIdx.x) * kThreads + threadIdx.x;
   if (i < i64(source.count) * width) rows[i] = table_entry(source, int(i / width), int(i % width));
 }
@@ -67,6 +68,8 @@ extern "C" __global__ void __launch_bounds__(kThreads)
       widen(corners + 1, shape.hull.y, false);
       widen(corners + 2, shape.hull.z, true);
       widen(corners + 3, shape.hull.w, true);
+      if (job.score_bounds.address)
+        widen(bound_of(job, scene.keys[kept_ranks[i]]), *bound_of(job, scene.keys[rank]), true);
     }
     return;
   }
@@ -112,6 +115,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
       if (claim == kNoKey) fused[i] = shape, clusters[i] = {{}, 0.0, 0.0, 0, rank};
       add_member(clusters[i], score_of(scene.keys[rank]), shape.hull);
       if (claim != kNoKey) move_to_mean(clusters[i], fused[i]);
+      raise_bound(job, scene.keys[clusters[i].leader_rank], scene.keys[rank]);
       keys[rank] = kNoKey << 32 | rank;
     }
     __syncthreads();  // The clusters hold this box.

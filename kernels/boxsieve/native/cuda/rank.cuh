@@ -1,4 +1,4 @@
-// Rank, within one block: finds the best chunk of an image's keys and sorts it. CPU twin: cpu/rank.py.
+// Rank, within one block: finds the best chunk of an image's keys and sorts it. CPU twin: cpu/rank.h.
 #pragma once
 #include <cub/block/block_merge_sort.cuh>
 #include <cub/block/block_scan.cuh>

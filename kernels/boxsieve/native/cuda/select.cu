@@ -1,5 +1,5 @@
 // Select: reads every score once and appends a key for each candidate, in no particular order.
-// CPU twin: cpu/select.py.
+// CPU twin: cpu/select.h.
 #include <cub/block/block_reduce.cuh>
 #include <cub/block/block_scan.cuh>
 

@@ -1,4 +1,4 @@
-// Soft-NMS: picks the best candidate, decays its rivals' scores, and repeats. CPU twin: cpu/soft.py.
+// Soft-NMS: picks the best candidate, decays its rivals' scores, and repeats. CPU twin: cpu/soft.h.
 #include <cub/block/block_reduce.cuh>
 
 #include "../common/soft.h"

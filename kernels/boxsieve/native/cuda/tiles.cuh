@@ -1,6 +1,6 @@
 // Greedy suppression of a stage of ranked candidates within one block. The block tests them against the
 // kept boxes and against each other; one warp then resolves them by bit masks, a tile of 32 at a time.
-// CPU twin: cpu/tiles.py.
+// CPU twin: cpu/greedy.h.
 #pragma once
 #include "rank.cuh"
 #include "shape.cuh"

@@ -1,0 +1,56 @@
+"""The compiled kernels, in the widest build that this processor can run."""
+
+import os
+from collections.abc import Callable
+from importlib import import_module
+from typing import Protocol
+
+from boxsieve import checks
+from boxsieve.arrays import Array
+
+Inputs = tuple[Array, ...]
+
+
+class Kernels(Protocol):
+    """native/cpu/module.cpp. `program` is a plan's, and `offsets` a `Results`. A set `flag` stops a call."""
+
+    JOB_BYTES: int
+
+    def sieve_into(
+        self, program: bytes, inputs: Inputs, offsets: bytes, memory: Array, thread_count: int, flag: Array
+    ) -> None: ...
+
+    def sieve_then_allocate(
+        self,
+        program: bytes,
+        inputs: Inputs,
+        allocate: Callable[[int], tuple[bytes, Array]],
+        thread_count: int,
+        flag: Array,
+    ) -> None:
+        """`allocate` takes the most boxes that an image keeps, and gives offsets and memory."""
+
+    def pick_rows(self, program: bytes, inputs: Inputs, row_count: int, picks: Array) -> int:
+        """Fill int64 `picks` [row_count] with the kept rows of one image of one class, and count them."""
+
+    def mark_rows(self, program: bytes, inputs: Inputs, marks: Array) -> None:
+        """Set bool `marks` [N] for each row that is a candidate or invalid in any image."""
+
+    def usable_variants(self) -> list[str]:
+        """Widest first."""
+
+
+def load(variant: str) -> Kernels:
+    return import_module(f"boxsieve.cpu._{variant}")
+
+
+def _thread_limit() -> int:
+    for name in ("BOXSIEVE_THREADS", "NUMBA_NUM_THREADS"):
+        if text := os.environ.get(name, "").strip():
+            return checks.integer(name, int(text) if text.isdecimal() else text, 1, cure="or leave it unset")
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+VARIANTS = load("baseline").usable_variants()
+ACTIVE = load(VARIANTS[0])
+THREAD_LIMIT = _thread_limit()

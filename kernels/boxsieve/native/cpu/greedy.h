@@ -1,0 +1,118 @@
+// Greedy suppression of one image's candidates, and the merges that absorb what it suppresses.
+#pragma once
+#include <span>
+
+#include "../common/merge.h"
+#include "kept.h"
+#include "rank.h"
+#include "select.h"
+
+// What suppression leaves at the front of an image's keys.
+struct Survivors {
+  int count;
+  bool any_left;  // It ended before it had seen every candidate.
+};
+
+// How many boxes of each class are kept, in a hash table that is never full.
+class ClassCounts {
+ public:
+  explicit ClassCounts(int most) : last_(most ? std::bit_ceil(2ull * most) - 1 : 0), slots_(last_ + 1) {
+    std::fill_n(slots_.data(), last_ + 1, Slot());
+  }
+
+  int& operator[](i64 label) {
+    u64 slot = (u64(label) * 0x9e3779b97f4a7c15ull >> 32) & last_;
+    while (slots_[slot].count && slots_[slot].label != label) slot = (slot + 1) & last_;
+    slots_[slot].label = label;
+    return slots_[slot].count;
+  }
+
+ private:
+  struct Slot {
+    i64 label;
+    int count;
+  };
+  const u64 last_;
+  Buffer<Slot> slots_;
+};
+
+// Apart from suppression's branches, the cache misses of many boxes overlap.
+template <class Shape>
+inline void decode_shapes(const Job& job, int image, const u64* keys, int count, Shape* shapes) {
+  if constexpr (std::is_same_v<Shape, UprightShape>) {
+    if (has_plain_corners(job) && job.corner_rule == CornerRule::AS_GIVEN && !job.iou_thresholds.address) {
+      const char* first = job.boxes.at(image, 0);
+      const i64 stride = job.boxes.row_stride;
+      for (int i = 0; i < count; ++i) {
+        const float4 hull = read<float4>(first + u32(keys[i]) * stride);
+        shapes[i] = {hull, (hull.z - hull.x) * (hull.w - hull.y), job.iou_threshold, 0};
+      }
+      for (int i = 0; job.ids.address && i < count; ++i)
+        shapes[i].label = label_of(job, image, u32(keys[i]), 0);
+      return;
+    }
+  }
+  for (int i = 0; i < count; ++i) shapes[i] = decode_shape<Shape>(job, image, keys[i]);
+}
+
+inline void enclose(const Job& job, u64 leader, float4 hull) {
+  float* corners = corners_of(job, leader);
+  corners[0] = lesser(corners[0], hull.x), corners[1] = lesser(corners[1], hull.y);
+  corners[2] = greater(corners[2], hull.z), corners[3] = greater(corners[3], hull.w);
+}
+
+// `kMerges`: a suppressed box joins the one with the best claim to it.
+template <class Shape, bool kMerges>
+Survivors suppress_greedily(const Job& job, int image, std::span<u64> keys, Watch& watch) {
+  constexpr int kBlock = 64;  // Candidates decoded at a time.
+  const int end = std::min(int(keys.size()), job.max_candidates),
+            most_kept = std::min(end, job.max_detections);
+  const bool fuses = kMerges && job.method == Method::FUSE, compares = job.method != Method::NONE;
+  Ranking ranking(keys.data(), int(keys.size()), watch);
+  KeptBoxes<Shape> kept(job, compares ? most_kept : 0, watch);
+  ClassCounts class_counts(has_class_limit(job) ? most_kept : 0);
+  Buffer<Cluster> clusters(fuses ? most_kept : 0);
+  Shape shapes[kBlock];
+  int unsettled[kBlock], rank = 0, kept_count = 0;
+
+  while (rank < end && kept_count < job.max_detections) {
+    const int first = rank, size = std::min(kBlock, end - first);
+    ranking.rank_until(rank += size);
+    watch.spend(size);
+    decode_shapes(job, image, &keys[first], size, shapes);
+    const bool screened = !kMerges && kept.has_cells();
+    const int unsettled_count = screened ? kept.list_unsettled(shapes, size, unsettled) : size;
+    for (int k = 0; k < unsettled_count; ++k) {
+      const int i = screened ? unsettled[k] : k;
+      const Shape& shape = shapes[i];
+      const u64 key = keys[first + i];
+      if (has_class_limit(job) && class_counts[shape.label] >= job.max_per_class) continue;
+      if (const int leader = kept.template find_suppressor<kMerges>(shape); leader != kept.kNone) {
+        if (kMerges) raise_bound(job, keys[leader], key);
+        if (fuses) {
+          Shape fused = kept[leader];
+          add_member(clusters[leader], score_of(key), shape.hull);
+          move_to_mean(clusters[leader], fused);
+          kept.replace(leader, fused);
+        } else if (kMerges) {
+          enclose(job, keys[leader], shape.hull);
+        }
+        continue;
+      }
+      if (compares) kept.add(shape);
+      if (fuses) add_member(clusters[kept_count] = {}, score_of(key), shape.hull);
+      if (has_class_limit(job)) ++class_counts[shape.label];
+      keys[kept_count++] = key;
+      if (kept_count == job.max_detections) {
+        rank = first + i + 1;
+        break;
+      }
+    }
+  }
+
+  if (fuses) {
+    for (int i = 0; i < kept_count; ++i) keys[i] = finish_cluster(job, clusters[i], kept[i].hull, keys[i]);
+    Ranking(keys.data(), kept_count, watch).rank_until(kept_count);
+  }
+  return {kept_count, rank < int(keys.size())};
+}

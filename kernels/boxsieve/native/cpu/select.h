@@ -1,0 +1,222 @@
+// Select: reads every score once and lists a key for each candidate. CUDA twin: select.cu.
+//
+// A vector screen runs along whichever axis is contiguous. Only what gets through it is examined exactly.
+#pragma once
+#include <cmath>
+
+#include "../common/select.h"
+#include "buffer.h"
+#include "screen.h"
+#include "watch.h"
+
+// Float32 corners, as torchvision's operators usually get them, need no decoding.
+inline bool has_plain_corners(const Job& job) {
+  return job.boxes.storage == Storage::FLOAT32 && job.boxes.column_stride == 4 &&
+         job.box_format == BoxFormat::XYXY && !job.anchors.address && !job.grid_count &&
+         job.x_scale == 1.0f && job.y_scale == 1.0f && job.images_per_box_set == 1 &&
+         job.scores.column_count == 1;
+}
+
+// Rows whose scores one view holds, numbered from `first` in their image.
+struct RowRun {
+  const View &scores, &objectness;
+  int first, count;
+};
+
+class Selection {
+ public:
+  // `matters`, unless null, is set for each row that is a candidate or invalid.
+  Selection(const Job& job, int image, u64* keys, u8* matters, Watch& watch)
+      : job_(job), image_(image), keys_(keys), matters_(matters), watch_(watch) {}
+
+  Tally run() {
+    if (job_.nan_rule == NanRule::RANK_FIRST && has_plain_corners(job_) &&
+        job_.scores.storage == Storage::FLOAT32 && (!job_.ids.address || job_.ids.storage >= Storage::INT8)) {
+      take_every_finite_box();
+    } else {
+      const RowRun run = {job_.scores, job_.objectness, 0, job_.row_count};
+      with_storage(run.scores, [&](auto stored) { select<decltype(stored)::value>(run); });
+    }
+    for (int i = 0; matters_ && i < count_; ++i) matters_[row_of(job_, keys_[i])] = 1;
+    return {0, count_, invalid_count_};
+  }
+
+ private:
+  static constexpr float kLowest = -3e38f;
+
+  // A bit for each row of a run.
+  class RowSet {
+   public:
+    explicit RowSet(int row_count) : word_count_(row_count / 64 + 1), words_(word_count_) {
+      std::fill_n(words_.data(), word_count_, 0);
+    }
+    bool has(int row) const { return words_[row >> 6] >> (row & 63) & 1; }
+    void add(int row) { words_[row >> 6] |= 1ull << (row & 63); }
+
+    template <class Visit>
+    void for_each(Visit visit) const {
+      for (int word = 0; word < word_count_; ++word)
+        for (u64 rows = words_[word]; rows; rows &= rows - 1) visit(word * 64 + std::countr_zero(rows));
+    }
+
+   private:
+    int word_count_;
+    Buffer<u64> words_;
+  };
+
+  void take_every_finite_box() {
+    const char *score = job_.scores.at(image_, 0), *box = job_.boxes.at(image_, 0);
+    const i64 score_stride = job_.scores.row_stride, box_stride = job_.boxes.row_stride;
+    const int row_count = job_.row_count;
+    int count = 0;
+    for (int row = 0; row < row_count; ++row, score += score_stride, box += box_stride) {
+      const float4 sides = read<float4>(box);
+      keys_[count] = make_key(read<float>(score), row);
+      count += !isnan((sides.x * 0.0f + sides.y * 0.0f) + (sides.z * 0.0f + sides.w * 0.0f));
+    }
+    count_ = count, invalid_count_ = row_count - count;
+  }
+
+  template <Storage kStorage>
+  void select(const RowRun& run) {
+    constexpr i64 kSize = sizeof(typename Band<kStorage>::Element);
+    const View& scores = run.scores;
+    const bool is_flat = scores.row_stride == kSize ||
+                         (scores.column_stride == kSize && scores.row_stride == kSize * scores.column_count);
+    const bool rows_are_alike =
+        !run.objectness.address && job_.label_rule == LabelRule::COLUMN && !job_.row_counts.address;
+    if (is_flat && rows_are_alike && !isnan(job_.screen))
+      select_score_by_score<kStorage>(run);
+    else
+      select_row_by_row<kStorage>(run, is_flat);
+  }
+
+  // Calls visit(row of the run, column) for what may lie outside the band, in the order of memory.
+  template <class AnyBand, class Visit>
+  void for_each_outside(const RowRun& run, const AnyBand& band, Visit visit) {
+    constexpr i64 kSize = sizeof(typename AnyBand::Element);
+    const View& scores = run.scores;
+    const u32 columns = scores.column_count;
+    const bool along_rows = scores.row_stride == kSize;
+    const i64 length = along_rows ? run.count : i64(run.count) * columns;
+    for (int line = 0; line < (along_rows ? scores.column_count : 1); ++line) {
+      const char* at = scores.at(image_, 0, line);
+      for (i64 first = 0; first < length; first += kScreenedAtOnce) {
+        const int size = int(std::min<i64>(kScreenedAtOnce, length - first));
+        const int hit_count = list_outside(band, at + first * kSize, size, hits_);
+        for (int hit = 0; hit < hit_count; ++hit) {
+          const u32 position = u32(first + hits_[hit]);
+          visit(along_rows ? position : position / columns, along_rows ? line : position % columns);
+        }
+        watch_.spend(hit_count + 16);
+      }
+    }
+  }
+
+  template <Storage kStorage>
+  void select_score_by_score(const RowRun& run) {
+    RowSet seen(run.count);
+    Buffer<Findings> findings(run.count);
+    const int first_key = count_, invalid_before = invalid_count_;
+    for_each_outside(run, Band<kStorage>(run.scores, -INFINITY, job_.screen), [&](int row, int column) {
+      if (!seen.has(row)) seen.add(row), findings[row] = {};
+      examine(plain_row(run.first + row), column, findings[row]);
+    });
+    seen.for_each([&](int row) { finish_row(plain_row(run.first + row), findings[row]); });
+    if (job_.multi_label && invalid_count_ > invalid_before) {
+      const auto is_invalid = [&](u64 key) { return findings[row_of(job_, key) - run.first].invalid; };
+      count_ = int(std::remove_if(keys_ + first_key, keys_ + count_, is_invalid) - keys_);
+    }
+  }
+
+  // A dim row's objectness is so low that it matters only if a score lies outside this band.
+  template <Storage kStorage>
+  Band<kStorage> band_of_dim_rows(const View& scores) const {
+    return job_.activation == Activation::NONE ? Band<kStorage>(scores, kLowest, 1.0f)
+                                               : Band<kStorage>(scores, -INFINITY, INFINITY);
+  }
+
+  template <Storage kStorage>
+  void select_row_by_row(const RowRun& run, bool is_flat) {
+    using T = typename Band<kStorage>::Element;
+    const View scores = run.scores, objectness = run.objectness;
+    const bool along_columns = scores.column_stride == sizeof(T) && scores.column_count >= kLanesOf<T>;
+    const auto examine_row = [&](int row) { examine_whole_row<kStorage>(run, row, along_columns); };
+    if (!objectness.address || !(along_columns || is_flat)) {
+      for (int row = 0; row < run.count; ++row) examine_row(row);
+      return;
+    }
+
+    const auto band = band_of_dim_rows<kStorage>(scores);
+    const bool reads_dim_rows = !job_.trust_objectness && !band.holds_everything();
+    RowSet odd(along_columns ? 0 : run.count);
+    if (reads_dim_rows && !along_columns) for_each_outside(run, band, [&](int row, int) { odd.add(row); });
+    const float least = job_.activation == Activation::NONE ? 0.0f : -INFINITY, most = job_.screen;
+    const char *object_at = objectness.at(image_, 0), *score_at = scores.at(image_, 0);
+    for (int row = 0; row < run.count; ++row) {
+      const float stored = load_as<kStorage>(objectness, object_at + row * objectness.row_stride);
+      if (stored >= least && stored <= most) [[likely]] {
+        if (!reads_dim_rows) continue;
+        const char* at = score_at + row * scores.row_stride;
+        if (along_columns ? all_inside(band, at, scores.column_count) : !odd.has(row)) continue;
+      }
+      examine_row(row);
+    }
+  }
+
+  template <Storage kStorage>
+  [[gnu::noinline]] void examine_whole_row(const RowRun& run, int row_of_run, bool along_columns) {
+    const View& scores = run.scores;
+    const int row = run.first + row_of_run, first_key = count_;
+    watch_.spend(scores.column_count);
+    if (const RowKind kind = classify_row(job_, image_, row); kind != RowKind::ORDINARY) {
+      if (kind == RowKind::INVALID) count_invalid(row);
+      return;
+    }
+    const Row terms = read_row(job_, image_, row);
+    const float factor = screen_factor(job_, terms.objectness);
+    const char* at = scores.at(image_, row_of_run);
+    Findings found;
+    const auto screen = [&](int column) {
+      if (!(load_as<kStorage>(scores, at + column * scores.column_stride) * factor <= job_.screen))
+        examine(terms, column, found);
+    };
+    const float quotient = job_.screen / factor, bound = quotient - fabsf(quotient) * 1e-6f;
+    if (along_columns && scores.column_count <= kScreenedAtOnce && factor > 0 &&
+        bound * factor <= job_.screen) {
+      const int hit_count =
+          list_outside(Band<kStorage>(scores, kLowest, bound), at, scores.column_count, hits_);
+      for (int hit = 0; hit < hit_count; ++hit) screen(hits_[hit]);
+    } else {
+      for (int column = 0; column < scores.column_count; ++column) screen(column);
+    }
+    if (found.invalid) count_ = first_key;
+    finish_row(terms, found);
+  }
+
+  Row plain_row(int row) const { return {image_, row, 1.0f, 0.0f, 0.0f}; }
+
+  void examine(const Row& row, int column, Findings& found) {
+    const float score = score_at(job_, row, column);
+    if (examine_score(job_, row, column, score, found)) keys_[count_++] = key_at(job_, row, column, score);
+  }
+
+  void finish_row(const Row& row, Findings& found) {
+    if (!found.invalid && admit_best(job_, row, found.best_key, found.invalid))
+      keys_[count_++] = found.best_key;
+    if (found.invalid) count_invalid(row.row);
+  }
+
+  void count_invalid(int row) {
+    ++invalid_count_;
+    if (matters_) matters_[row] = 1;
+  }
+
+  const Job& job_;
+  const int image_;
+  u64* const keys_;
+  u8* const matters_;
+  Watch& watch_;
+  int count_ = 0, invalid_count_ = 0;
+  int hits_[kScreenedAtOnce];
+};
