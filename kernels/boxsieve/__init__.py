@@ -6,6 +6,7 @@ from boxsieve.heads.head import Head
 from boxsieve.merging.merge import merge
 from boxsieve.options import Options
 from boxsieve.postprocessing.pipeline import postprocess
+from boxsieve.postprocessing.postprocessor import Postprocessor
 from boxsieve.results.detections import Detections, ImageDetections
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "ImageDetections",
     "InvalidInput",
     "Options",
+    "Postprocessor",
     "merge",
     "ops",
     "postprocess",

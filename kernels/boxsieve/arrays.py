@@ -1,6 +1,8 @@
 """Arrays, wherever they live."""
 
 import sys
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import ml_dtypes
@@ -20,6 +22,25 @@ def to_host(array: Array) -> Array:
     if on_host(array):
         return array
     return array.numpy(force=True) if is_torch_tensor(array) else array.get()
+
+
+def all_to_host(arrays: Sequence[Array]) -> list[Array]:
+    """With one copy, and so one wait, where they lie side by side in one device allocation."""
+    first = arrays[0]
+    if on_host(first) or not first.shape[0] or not all(_follows(*pair) for pair in pairwise(arrays)):
+        return list(map(to_host, arrays))
+    start = first.data.ptr
+    span = type(first)((arrays[-1].data.ptr + arrays[-1].nbytes - start,), np.uint8, first.data).get()
+    return [np.ndarray(array.shape, array.dtype, span, array.data.ptr - start) for array in arrays]
+
+
+def _follows(before: Array, after: Array) -> bool:
+    if not all(
+        not on_host(each) and not is_torch_tensor(each) and each.flags.c_contiguous
+        for each in (before, after)
+    ):
+        return False
+    return after.data.mem is before.data.mem and 0 <= after.data.ptr - before.data.ptr - before.nbytes < 256
 
 
 def is_torch_tensor(value: object) -> bool:

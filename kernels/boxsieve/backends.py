@@ -41,24 +41,42 @@ def _backend_for(device: str) -> Backend:
     return CudaBackend(int(match[1] or 0))
 
 
+def backend_of(arrays: Iterable[Array], device: str | None) -> Backend:
+    """That of `device`, or of wherever `arrays` live."""
+    return _resident_backend(arrays, device) or backend_for("cpu" if device is None else device)
+
+
 def stages_for(
     arrays: Iterable[Array], device: str | None, *, originals: Iterable[Any], control: Control = UNATTENDED
 ) -> AbstractContextManager[Stages]:
-    """The stages of `device`, or of wherever `arrays` live. `originals` are what the caller passed."""
+    """The stages of `backend_of`. `originals` are what the caller passed."""
+    if backend := _resident_backend(arrays, device):
+        return backend.stages(control, resident=True, originals=originals)
+    return (_backend_for("cpu") if device is None else backend_for(device)).stages(control)
+
+
+def refuse_capture(array: Array) -> None:
+    """For a call that reads a device array before it has its stages, which would refuse."""
+    if type(array) is not np.ndarray:
+        from boxsieve.cuda import device
+
+        with device.OnDevice(array.data.device_id):
+            device.refuse_capture(device.current_stream())
+
+
+def _resident_backend(arrays: Iterable[Array], device: str | None) -> Backend | None:
     homes = set()
     for array in arrays:
         if type(array) is not np.ndarray:
-            homes.add(array.device.id)
+            homes.add(array.data.device_id)
     if not homes:
-        return (_backend_for("cpu") if device is None else backend_for(device)).stages(control)
-    home = f"cuda:{min(homes)}"
+        return None
     if len(homes) > 1:
         raise InvalidInput(f"the inputs are on several GPUs ({sorted(homes)}); move them to one")
+    home = f"cuda:{homes.pop()}"
     if device not in (None, "cuda") and backend_for(device).name != home:
         raise InvalidInput(
             f"device is {device!r}, but the input is on {home} and is never moved; leave device unset, or "
             "move the input first"
         )
-    from boxsieve.cuda.device import is_foreign
-
-    return backend_for(home).stages(control, resident=True, borrowed=any(map(is_foreign, originals)))
+    return _backend_for(home)

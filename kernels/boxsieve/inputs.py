@@ -1,7 +1,7 @@
 """Takes callers' tensors as NumPy or CuPy arrays, without copying them."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -18,10 +18,18 @@ _REQUIRED_NAMES = {"boxes_scores": ("boxes", "scores"), "detr": ("boxes", "score
 
 def as_array(name: str, value: Any) -> Array:
     if type(value) is not np.ndarray:
+        if type(value) is getattr(sys.modules.get("cupy"), "ndarray", None):  # Asking DLPack would call CUDA.
+            return value
         value = _import_array(name, value)
         if not on_host(value):
             return value
     return value if value.dtype.isnative else value.astype(value.dtype.newbyteorder("="))
+
+
+def as_host_array(name: str, value: Any) -> Array:
+    if not on_host(array := as_array(name, value)):
+        raise InvalidInput(f"{name} must be on the host, as in the example; move it there")
+    return array
 
 
 def _import_array(name: str, value: Any) -> Array:
@@ -30,8 +38,6 @@ def _import_array(name: str, value: Any) -> Array:
             return np.asarray(value)
         except (TypeError, ValueError) as error:
             raise InvalidInput(f"{name} is not one rectangular array: {error}") from None
-    if type(value) is getattr(sys.modules.get("cupy"), "ndarray", None):  # Asking DLPack would call CUDA.
-        return value
     if not hasattr(value, "__dlpack_device__"):
         raise checks.refuse(name, "a NumPy or CuPy array, or a tensor with DLPack", value)
 
@@ -49,7 +55,7 @@ def _import_array(name: str, value: Any) -> Array:
         raise InvalidInput(
             f"{name} is on DLPack device type {int(kind)}; move it to the CPU or a CUDA device"
         )
-    from boxsieve.cuda.device import import_tensor
+    from boxsieve.cuda.streams import import_tensor
 
     return import_tensor(value, index)
 
@@ -62,11 +68,11 @@ def _from_host_torch(tensor: Any) -> Array:
     )
 
 
-def named_arrays(inputs: Any, head: Head) -> dict[str, Array]:
+def named_arrays(inputs: Any, head: Head, take: Callable[[str, Any], Array] = as_array) -> dict[str, Array]:
     """The inputs under the layout's own names. A one-tensor layout's is "output"."""
     required = _REQUIRED_NAMES.get(head.layout)
     if required is None:
-        return {"output": as_array("inputs", _only_tensor(inputs, head))}
+        return {"output": take("inputs", _only_tensor(inputs, head))}
     allowed = (*required, "anchors") if head.layout == "boxes_scores" else required
     if not isinstance(inputs, Mapping) or not set(required) <= inputs.keys() <= set(allowed):
         got = f"the names {checks.shown(list(inputs))}" if isinstance(inputs, Mapping) else "no mapping"
@@ -74,11 +80,11 @@ def named_arrays(inputs: Any, head: Head) -> dict[str, Array]:
         raise InvalidInput(
             f'inputs for the layout {head.layout} must be {{"boxes": ..., "scores": ...}}{anchors}, got {got}'
         )
-    return {name: as_array(name, inputs[name]) for name in allowed if name in inputs}
+    return {name: take(name, inputs[name]) for name in allowed if name in inputs}
 
 
 def _only_tensor(inputs: Any, head: Head) -> Any:
-    if type(inputs) is np.ndarray or not isinstance(inputs, Mapping):
+    if hasattr(inputs, "strides") or not isinstance(inputs, Mapping):
         return inputs
     if len(inputs) != 1:
         raise InvalidInput(

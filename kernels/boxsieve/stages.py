@@ -1,14 +1,15 @@
 """What a back end offers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from enum import IntEnum
-from typing import Protocol
+from typing import Any, Protocol
 
 from boxsieve.arrays import Array
 from boxsieve.control import UNATTENDED, Control
 from boxsieve.planning.plan import Plan
 from boxsieve.planning.source_table import Sources
+from boxsieve.results.detections import Detections
 
 Bound = tuple[Plan, Mapping[str, Array]]
 """A plan and the placed arrays that it was made for."""
@@ -30,6 +31,9 @@ class Stages(Protocol):
     def place(self, array: Array) -> Array:
         """`array` where the stages can read it. Its strides may change."""
 
+    def place_table(self, table: Array) -> Array:
+        """As `place`, for a C-ordered host array that no stage writes. Calls may share the placed one."""
+
     def place_joined(self, arrays: Sequence[Array]) -> Array:
         """Host arrays of one shape and dtype, placed as one along their first axis."""
 
@@ -38,6 +42,9 @@ class Stages(Protocol):
 
     def sieve(self, plan: Plan, inputs: Mapping[str, Array], *, deliver: bool = True) -> dict[str, Array]:
         """Select, rank, suppress and gather. Returns the plan's outputs by name."""
+
+    def detect(self, plan: Plan, inputs: Mapping[str, Array], **attributes: Any) -> Detections:
+        """`sieve`'s outputs and `attributes`, as a result."""
 
     def list_valid_rows(
         self, rows: Array, threshold: float, score_index: int, id_index: int
@@ -67,14 +74,29 @@ class Stages(Protocol):
         """The indices in the new shape, and the first row that lies outside the old one."""
 
 
+class Dedicated(Protocol):
+    """What a `Postprocessor` owns of a back end: a workspace, and the outputs that every call overwrites."""
+
+    outputs: dict[str, Array]
+
+    def take(self, name: str, value: Any) -> Array:
+        """As `as_array`, but only from where the example lives."""
+
+    def run(self, plan: Plan, inputs: dict[str, Array], original: Any) -> None:
+        """`inputs` were taken from `original`, and may also hold "photos", on the host."""
+
+
 class Backend(Protocol):
     name: str
     description: str
 
     def stages(
-        self, control: Control = UNATTENDED, *, resident: bool = False, borrowed: bool = False
+        self, control: Control = UNATTENDED, *, resident: bool = False, originals: Iterable[Any] = ()
     ) -> AbstractContextManager[Stages]:
-        """`resident`: the inputs are on the device. `borrowed`: and belong to another library's stream."""
+        """`resident`: the inputs are on the device. `originals`, the caller's own, then choose the stream."""
+
+    def dedicate(self, plans: Sequence[Plan], example: Mapping[str, Array], photos: Array) -> Dedicated:
+        """For plans with one width, over inputs like `example`, which are where this back end reads them."""
 
     def warm_up(self) -> None:
         """Compile everything, so that no later call does."""

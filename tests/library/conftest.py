@@ -4,6 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 import boxsieve
+from tests.devices import EMULATED
 
 
 @pytest.fixture
@@ -26,3 +27,12 @@ def cupy(request):
     if request.param == "cuda-small":
         request.getfixturevalue("small_tuning")
     return cupy
+
+
+@pytest.fixture
+def counting():
+    if not EMULATED:
+        pytest.skip("only the emulator counts launches and transfers")
+    import cuda_emulator
+
+    return cuda_emulator.counting

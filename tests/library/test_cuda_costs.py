@@ -7,20 +7,10 @@ import boxsieve
 from boxsieve.backends import backend_for
 from tests import conformance, reference
 from tests.compare import assert_identical
-from tests.devices import EMULATED
 from tests.library.array_forms import Foreign
 from tests.library.problems import DTYPES, LAYOUTS, random_problem
 
 HEAD = boxsieve.Head("yolov8", class_count=3, input_size=(64, 64))
-
-
-@pytest.fixture
-def counting():
-    if not EMULATED:
-        pytest.skip("only the emulator counts launches and transfers")
-    import cuda_emulator
-
-    return cuda_emulator.counting
 
 
 def frames(image_count=2, row_count=500, seed=0):
@@ -40,6 +30,16 @@ def test_a_limited_greedy_call_is_two_launches_and_no_wait(counting, cupy, optio
         found = boxsieve.postprocess(output, HEAD, **options)
     assert (spent.launches, spent.synchronizations, spent.bytes_to_host) == (2, 0, 0)
     assert_identical(found, reference.postprocess(frames(), HEAD, **options))
+
+
+def test_a_repeated_call_uploads_no_table_and_allocates_only_its_results(counting, cupy):
+    arguments = {"image_sizes": [(90, 70), (480, 640)], "classes": [0, 2], "iou_threshold": [0.3, 0.4, 0.5]}
+    for seed in range(3):
+        output = cupy.asarray(frames(seed=seed))
+        with counting() as spent:
+            found = boxsieve.postprocess(output, HEAD, **arguments)
+        assert_identical(found, reference.postprocess(frames(seed=seed), HEAD, **arguments))
+    assert (spent.bytes_to_device, spent.allocations, spent.synchronizations) == (0, 1, 0)
 
 
 def test_another_librarys_tensor_is_read_in_place_before_the_call_returns(counting, cupy):

@@ -1,8 +1,8 @@
 """The CPU back end and its stages."""
 
 import platform
-from collections.abc import Mapping, Sequence
-from typing import Self
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,8 +10,10 @@ from boxsieve.arrays import Array
 from boxsieve.control import UNATTENDED, Control
 from boxsieve.cpu import kernels
 from boxsieve.cpu.rows import RowStages
+from boxsieve.inputs import as_host_array
 from boxsieve.planning.plan import Plan
 from boxsieve.planning.source_table import Sources, join_on_host
+from boxsieve.results.detections import Detections, from_fields
 
 # About 0.1 ms of select, which is what starting a thread can cost.
 _LEAST_SCORES_PER_THREAD = 2**20
@@ -22,9 +24,12 @@ class CpuBackend:
     description = f"{platform.machine()} CPU ({kernels.VARIANTS[0]}), {kernels.THREAD_LIMIT} threads"
 
     def stages(
-        self, control: Control = UNATTENDED, *, resident: bool = False, borrowed: bool = False
+        self, control: Control = UNATTENDED, *, resident: bool = False, originals: Iterable[Any] = ()
     ) -> "CpuStages":
         return _UNATTENDED_STAGES if control is UNATTENDED else CpuStages(control)
+
+    def dedicate(self, plans: Sequence[Plan], example: Mapping[str, Array], photos: Array) -> "CpuDedicated":
+        return CpuDedicated(plans[0])
 
     def warm_up(self) -> None:
         pass
@@ -56,6 +61,9 @@ class CpuStages(RowStages):
     def place(self, array: Array) -> Array:
         return array
 
+    def place_table(self, table: Array) -> Array:
+        return table
+
     def place_joined(self, arrays: Sequence[Array]) -> Array:
         return np.concatenate(arrays)
 
@@ -64,6 +72,10 @@ class CpuStages(RowStages):
 
     def deliver(self, array: Array) -> Array:
         return array
+
+    def detect(self, plan: Plan, inputs: Mapping[str, Array], **attributes: Any) -> Detections:
+        fields = self.sieve(plan, inputs)
+        return from_fields(fields | attributes if attributes else fields)
 
     def sieve(self, plan: Plan, inputs: Mapping[str, Array], *, deliver: bool = True) -> dict[str, Array]:
         program, arrays = plan.program, plan.program_inputs(inputs)
@@ -86,6 +98,19 @@ class CpuStages(RowStages):
 
 
 _UNATTENDED_STAGES = CpuStages(UNATTENDED)
+
+
+class CpuDedicated:
+    take = staticmethod(as_host_array)
+
+    def __init__(self, plan: Plan) -> None:
+        self._layout = plan.layout(plan.width or 0, UNATTENDED)
+        self._memory = np.zeros(self._layout.byte_count, np.uint8)
+        self.outputs = self._layout.host_views(self._memory)
+
+    def run(self, plan: Plan, inputs: dict[str, Array], original: Any) -> None:
+        arrays, packed = plan.program_inputs(inputs), self._layout.packed
+        kernels.ACTIVE.sieve_into(plan.program, arrays, packed, self._memory, _thread_count(plan), None)
 
 
 def _thread_count(plan: Plan) -> int:

@@ -2,26 +2,29 @@
 
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from types import TracebackType
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from boxsieve.arrays import Array, on_host
 from boxsieve.control import UNATTENDED, Control
-from boxsieve.cuda import compact, device, tuning
+from boxsieve.cuda import compact, device, streams, tuning
+from boxsieve.cuda.dedicated import CudaDedicated
 from boxsieve.cuda.join import join_sources
 from boxsieve.cuda.sieve import sieve
 from boxsieve.cuda.sources import MODULES, Module
 from boxsieve.cuda.worker import Worker, address_of, ceil_div, view_of
 from boxsieve.planning.plan import Plan
 from boxsieve.planning.source_table import Sources
+from boxsieve.results.detections import Detections, from_fields, when_read
 from boxsieve.stages import Conversion
 
 _COMPILING_THREADS = 8  # Each may take a few hundred MB.
+_MOST_CACHED_TABLE_BYTES = 4096
 _NO_ROW = 2**32 - 1
 _ELEMENTS_PER_THREAD = 8  # As in rows.cu.
 
@@ -34,9 +37,12 @@ class CudaBackend:
         self._local = threading.local()
 
     def stages(
-        self, control: Control = UNATTENDED, *, resident: bool = False, borrowed: bool = False
+        self, control: Control = UNATTENDED, *, resident: bool = False, originals: Iterable[Any] = ()
     ) -> "CudaStages":
-        return CudaStages(self._index, self._local, control, resident, borrowed)
+        return CudaStages(self._index, self._local, control, resident, streams.owners_of(originals))
+
+    def dedicate(self, plans: Sequence[Plan], example: Mapping[str, Array], photos: Array) -> CudaDedicated:
+        return CudaDedicated(self._index, plans, example, photos)
 
     def warm_up(self) -> None:
         def load(module: Module) -> None:
@@ -61,26 +67,41 @@ class CudaBackend:
 
 
 class CudaStages:
-    """Resident input runs on the caller's current stream, and host input on this thread's own."""
+    """Resident input runs on its library's current stream, and host input on this thread's own."""
 
     _worker: Worker
 
     def __init__(
-        self, index: int, local: threading.local, control: Control, resident: bool, borrowed: bool
+        self, index: int, local: threading.local, control: Control, resident: bool, owners: int
     ) -> None:
         self._index, self._local, self._on_device = index, local, device.OnDevice(index)
-        self.control, self._resident, self._borrowed = control, resident, borrowed
+        self.control, self._resident, self._owners = control, resident, owners
 
     def __enter__(self) -> Self:
         self._on_device.__enter__()
+        try:
+            self._begin()
+        except BaseException:
+            self._on_device.__exit__()
+            raise
+        return self
+
+    def _begin(self) -> None:
+        stream = self._callers_stream = device.current_stream()
+        device.refuse_capture(stream)
         worker: Worker | None = getattr(self._local, "worker", None)
         if worker is None or worker.tuning is not tuning.ACTIVE:
             worker = self._local.worker = Worker(self._index, tuning.ACTIVE)
         self._worker, worker.control = worker, self.control
         # Not a `with` block: leaving one would also undo the caller's own stream.use().
-        self._callers_stream = device.current_stream()
-        worker.follow(self._callers_stream if self._resident else worker.own_stream.use())
-        return self
+        if not self._resident:
+            stream = worker.own_stream.use()
+        elif self._owners & streams.TORCH:
+            stream = streams.torch_stream(self._index)
+            if self._owners != streams.TORCH:
+                streams.order(stream, after=self._callers_stream)
+            stream.use()
+        worker.follow(stream)
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
@@ -91,12 +112,14 @@ class CudaStages:
                 worker.drop_workspace()  # Its tallies may not be zero.
                 with suppress(RuntimeError):  # A second report of a CUDA fault would hide the first.
                     worker.wait()
-            elif self._borrowed:
+            elif not self._resident:
+                worker.wait_for_staging()
+            elif self._owners & streams.OTHER:
                 worker.wait()  # The tensor's owner may reuse it on another stream once we return.
             else:
-                worker.wait_for_staging()
+                streams.order(self._callers_stream, after=worker.stream)  # The results are CuPy arrays.
         finally:
-            if not self._resident:
+            if worker.stream is not self._callers_stream:
                 self._callers_stream.use()
             self._on_device.__exit__()
 
@@ -109,6 +132,9 @@ class CudaStages:
                 return self.place_joined([dense]).transpose(np.argsort(order).tolist())
         return self.place_joined([array])
 
+    def place_table(self, table: Array) -> Array:
+        return self._worker.table(table) if table.nbytes <= _MOST_CACHED_TABLE_BYTES else self.place(table)
+
     def place_joined(self, arrays: Sequence[Array]) -> Array:
         began = time.perf_counter()
         placed = self._worker.upload(arrays, pinned=not self._resident)
@@ -119,15 +145,20 @@ class CudaStages:
         return array if self._resident else self._worker.download(address_of(array), array.shape, array.dtype)
 
     def sieve(self, plan: Plan, inputs: Mapping[str, Array], *, deliver: bool = True) -> dict[str, Array]:
-        if plan.tables:
-            inputs = {**inputs, **{name: self.place(table) for name, table in plan.tables.items()}}
         memory, layout = sieve(self._worker, plan, inputs)
         if deliver and not self._resident:
             return layout.host_views(self._worker.download(memory.ptr, (layout.byte_count,), np.uint8))
-        return {
-            name: device.array_at(memory + offset, shape, dtype)
-            for name, shape, dtype, offset in layout.placements
-        }
+        return device.views(memory, layout.placements)
+
+    def detect(self, plan: Plan, inputs: Mapping[str, Array], **attributes: Any) -> Detections:
+        if not self._resident:
+            return from_fields(self.sieve(plan, inputs) | attributes)
+        memory, layout = sieve(self._worker, plan, inputs)
+
+        def make_array(name: str) -> Array:
+            return device.views(memory, [each for each in layout.placements if each.name == name])[name]
+
+        return when_read(make_array, attributes)
 
     def list_valid_rows(
         self, rows: Array, threshold: float, score_index: int, id_index: int

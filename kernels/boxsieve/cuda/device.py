@@ -2,8 +2,10 @@
 
 import ctypes
 import math
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Sequence
 from functools import cache
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -24,16 +26,39 @@ _runtime = cupy.cuda.runtime
 _CUDA_ERRORS = (_runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError)
 # CUDA cannot be used again in a process after one of these.
 _STICKY_STATUSES = frozenset((214, 226, 700, 702, 710, *range(714, 720), 721))
-_OUT_OF_MEMORY = 2
+_OUT_OF_MEMORY, _NOT_INITIALIZED = 2, 3
 _IPC_HANDLE_BYTES = 64
 
 Stream = Any
 Memory = Any
 """A CuPy memory pointer. Its allocation lives as long as it does."""
 
+DeviceArray = cupy.ndarray
+current_stream = cupy.cuda.get_current_stream
+from_dlpack = cupy.from_dlpack
+launch_packed = cupy.cuda.driver.launchKernel
+
+_FORK_CURE = (
+    'CUDA does not survive a fork; start workers with multiprocessing.get_context("spawn"), or fork before '
+    "the first use of a GPU"
+)
+_is_lost_to_fork = False
+
+
+def _note_fork() -> None:
+    global _is_lost_to_fork
+    _is_lost_to_fork = _is_lost_to_fork or device_count.cache_info().currsize > 0
+    device_count.cache_clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
+
 
 @cache
 def device_count() -> int:
+    if _is_lost_to_fork:
+        raise DeviceUnavailable(f"this process was forked from one that had used a GPU. {_FORK_CURE}")
     if _runtime.driverGetVersion() == 0:
         raise DeviceUnavailable(
             "no NVIDIA driver is installed or visible; in a container, start it with --gpus all"
@@ -41,7 +66,9 @@ def device_count() -> int:
     try:
         return int(_runtime.getDeviceCount())
     except _CUDA_ERRORS as error:
-        raise DeviceUnavailable(f"CUDA has no usable device: {error}") from error
+        # Another library may have been the one to use CUDA in the parent.
+        cure = f". {_FORK_CURE}" if getattr(error, "status", None) == _NOT_INITIALIZED else ""
+        raise DeviceUnavailable(f"CUDA has no usable device: {error}{cure}") from error
 
 
 def device_name(index: int) -> str:
@@ -69,9 +96,9 @@ class OnDevice:
         self._index = index
 
     def __enter__(self) -> None:
+        device_count()  # Refuses a forked process.
         self._previous = _runtime.getDevice()
-        if self._previous != self._index:
-            _runtime.setDevice(self._index)
+        _runtime.setDevice(self._index)  # Even if it is the same: the driver's launches need its context.
 
     def __exit__(self, *_: object) -> None:
         if self._previous != self._index and self.restores:
@@ -82,8 +109,26 @@ def new_stream() -> Stream:
     return cupy.cuda.Stream(non_blocking=True)
 
 
-def current_stream() -> Stream:
-    return cupy.cuda.get_current_stream()
+@cache
+def foreign_stream(handle: int, index: int) -> Stream:
+    """Another library's stream on the current device, `index`. Kept, so that CuPy never finalizes it."""
+    return cupy.cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, handle)))
+
+
+def new_event() -> Any:
+    return cupy.cuda.Event(disable_timing=True)
+
+
+def is_capturing(stream: Stream) -> bool:
+    return bool(stream.ptr and _runtime.streamIsCapturing(stream.ptr))
+
+
+def refuse_capture(stream: Stream) -> None:
+    if is_capturing(stream):
+        raise InvalidInput(
+            "this call cannot be captured in a CUDA graph, which would outlive its workspace; build a "
+            "boxsieve.Postprocessor before the capture, and call that inside it"
+        )
 
 
 def pool_bytes(index: int) -> int:
@@ -94,6 +139,16 @@ def pool_bytes(index: int) -> int:
 def allocate(byte_count: int) -> Memory:
     """From CuPy's pool, which reuses memory only on the current stream, and so only after its work."""
     return cupy.cuda.alloc(max(byte_count, 1))
+
+
+def allocate_unpooled(byte_count: int) -> Memory:
+    """For use on any stream. Freeing it waits for the device."""
+    try:
+        return cupy.cuda.MemoryPointer(cupy.cuda.Memory(max(byte_count, 1)), 0)
+    except _CUDA_ERRORS as error:
+        if not is_out_of_memory(error):
+            raise
+        raise MemoryError(f"the GPU has no room for {byte_count:,} more bytes") from error
 
 
 def allocate_pinned(byte_count: int) -> np.ndarray[Any, Any]:
@@ -109,6 +164,10 @@ def allocate_pinned(byte_count: int) -> np.ndarray[Any, Any]:
 
 def array_at(memory: Memory, shape: Sequence[int], dtype: Any, strides: Sequence[int] | None = None) -> Array:
     return cupy.ndarray(shape, dtype, memory, strides)
+
+
+def views(memory: Memory, placements: Iterable[tuple[str, Sequence[int], Any, int]]) -> dict[str, Array]:
+    return {name: cupy.ndarray(shape, dtype, memory + offset) for name, shape, dtype, offset in placements}
 
 
 def copy_to_device(target: int, source: int, byte_count: int, stream: Stream) -> None:
@@ -148,19 +207,6 @@ def _opaque_dtype(struct: type[ctypes.Structure]) -> np.dtype[Any]:
 def by_value(struct: ctypes.Structure) -> np.ndarray[Any, Any]:
     """`struct` as a kernel argument. It is copied at each launch."""
     return np.frombuffer(memoryview(struct), _opaque_dtype(type(struct)))
-
-
-def is_foreign(value: object) -> bool:
-    """Whether a caller's argument may be a device tensor that another library's stream owns."""
-    return hasattr(value, "__dlpack__") and not isinstance(value, cupy.ndarray | np.ndarray)
-
-
-def import_tensor(value: Any, index: int) -> Array:
-    """Without a copy. The device's current stream waits for whatever is writing the tensor."""
-    if isinstance(value, cupy.ndarray):
-        return value
-    with OnDevice(index):
-        return cupy.from_dlpack(value)
 
 
 def _allocation_around(address: int) -> tuple[int, int]:

@@ -6,9 +6,10 @@ import numpy as np
 
 from boxsieve.arrays import Array
 from boxsieve.cuda import device, scenes
+from boxsieve.cuda.recording import Recording
 from boxsieve.cuda.scenes import Survivors
 from boxsieve.cuda.structs import TALLY_BYTES, shape_bytes
-from boxsieve.cuda.worker import Worker, address_of, ceil_div
+from boxsieve.cuda.worker import Worker, ceil_div
 from boxsieve.planning.job import Activation, BoxFormat, Job, Method
 from boxsieve.planning.plan import Plan
 from boxsieve.results.allocation import ResultLayout
@@ -18,16 +19,47 @@ _MOST_SLICES = 8
 _MOST_GATHER_THREADS = 2**20
 
 
-def sieve(worker: Worker, plan: Plan, inputs: Mapping[str, Array]) -> tuple[device.Memory, ResultLayout]:
-    """Enqueue a whole call. Waits only to learn counts: without a limit, under a large one, or when soft."""
-    job = _bind(plan, inputs)
-    least = plan.layout(plan.width or 0, worker.control)  # Refuses too large a call before it allocates.
-    if not plan.image_count:
-        return _allocate_results(job, least)
-    results = None if plan.width is None else _allocate_results(job, least)
+Results = tuple[device.Memory, ResultLayout]
 
-    keys = worker.scratch("keys", plan.image_count * plan.capacity * 8)
-    tallies = worker.scratch("tallies", plan.image_count * TALLY_BYTES, starts_zeroed=True)
+
+def sieve(worker: Worker, plan: Plan, inputs: Mapping[str, Array], memory: device.Memory = None) -> Results:
+    """Enqueue a whole call, with its results in `memory` if that is given.
+
+    Waits only to learn counts: without a limit, under a large one, or when soft.
+    """
+    least = plan.layout(plan.width or 0, worker.control)  # Refuses too large a call before it allocates.
+    if memory is None and (plan.width is not None or not plan.image_count):
+        memory = device.allocate(least.byte_count)
+    recording = worker.recordings.get(plan)
+    if recording is not None:
+        recording.replay(inputs, memory.ptr, worker.stream.ptr)
+        return memory, least
+    if not plan.image_count:
+        return memory, least
+
+    recording = Recording(
+        plan, {name: worker.upload([table], pinned=False) for name, table in plan.tables.items()}
+    )
+    recording.bind(inputs)
+    worker.start_recording(recording)
+    results = _launch(worker, plan, recording.job, None if memory is None else (memory, least))
+    worker.keep_recording(plan)
+    return results
+
+
+def forget_tallies(worker: Worker, plan: Plan) -> None:
+    """After a call that stopped halfway."""
+    worker.fill(_tallies(worker, plan), 0, plan.image_count * TALLY_BYTES)
+
+
+def _tallies(worker: Worker, plan: Plan) -> int:
+    return worker.scratch("tallies", plan.image_count * TALLY_BYTES, starts_zeroed=True)
+
+
+def _launch(worker: Worker, plan: Plan, job: Job, results: Results | None) -> Results:
+    if results is not None:
+        _aim(job, results)
+    keys, tallies = worker.scratch("keys", plan.image_count * plan.capacity * 8), _tallies(worker, plan)
     _select(worker, job, keys, tallies)
 
     candidate_count = _candidate_bound(worker, plan, tallies)
@@ -41,7 +73,9 @@ def sieve(worker: Worker, plan: Plan, inputs: Mapping[str, Array]) -> tuple[devi
 
     if results is None:
         kept_counts = worker.download(survivors.counts, (plan.image_count,), np.int32)
-        results = _allocate_results(job, plan.layout(min(int(kept_counts.max()), span), worker.control))
+        layout = plan.layout(min(int(kept_counts.max()), span), worker.control)
+        results = device.allocate(layout.byte_count), layout
+        _aim(job, results)
     thread_count = min(max(job.results.width * max(job.extras.column_count, 1), 1), _MOST_GATHER_THREADS)
     worker.launch_per_item(
         "gather_results",
@@ -52,19 +86,9 @@ def sieve(worker: Worker, plan: Plan, inputs: Mapping[str, Array]) -> tuple[devi
     return results
 
 
-def _bind(plan: Plan, inputs: Mapping[str, Array]) -> Job:
-    job = Job.from_buffer_copy(plan.template)
-    words = memoryview(job).cast("B").cast("q")
-    for word, name, offset in plan.bindings:
-        words[word] = address_of(inputs[name]) + offset
-    return job
-
-
-def _allocate_results(job: Job, layout: ResultLayout) -> tuple[device.Memory, ResultLayout]:
-    memory = device.allocate(layout.byte_count)
-    job.results = layout.offsets
-    job.results.address = memory.ptr
-    return memory, layout
+def _aim(job: Job, results: Results) -> None:
+    job.results = results[1].offsets
+    job.results.address = results[0].ptr
 
 
 def _select(worker: Worker, job: Job, keys: int, tallies: int) -> None:
@@ -89,6 +113,8 @@ def _suits_one_block(worker: Worker, plan: Plan, candidate_count: int) -> bool:
     job, tuning = plan.template, worker.tuning
     if job.method not in (Method.GREEDY, Method.NONE):
         return False
+    if not worker.may_wait:
+        return True
     if plan.limit is not None and min(plan.most_kept, candidate_count) <= tuning.frame_kept:
         return True
     return min(candidate_count, job.max_candidates) <= tuning.frame_candidates
@@ -97,7 +123,7 @@ def _suits_one_block(worker: Worker, plan: Plan, candidate_count: int) -> bool:
 def _candidate_bound(worker: Worker, plan: Plan, tallies: int) -> int:
     """No image has more candidates than this. Asks the device only if the answer may change the launches."""
     unfiltered = np.isnan(plan.template.score_threshold)
-    if unfiltered or _suits_one_block(worker, plan, plan.capacity):
+    if unfiltered or not worker.may_wait or _suits_one_block(worker, plan, plan.capacity):
         return plan.capacity
     valid_counts = worker.download(tallies, (plan.image_count, TALLY_BYTES // 4), np.int32)[:, 2]
     return int(valid_counts.max())

@@ -28,7 +28,7 @@ _OTHERS = {
     "select.cu": ("select_candidates",),
     "merge.cu": ("join_source", "enclose_suppressed", "fuse_ranked"),
     "rank.cu": ("sort_chunks", "merge_runs"),
-    "gather.cu": ("gather_results",),
+    "gather.cu": ("gather_results", "write_words"),
     "compact.cu": ("mark_nonzero", "mark_valid_rows", "scan_counts", "list_positions", "list_coordinates"),
     "rows.cu": ("take_rows", "convert_boxes", "spread_picks", "list_triples", "reshape_indices"),
 }

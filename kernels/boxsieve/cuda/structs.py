@@ -64,3 +64,8 @@ class Source(ctypes.Structure):
     y: Float32
     weight: Float32
     count: Int32
+
+
+@c_struct
+class Words(ctypes.Structure):
+    values: Annotated[Any, ctypes.c_uint32 * 192]

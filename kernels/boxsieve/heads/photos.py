@@ -17,13 +17,27 @@ Axis = tuple[float, float, float]
 
 
 def photo_table(head: Head, image_sizes: Any, image_count: int) -> NDArray[np.float32]:
-    """The x and y `Axis` of each image, as [B, 2, 3]."""
+    """The x and y `Axis` of each image, as [B, 2, 3]. Calls may share the array."""
+    if type(image_sizes) in (list, tuple) and all(map(_is_plain, image_sizes)):
+        return _cached_table(head, tuple(image_sizes), image_count)
+    return _table(head, image_sizes, image_count)
+
+
+def _is_plain(size: Any) -> bool:
+    return type(size) is tuple and len(size) == 2 and type(size[0]) is type(size[1]) is int
+
+
+def _table(head: Head, image_sizes: Any, image_count: int) -> NDArray[np.float32]:
     is_list = checks.is_sequence(image_sizes)
     if not is_list or len(image_sizes) != image_count or not all(map(checks.is_sequence, image_sizes)):
         rule = f"one (height, width) for each of the {image_count} images, such as [(1080, 1920)]"
         raise checks.refuse("image_sizes", rule, image_sizes)
     sizes = checks.each("image_sizes", image_sizes, checks.size)
     return np.array([_axes(head, size) for size in sizes], np.float32).reshape(image_count, 2, 3)
+
+
+# Checking takes longer than launching a frame's kernels, and a camera repeats its size.
+_cached_table = lru_cache(maxsize=64)(_table)
 
 
 @lru_cache(maxsize=256)

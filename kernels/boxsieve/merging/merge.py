@@ -8,7 +8,7 @@ import numpy as np
 
 from boxsieve import checks
 from boxsieve.arrays import Array, to_host
-from boxsieve.backends import stages_for
+from boxsieve.backends import refuse_capture, stages_for
 from boxsieve.cost import Cost, plan_cost
 from boxsieve.errors import InvalidInput
 from boxsieve.inputs import as_array
@@ -186,6 +186,7 @@ def _sources(batches: Sequence[Batch], offsets: Any, weights: Any, counts: Array
 
 def _part(name: str, batch: Batch) -> Part:
     image_count, width, keypoint_count, _ = batch["keypoints"].shape
+    refuse_capture(batch["counts"])
     counts = to_host(batch["counts"])
     for image, count in enumerate(counts.tolist()):
         if not 0 <= count <= width:

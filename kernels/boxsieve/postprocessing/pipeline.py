@@ -1,9 +1,6 @@
 """`postprocess`."""
 
-from collections.abc import Mapping
 from typing import Any
-
-import numpy as np
 
 from boxsieve.backends import stages_for
 from boxsieve.heads.head import Head
@@ -32,16 +29,13 @@ def postprocess(
         device: "cpu", "cuda" or "cuda:N". Unset, the work runs where the input lives.
 
     Returns:
-        NumPy arrays for host input, CuPy arrays for device input. CuPy input is processed on CuPy's
-        current stream, and a greedy call with `max_detections` up to 4096 returns without waiting for it.
+        NumPy arrays for host input, CuPy arrays for device input. CuPy or torch input is processed on its
+        library's current stream, and a greedy call with `max_detections` up to 4096 does not wait for it.
 
     Raises:
         InvalidInput: An argument is wrong.
         DeviceUnavailable: CUDA was asked for and cannot be used.
     """
     request = prepare(inputs, head, as_options(options, option_fields), image_sizes=image_sizes)
-    originals = (
-        inputs.values() if type(inputs) is not np.ndarray and isinstance(inputs, Mapping) else (inputs,)
-    )
-    with stages_for(request.inputs.values(), device, originals=originals) as stages:
+    with stages_for(request.inputs.values(), device, originals=(inputs,)) as stages:
         return request.run(stages)

@@ -18,7 +18,7 @@ from boxsieve.inputs import named_arrays
 from boxsieve.options import Options, as_options
 from boxsieve.planning.job import NO_LIMIT, BoxFormat, Job, LabelRule, Method, Overlap
 from boxsieve.planning.plan import Draft, Plan, Signature, Tensor, signature
-from boxsieve.results.detections import Detections, from_fields
+from boxsieve.results.detections import Detections
 from boxsieve.results.fields import Sizes
 from boxsieve.stages import Bound, Stages
 
@@ -55,11 +55,11 @@ class Request(NamedTuple):
         if moved:
             plan = self.plan_for(placed)
         for name, table in self.tables.items():
-            placed[name] = stages.place(table)
+            placed[name] = stages.place_table(table)
         return plan, placed
 
     def run(self, stages: Stages) -> Detections:
-        return from_fields(stages.sieve(*self.bind(stages)))
+        return stages.detect(*self.bind(stages))
 
     def plan_for(self, inputs: Mapping[str, Array]) -> Plan:
         """The plan for copies of the inputs, whose strides or batch size may differ."""

@@ -1,16 +1,18 @@
 """`Detections`: the answer for a batch, and for one image of it."""
 
 import operator
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from boxsieve import checks
-from boxsieve.arrays import Array, to_host
+from boxsieve.arrays import Array, all_to_host, to_host
 from boxsieve.results import export
-from boxsieve.results.fields import PER_DETECTION, PER_IMAGE
+from boxsieve.results.fields import FIELDS, PER_DETECTION, PER_IMAGE
+
+_ARRAY_NAMES = tuple(field.name for field in FIELDS)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -89,7 +91,8 @@ class Detections:
 
     def _per_image(self) -> dict[str, Array]:
         """The fields that have one number an image, on the host."""
-        return {field.name: to_host(getattr(self, field.name)) for field in PER_IMAGE}
+        names = [field.name for field in PER_IMAGE]
+        return dict(zip(names, all_to_host([getattr(self, name) for name in names]), strict=True))
 
     def _image(self, image: int, totals: dict[str, Array]) -> ImageDetections:
         count = totals["counts"].item(image)
@@ -133,4 +136,28 @@ def from_fields(fields: dict[str, Array]) -> Detections:
     """`Detections(**fields)` in a fifth of the time, which shows on a small frame."""
     found = object.__new__(Detections)
     object.__setattr__(found, "__dict__", fields)
+    return found
+
+
+class _Unread(Detections):
+    """Makes each array when it is read, and becomes plain `Detections` when anything else is asked of it."""
+
+    def __getattribute__(self, name: str) -> Any:
+        state = object.__getattribute__(self, "__dict__")
+        if make_array := state.get("make_array"):  # Unless another thread was first.
+            fields = state["fields"]
+            for wanted in (name,) if name in _ARRAY_NAMES else _ARRAY_NAMES:
+                if wanted not in fields:
+                    fields[wanted] = make_array(wanted)
+            if name in _ARRAY_NAMES:
+                return fields[name]
+            object.__setattr__(self, "__dict__", {name: fields[name] for name in _ARRAY_NAMES} | fields)
+        object.__setattr__(self, "__class__", Detections)
+        return getattr(self, name)
+
+
+def when_read(make_array: Callable[[str], Array], attributes: dict[str, Any]) -> Detections:
+    """For results on a device, whose views take longer to make than their kernels take to launch."""
+    found = object.__new__(_Unread)
+    object.__setattr__(found, "__dict__", {"make_array": make_array, "fields": attributes})
     return found

@@ -217,9 +217,7 @@ def test_json_has_no_nan(cli):
 
 def test_a_terminal_is_asked_which_key_and_a_remote_run_loads_no_compiler(tmp_path, address):
     np.savez(tmp_path / "two.npz", low=[[0, 0, 9, 9, 0.3, 0]], high=[[0, 0, 9, 9, 0.9, 0]])
-    program = (
-        "import sys; sys.modules.update(cupy=None); from boxsieve_client.cli import main; main()"
-    )
+    program = "import sys; sys.modules.update(cupy=None); from boxsieve_client.cli import main; main()"
     command = [sys.executable, "-c", program, "run", "two.npz", "--head", "rows", "--server", address]
     keyboard, terminal = pty.openpty()
     os.write(keyboard, b"middle\nhigh\n")

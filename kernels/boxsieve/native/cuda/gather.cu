@@ -11,3 +11,13 @@ extern "C" __global__ void __launch_bounds__(BOXSIEVE_THREADS)
                           min(kept_counts[place.image], job.max_detections)};
   gather(job, place.image, kept, tallies[place.image], place.item, place.block_count * BOXSIEVE_THREADS);
 }
+
+// The photo table of 32 images. The host's twin is in structs.py.
+struct Words {
+  u32 values[192];
+};
+
+// Launch: one block, with a thread for each word in use.
+extern "C" __global__ void write_words(const __grid_constant__ Words words, u32* target) {
+  target[threadIdx.x] = words.values[threadIdx.x];
+}

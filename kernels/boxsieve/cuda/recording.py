@@ -1,0 +1,59 @@
+"""A call's launches, kept so that the plan's next call only patches addresses and repeats them."""
+
+import ctypes
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from boxsieve.arrays import Array
+from boxsieve.cuda import device
+from boxsieve.planning.job import Job
+from boxsieve.planning.plan import Plan
+
+_RESULTS_WORD = Job.results.offset // 8
+
+
+class Launch(NamedTuple):
+    kernel: Any
+    blocks: int
+    threads: int
+    arguments: tuple[Any, ...]  # NumPy values. A struct's is a view, and so follows changes to the struct.
+
+
+class Recording:
+    """Valid while the workspace that its launches name stays where it is."""
+
+    def __init__(self, plan: Plan, tables: Mapping[str, Array]) -> None:
+        self.job = Job.from_buffer_copy(plan.template)
+        self.launches: list[Launch] = []
+        self._words = memoryview(self.job).cast("B").cast("q")
+        self._tables = tables
+        self._bindings = [binding for binding in plan.bindings if binding[1] not in tables]
+        for word, name, offset in plan.bindings:
+            if name in tables:
+                self._words[word] = tables[name].data.ptr + offset
+
+    def bind(self, inputs: Mapping[str, Array]) -> None:
+        words = self._words
+        for word, name, offset in self._bindings:
+            words[word] = inputs[name].data.ptr + offset
+
+    def replay(self, inputs: Mapping[str, Array], results: int, stream: int) -> None:
+        self.bind(inputs)
+        self._words[_RESULTS_WORD] = results
+        for function, blocks, threads, pointers, _ in self._packed:
+            device.launch_packed(function, blocks, 1, 1, threads, 1, 1, 0, stream, pointers, 0)
+
+    @cached_property
+    def _packed(self) -> list[tuple[int, int, int, int, object]]:
+        """As the driver takes them: each launch's arguments behind one array of pointers."""
+        packed: list[tuple[int, int, int, int, object]] = []
+        for kernel, blocks, threads, arguments in self.launches:
+            values = [np.asarray(argument) for argument in arguments]
+            pointers = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
+            packed.append(
+                (kernel.kernel.ptr, blocks, threads, ctypes.addressof(pointers), (pointers, values))
+            )
+        return packed

@@ -1,0 +1,68 @@
+"""As much of torch's CUDA tensors and streams as boxsieve touches, over CuPy or the emulator."""
+
+from contextlib import contextmanager
+from types import SimpleNamespace
+
+import cupy
+
+
+class Stream:
+    def __init__(self, null=False):
+        self.inner = cupy.cuda.Stream.null if null else cupy.cuda.Stream(non_blocking=True)
+        self.cuda_stream = self.inner.ptr
+
+    def synchronize(self):
+        self.inner.synchronize()
+
+
+_current = [Stream(null=True)]
+
+
+@contextmanager
+def _stream(stream):
+    _current.append(stream)
+    try:
+        yield
+    finally:
+        _current.pop()
+
+
+cuda = SimpleNamespace(Stream=Stream, stream=_stream, current_stream=lambda index=None: _current[-1])
+
+
+class Tensor:
+    is_cuda = True
+
+    def __init__(self, array):
+        self._array, self.shape, self.dtype = array, array.shape, f"torch.{array.dtype}"
+
+    def stride(self):
+        return tuple(stride // self._array.itemsize for stride in self._array.strides)
+
+    def data_ptr(self):
+        return self._array.data.ptr
+
+    def get_device(self):
+        return self._array.device.id
+
+    def detach(self):
+        return self
+
+    def copy_(self, other):
+        with _current[-1].inner:
+            self._array[...] = other._array
+
+    def tolist(self):
+        return self._array.get(_current[-1].inner).tolist()
+
+    def __dlpack_device__(self):
+        return self._array.__dlpack_device__()
+
+    def __dlpack__(self, **arguments):
+        with _current[-1].inner:
+            return self._array.__dlpack__(**arguments)
+
+
+def from_dlpack(array):
+    with _current[-1].inner:
+        return Tensor(cupy.from_dlpack(array))
