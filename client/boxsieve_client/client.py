@@ -10,6 +10,7 @@ from boxsieve_client.answers import ON_ERROR
 from boxsieve_client.calls.base_client import BaseClient
 from boxsieve_client.calls.stream import Stream
 from boxsieve_client.calls.waiting import Blocking, finish
+from boxsieve_client.connection.forks import fork_guard
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -20,7 +21,8 @@ def _blocking(
 ) -> Callable[Concatenate[BaseClient, _Arguments], _Result]:
     @wraps(method)
     def call(self: BaseClient, /, *arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
-        return finish(method(self, *arguments, **keywords))
+        with fork_guard:
+            return finish(method(self, *arguments, **keywords))
 
     return call
 

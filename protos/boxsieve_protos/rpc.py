@@ -5,6 +5,7 @@ from pathlib import Path
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 
 SERVICE: str = pb.DESCRIPTOR.services_by_name["PostprocessService"].full_name
+OPEN_INFERENCE_SERVICE = "inference.GRPCInferenceService"
 REQUEST_BYTES_KEY = "boxsieve-request-bytes"
 NEVER_RETRY = ("grpc-retry-pushback-ms", "-1")  # A trailer that gRPC's own retry policy obeys.
 MAX_ID_LENGTH = 256

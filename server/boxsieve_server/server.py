@@ -13,7 +13,7 @@ import grpc
 from grpc_health.v1 import health, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from boxsieve_protos.rpc import SERVICE
+from boxsieve_protos.rpc import OPEN_INFERENCE_SERVICE, SERVICE
 from boxsieve_server.config.devices import choose_backends
 from boxsieve_server.config.models import Catalog, Model
 from boxsieve_server.config.security import load_token, tls_credentials
@@ -96,12 +96,12 @@ def _add_services(
     open_handlers = open_inference.InferenceServicer(dispatcher, catalog, regions).handlers()
     services = {
         SERVICE: PostprocessServicer(dispatcher, catalog, regions).handlers(),
-        open_inference.SERVICE: open_handlers,
+        OPEN_INFERENCE_SERVICE: open_handlers,
     }
     server.add_generic_rpc_handlers([*starmap(grpc.method_handlers_generic_handler, services.items())])
     names = [SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME]
     reflection.enable_server_reflection(
-        [*names, open_inference.SERVICE], server, reflection_pool(open_handlers, names)
+        [*names, OPEN_INFERENCE_SERVICE], server, reflection_pool(open_handlers, names)
     )
 
 

@@ -7,9 +7,11 @@ import asyncio
 import itertools
 import multiprocessing
 import os
+import socket
 import sys
 import threading
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -58,6 +60,16 @@ def pool(rounds=2):
     print(*outcomes, *beside)
 
 
+def during_a_call():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        waiting = Client(f"127.0.0.1:{silent.getsockname()[1]}")
+        answer = ThreadPoolExecutor(1).submit(waiting.server_info)
+        with silent.accept()[0]:
+            in_child(lambda: call(1))
+            waiting.close()
+            answer.exception()
+
+
 def closing():
     in_child(lambda: (call(1), client.close())[0])
     in_child(lambda: "idle")
@@ -69,6 +81,9 @@ def stream():
     in_child(lambda: next(answers))
     in_child(lambda: verdict(3, *client.stream(FRAMES[3:], "rows", OPTIONS)))
     print(*{verdict(2, found) for found in itertools.islice(answers, 30)})
+    answers.close()
+    call(0)
+    in_child(lambda: verdict(3, *client.stream(FRAMES[3:], "rows", OPTIONS)))
 
 
 def asynchronous():

@@ -3,9 +3,12 @@
 import pytest
 import tritonclient.grpc as triton
 from google.protobuf.descriptor_pool import DescriptorPool
+from grpc_health.v1 import health_pb2
+from grpc_health.v1.health_pb2_grpc import HealthStub
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 
 from boxsieve_protos.inference import messages_pb2
+from tests.frames import random_rows
 
 THEIR_POOL = triton.service_pb2.DESCRIPTOR.pool
 SERVICE = "inference.GRPCInferenceService"
@@ -50,3 +53,22 @@ def test_reflection_shows_the_protocols_methods(channel):
     assert len(ours) == 14
     for method in ours:
         assert signature(method) == signature(theirs[method.name])
+
+
+def test_the_hints_that_kserves_client_adds_are_ignored(channel):
+    rows, hint = random_rows(), messages_pb2.InferParameter
+    infer = channel.unary_unary(f"/{SERVICE}/ModelInfer", None, messages_pb2.ModelInferResponse.FromString)
+    request = messages_pb2.ModelInferRequest(model_name="table", raw_input_contents=[rows.tobytes()])
+    tensor = request.inputs.add(name="output", datatype="FP32", shape=rows.shape)
+    output = request.outputs.add(name="detection_boxes")
+    expected = infer(request.SerializeToString())
+    tensor.parameters["binary_data_size"].CopyFrom(hint(int64_param=rows.nbytes))
+    output.parameters["binary_data"].CopyFrom(hint(bool_param=True))
+    for part in (request, tensor, output):
+        part.parameters["content_type"].CopyFrom(hint(string_param="np"))
+    assert infer(request.SerializeToString()) == expected
+
+
+def test_health_knows_the_protocols_service(channel):
+    reply = HealthStub(channel).Check(health_pb2.HealthCheckRequest(service=SERVICE))
+    assert reply.status == reply.SERVING

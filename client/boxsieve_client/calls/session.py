@@ -10,6 +10,7 @@ from boxsieve_client.answers import Answer
 from boxsieve_client.calls.server_facts import ServerFacts
 from boxsieve_client.calls.waiting import Waiting
 from boxsieve_client.connection.channel import Endpoint, Methods
+from boxsieve_client.connection.forks import fork_guard
 from boxsieve_client.errors import CLOSED_CHANNEL, client_closed, service_error
 from boxsieve_client.transports.requests import EncodedRequest
 from boxsieve_client.transports.slots import SlotPool
@@ -30,6 +31,7 @@ class Session:
     """`methods` are those of a blocking channel, which serves set-up and connects only when first used."""
 
     def __init__(self, choices: Choices, waiting: Waiting) -> None:
+        fork_guard.check()
         self.choices, self.waiting = choices, waiting
         self.process_id, self.closed = os.getpid(), False
         endpoint = choices.endpoint

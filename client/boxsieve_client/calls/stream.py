@@ -50,7 +50,7 @@ class Stream:
     async def next_answer(self) -> Answer | None:
         """None after the last."""
         if os.getpid() != self._session.process_id:
-            message = "a stream cannot go on in a fork of the process that began it; begin another here"
+            message = "a stream cannot go on in a fork of the process that began it; begin it after forking"
             raise ServiceError(grpc.StatusCode.FAILED_PRECONDITION, message)
         self._feeder = self._feeder or self._waiting.Task(self._feed())
         item = await self._waiting.result(self._pending.get())

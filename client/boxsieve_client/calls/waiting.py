@@ -16,7 +16,7 @@ from weakref import WeakValueDictionary
 import grpc
 
 from boxsieve_client.connection.channel import Endpoint, Methods
-from boxsieve_client.errors import ServiceError
+from boxsieve_client.connection.forks import fork_guard
 
 _Result = TypeVar("_Result")
 
@@ -67,7 +67,8 @@ class Blocking:
 
     class StreamCall:
         def __init__(self, start: Callable[..., Any], outbox: Any) -> None:
-            self._call = start(request.body_now() for request in iter(outbox.get, None))
+            bodies = (request.body_now() for request in iter(outbox.get, None))
+            self._call = fork_guard.track(lambda: start(bodies), is_stream=True)
             self.cancel = self._call.cancel
 
         async def next_reply(self) -> Reply:
@@ -92,7 +93,6 @@ class Blocking:
 
 class Asynchronous:
     Queue: Any = asyncio.Queue
-    _first_process: int | None = None
 
     class Source:
         def __init__(self, frames: Frames) -> None:
@@ -143,13 +143,7 @@ class Asynchronous:
                 await self._call.done_writing()
 
     def connect(self, endpoint: Endpoint, blocking: Methods) -> Methods:
-        Asynchronous._first_process = Asynchronous._first_process or os.getpid()
-        if Asynchronous._first_process != os.getpid():
-            raise ServiceError(
-                grpc.StatusCode.FAILED_PRECONDITION,
-                "this process is a fork of one that had used an AsyncClient, and gRPC's asyncio thread does "
-                'not survive a fork; make the first call after forking, or start processes by "spawn"',
-            )
+        fork_guard.used_asyncio = True
         return endpoint.connect(grpc.aio)
 
     def result(self, outcome: Any) -> Any:

@@ -20,6 +20,7 @@ import numpy as np
 from boxsieve import InvalidInput
 from boxsieve.engine import Array, on_host
 from boxsieve_client.connection.channel import Metadata
+from boxsieve_client.connection.forks import fork_guard
 from boxsieve_client.errors import CLOSED_CHANNEL, ServiceError, client_closed, service_error
 from boxsieve_protos.rpc import SHARED_MEMORY_DIRECTORY
 from boxsieve_protos.v1 import postprocess_pb2 as pb
@@ -96,6 +97,7 @@ class SlotPool:
         self._lock = threading.Lock()
         self._sweeper: threading.Timer | None = None
         self._closed = self._needs_names = False
+        fork_guard.pools.add(self)
 
     def take(self, kind: SlotKind) -> Slot | None:
         """The one that was used last, so that those which a burst left over grow old."""
@@ -121,11 +123,15 @@ class SlotPool:
                 self._schedule_sweep()
 
     def close(self) -> None:
+        self._closed = True
+        self.clear()
+
+    def clear(self) -> None:
         with self._lock:
-            self._closed = True
             self._idle_since.clear()
             if self._sweeper:
                 self._sweeper.cancel()
+            self._sweeper = None
 
     def register(self, kind: SlotKind) -> Slot:
         """A new slot. Raises `ServiceError`."""
@@ -187,7 +193,8 @@ class SlotPool:
     def _register(self, kind: SlotKind, memory: Any, offset: int, request: pb.RegisterRegionRequest) -> Slot:
         body = request.SerializeToString()
         try:
-            registration = self._register_region(body, metadata=self._metadata(body))
+            registration = fork_guard.track(
+ lambda: self._register_region(body, metadata=self._metadata(body)), is_stream=False)
         except CLOSED_CHANNEL:
             raise client_closed() from None
         # The call outlives its one reply, so a gRPC deadline would end the region too.

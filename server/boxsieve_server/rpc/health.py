@@ -5,10 +5,10 @@ from typing import Any
 
 from grpc_health.v1 import health, health_pb2
 
-from boxsieve_protos.rpc import SERVICE
+from boxsieve_protos.rpc import OPEN_INFERENCE_SERVICE, SERVICE
 
 _Response = health_pb2.HealthCheckResponse
-_NAMES = ("", SERVICE)
+_NAMES = ("", SERVICE, OPEN_INFERENCE_SERVICE)
 
 
 class Health(health.aio.HealthServicer):

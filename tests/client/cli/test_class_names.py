@@ -27,6 +27,20 @@ def read(tmp_path, name, content):
         ("a.txt", "# signs\n['no', 'traffic light',\n 'café']"),
         ("a.csv", "id,name\r\n0,no\r\n1,traffic light\r\n2,café\r\n"),
         ("a.csv", '"id";"name"\n"0";"no"\n"1";"traffic light"\n"2";"café"\n'),
+        ("a.csv", "id,name,colour\n0,no,red\n1,traffic light,green\n2,café,blue\n"),
+        ("a.txt", "id,name,colour\n0,no,red\n1,traffic light,green\n2,café,blue\n"),
+        ("a.csv", ",id,name\n0,2,café\n1,0,no\n2,1,traffic light\n"),
+        ("a.csv", ",name\n0,no\n1,traffic light\n2,café\n"),
+        ("a.csv", ",0\n0,no\n1,traffic light\n2,café\n"),
+        ("a.tsv", "\tname\n0\tno\n1\ttraffic light\n2\tcafé\n"),
+        ("a.csv", "\ufeffid,name\r\n0,no\r\n1,traffic light\r\n2,café\r\n,\r\n"),
+        ("a.csv", "0,no\n1,traffic light\n2,café\n,\n"),
+        ("a.csv", "name,id\ncafé,2\nno,0\ntraffic light,1\n"),
+        ("a.csv", "café,2\nno,0\ntraffic light,1\n"),
+        ("a.csv", "Count;Class Name;Class ID\n7;no;0.0\n7;traffic light;1.0\n9;café;2.0\n"),
+        ("a.csv", "name,count\nno,12\ntraffic light,5\ncafé,40\n"),
+        ("a.csv", "name\nno\ntraffic light\ncafé\n"),
+        ("a.csv", "no\ntraffic light\ncafé\n"),
         ("a.tsv", "id\tname\n0\tno\n1\ttraffic light\n2\tcafé\n"),
         ("a.txt", "no\r\r\ntraffic light\r\r\ncafé\r\r\n"),
         ("a.txt", "no\rtraffic light\rcafé\r"),
@@ -51,6 +65,7 @@ def test_a_blank_line_keeps_its_class_and_a_leading_number_can_be_a_name(tmp_pat
 
 
 def test_punctuation_can_be_part_of_a_name(tmp_path):
+    assert read(tmp_path, "a.csv", 'id,name\n3,"cat, ""wild"""\n') == {3: 'cat, "wild"'}
     assert read(tmp_path, "a.txt", "#\n'\ntench, Tinca\n") == {0: "#", 1: "'", 2: "tench, Tinca"}
     assert read(tmp_path, "a.txt", '"cat, wild", dog') == {0: "cat, wild", 1: "dog"}
     assert read(tmp_path, "a.txt", "no entry\n30 km/h\n") == {0: "no entry", 1: "30 km/h"}
@@ -63,6 +78,10 @@ def test_punctuation_can_be_part_of_a_name(tmp_path):
         ("a.txt", "\n\n", "no class names"),
         ("a.txt", "1 cat\n2 dog\n", "1: cat"),
         ("a.txt", "1\tcat\n2\tdog\n", "1: cat"),
+        ("a.csv", "0,cup,red\n1,fork,blue\n", "calls one of them name"),
+        ("a.csv", "0,41,cup\n1,42,fork\n", "calls one of them id"),
+        ("a.csv", "id,name\n0,cup\n,fork\n", "'id' must have a class's number in every row"),
+        ("a.csv", "id,name\n0,cup\n0,fork\n", "several rows"),
         ("a.json", "[1,", "cannot read class names"),
         ("a.yaml", "names: [cat", "cannot read class names"),
         ("a.yaml", "train: images", "a list of names"),

@@ -9,7 +9,7 @@ from boxsieve.engine import checks
 from boxsieve_protos.inference import messages_pb2 as pb
 from boxsieve_server.errors import RegionUnavailable
 from boxsieve_server.regions import Region, Regions
-from boxsieve_server.rpc.open_inference.parameters import Parameters, value_of
+from boxsieve_server.rpc.open_inference.parameters import ENCODING_HINTS, Parameters, value_of
 
 _REGION, _SIZE, _OFFSET = "shared_memory_region", "shared_memory_byte_size", "shared_memory_offset"
 _MAX_NAME_LENGTH = 256
@@ -77,6 +77,8 @@ class SharedMemory:
         """Where a tensor's parameters put it, if in shared memory. `tensor` is how errors call it."""
         values = {}
         for name in parameters:
+            if name in ENCODING_HINTS:
+                continue
             checks.choice(f"a parameter of {tensor}", name, (_REGION, _SIZE, _OFFSET))
             values[name] = value_of(name, parameters[name])
         if not values:

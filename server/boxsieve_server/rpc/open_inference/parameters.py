@@ -15,10 +15,17 @@ Parameters = Mapping[str, pb.InferParameter]
 
 _OPTIONS = tuple(field.name for field in fields(Options))
 _WORDS = ("method", "overlap")
-# Triton's clients add these by themselves. They steer schedulers and encodings that boxsieve does not have.
-_IGNORED = frozenset(
-    {"priority", "timeout", "binary_data_output", "triton_enable_empty_final_response"}
-    | {"sequence_id", "sequence_start", "sequence_end"}
+# Clients add these by themselves, to steer HTTP bodies, codecs and schedulers that boxsieve does not have.
+ENCODING_HINTS = frozenset({"binary_data", "binary_data_size", "binary_data_output", "content_type"})
+_IGNORED = ENCODING_HINTS.union(
+    [
+        "priority",
+        "timeout",
+        "triton_enable_empty_final_response",
+        "sequence_id",
+        "sequence_start",
+        "sequence_end",
+    ]
 )
 _NO_LIMIT = -1
 _EVERY_CLASS = "all"

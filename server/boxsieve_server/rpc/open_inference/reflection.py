@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from google.protobuf import descriptor_pb2, descriptor_pool
 
 from boxsieve_protos.inference import messages_pb2 as pb
-from boxsieve_server.rpc.open_inference.servicer import SERVICE
+from boxsieve_protos.rpc import OPEN_INFERENCE_SERVICE
 
 _STREAM = "ModelStreamInfer"
 
@@ -20,7 +20,7 @@ def reflection_pool(methods: Iterable[str], other_services: Iterable[str]) -> de
     others = [descriptor_pool.Default().FindServiceByName(name).file for name in other_services]
     for file in (*others, pb.DESCRIPTOR):
         pool.AddSerializedFile(file.serialized_pb)
-    package, name = SERVICE.split(".")
+    package, name = OPEN_INFERENCE_SERVICE.split(".")
     declaration = descriptor_pb2.FileDescriptorProto(
         name="boxsieve_protos/inference/service.proto",
         syntax="proto3",

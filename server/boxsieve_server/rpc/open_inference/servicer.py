@@ -17,8 +17,6 @@ from boxsieve_server.rpc.open_inference.translator import Translator
 from boxsieve_server.rpc.reports import RequestRecord
 from boxsieve_server.rpc.streams import stream_handler
 
-SERVICE = "inference.GRPCInferenceService"
-
 
 class InferenceServicer:
     def __init__(self, dispatcher: Dispatcher, catalog: Catalog, regions: Regions) -> None:
