@@ -61,3 +61,10 @@ def test_bad_requests_are_named(stub, fields, message):
         stub.Merge(pb.MergeRequest(**fields))
     assert refused.value.code() == grpc.StatusCode.INVALID_ARGUMENT
     assert message in refused.value.details()
+
+
+@pytest.mark.parametrize("method", ["greedy", "enclose", "fuse"])
+def test_bounded_scores_keep_weights_from_passing_one(client, method):
+    part = boxsieve.postprocess(np.float32([[[0, 0, 10, 10, 0.8, 0]]]), "rows")
+    merged = client.merge([part, part], weights=[2, 1], method=method, bounded_scores=True)
+    assert merged[0].scores.tolist() == [np.float32(0.8)]

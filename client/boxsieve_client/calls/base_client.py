@@ -96,9 +96,10 @@ class BaseClient:
         overlap: str = "iou",
         threshold: float = 0.5,
         class_agnostic: bool = False,
+        bounded_scores: bool = False,
     ) -> Detections:
         """`boxsieve.merge`, run by the server."""
-        rules = MergeRules(method, overlap, threshold, class_agnostic)
+        rules = MergeRules(method, overlap, threshold, class_agnostic, bounded_scores)
         request = encode_merge_request(prepare_merge(parts, offsets, weights, rules))
         merged: Detections = (await self._session.send(request)).unwrap()
         return merged

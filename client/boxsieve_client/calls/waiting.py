@@ -143,8 +143,9 @@ class Asynchronous:
                 await self._call.done_writing()
 
     def connect(self, endpoint: Endpoint, blocking: Methods) -> Methods:
-        fork_guard.used_asyncio = True
-        return endpoint.connect(grpc.aio)
+        methods = endpoint.connect(grpc.aio)
+        fork_guard.note_asyncio(methods.channel)
+        return methods
 
     def result(self, outcome: Any) -> Any:
         return outcome

@@ -5,6 +5,7 @@ back new calls, waits briefly for those under way, and ends the calls that keep 
 stream cannot be waited for, and gRPC's asyncio thread never leaves.
 """
 
+import ctypes
 import os
 import threading
 import time
@@ -28,7 +29,8 @@ class _ForkGuard:
 
     def __init__(self) -> None:
         self.pools: WeakSet[Any] = WeakSet()
-        self.used_asyncio = False
+        self._used_asyncio = False
+        self._asyncio_channels: WeakSet[Any] = WeakSet()
         self._gate = threading.RLock()
         self._calls: set[object] = set()
         self._streams: set[object] = set()
@@ -54,6 +56,10 @@ class _ForkGuard:
             if not is_open:
                 calls.discard(token)
 
+    def note_asyncio(self, channel: Any) -> None:
+        self._used_asyncio = True
+        self._asyncio_channels.add(channel)
+
     def check(self) -> None:
         if self._harm:
             raise ServiceError(
@@ -65,7 +71,7 @@ class _ForkGuard:
     def before_fork(self) -> None:
         self._gate.acquire()
         deadline = time.monotonic() + _LONGEST_WAIT_S
-        while self._calls and not (self._streams or self.used_asyncio) and time.monotonic() < deadline:
+        while self._calls and not (self._streams or self._used_asyncio) and time.monotonic() < deadline:
             for pool in list(self.pools):
                 pool.clear()
             time.sleep(_POLL_S)
@@ -75,7 +81,9 @@ class _ForkGuard:
 
     def after_in_child(self) -> None:
         self._gate, self.pools = threading.RLock(), WeakSet()
-        if self.used_asyncio:
+        for channel in self._asyncio_channels:  # Freeing one, even at exit, would crash this process.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(channel))
+        if self._used_asyncio:
             self._harm = "had used an AsyncClient"
         elif self._streams or self._calls:
             self._harm = "had a stream open" if self._streams else "was in the middle of a call"

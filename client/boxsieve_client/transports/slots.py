@@ -194,7 +194,8 @@ class SlotPool:
         body = request.SerializeToString()
         try:
             registration = fork_guard.track(
- lambda: self._register_region(body, metadata=self._metadata(body)), is_stream=False)
+                lambda: self._register_region(body, metadata=self._metadata(body)), is_stream=False
+            )
         except CLOSED_CHANNEL:
             raise client_closed() from None
         # The call outlives its one reply, so a gRPC deadline would end the region too.
