@@ -46,6 +46,9 @@ class Stages(Protocol):
     def detect(self, plan: Plan, inputs: Mapping[str, Array], **attributes: Any) -> Detections:
         """`sieve`'s outputs and `attributes`, as a result."""
 
+    def pick_rows(self, plan: Plan, inputs: Mapping[str, Array]) -> Array:
+        """The "wide_indices" of a plan with one image and no limit, without padding, delivered."""
+
     def list_valid_rows(
         self, rows: Array, threshold: float, score_index: int, id_index: int
     ) -> tuple[Array, Array]:

@@ -1,14 +1,18 @@
 """What a CUDA call spends: launches, waits, transfers and compilations."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
 import boxsieve
+from benchmarks.scenes import clustered
 from boxsieve.backends import backend_for
 from tests import conformance, reference
 from tests.compare import assert_identical
 from tests.library.array_forms import Foreign
 from tests.library.problems import DTYPES, LAYOUTS, random_problem
+from tests.library.scenes import as_rows, disjoint, large_scene
 
 HEAD = boxsieve.Head("yolov8", class_count=3, input_size=(64, 64))
 
@@ -21,14 +25,16 @@ def frames(image_count=2, row_count=500, seed=0):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"multi_label": True, "max_per_class": 9, "classes": [0, 2]}], ids=str
+    ("options", "launches"),
+    [({}, 4), ({"multi_label": True, "max_per_class": 9, "classes": [0, 2]}, 2)],
+    ids=str,
 )
-def test_a_limited_greedy_call_is_two_launches_and_no_wait(counting, cupy, options):
+def test_a_limited_greedy_call_is_at_most_four_launches_and_no_wait(counting, cupy, options, launches):
     boxsieve.postprocess(cupy.asarray(frames(seed=1)), HEAD, **options)
     output = cupy.asarray(frames())
     with counting() as spent:
         found = boxsieve.postprocess(output, HEAD, **options)
-    assert (spent.launches, spent.synchronizations, spent.bytes_to_host) == (2, 0, 0)
+    assert (spent.launches, spent.synchronizations, spent.bytes_to_host) == (launches, 0, 0)
     assert_identical(found, reference.postprocess(frames(), HEAD, **options))
 
 
@@ -47,7 +53,7 @@ def test_another_librarys_tensor_is_read_in_place_before_the_call_returns(counti
     output = Foreign(cupy.asarray(frames()))
     with counting() as spent:
         boxsieve.postprocess(output, HEAD)
-    assert (spent.launches, spent.synchronizations) == (2, 1)
+    assert (spent.launches, spent.synchronizations) == (4, 1)
     assert (spent.bytes_to_host, spent.bytes_to_device) == (0, 0)
 
 
@@ -57,7 +63,7 @@ def test_a_host_call_uploads_once_waits_once_and_reuses_its_memory(counting):
     held = backend_for("cuda").memory_bytes()
     with counting() as spent:
         boxsieve.postprocess(output, HEAD, device="cuda")
-    assert (spent.launches, spent.synchronizations) == (2, 1)
+    assert (spent.launches, spent.synchronizations) == (4, 1)
     assert backend_for("cuda").memory_bytes() == held
     assert output.nbytes <= spent.bytes_to_device < 1.1 * output.nbytes
 
@@ -84,6 +90,52 @@ def test_operators_bring_only_counts_to_the_host(counting, cupy, operator):
     assert spent.bytes_to_host <= 256
 
 
+def spent_on_nms(counting, boxes, scores):
+    import cupy
+
+    on_device = cupy.asarray(boxes), cupy.asarray(scores)
+    boxsieve.ops.nms(on_device[0][:9], on_device[1][:9], 0.5)  # The first download allocates its staging.
+    with counting() as spent:
+        kept = boxsieve.ops.nms(*on_device, 0.5)
+    np.testing.assert_array_equal(kept.get(), boxsieve.ops.nms(boxes, scores, 0.5))
+    return spent.launches, spent.synchronizations
+
+
+@pytest.mark.parametrize(("count", "launches"), [(1_000, 4), (10_000, 9)])
+def test_nms_on_cuda_waits_once(counting, count, launches):
+    assert spent_on_nms(counting, *clustered(count)) == (launches, 1)
+
+
+def test_thin_boxes_are_settled_by_the_grid_on_cuda(counting):
+    random = np.random.default_rng(0)
+    left, width = random.random(6_000), random.uniform(1e-4, 3e-4, 6_000)
+    boxes = np.column_stack([left, np.zeros(6_000), left + width, np.ones(6_000)]).astype("f4")
+    assert spent_on_nms(counting, boxes, random.random(6_000, "f4")) == (9, 1)
+
+
+def test_a_crowded_box_leaves_the_others_to_the_grid_on_cuda(monkeypatch, small_tuning):
+    """Under `ios` the covering box would have to search every cell, so it alone needs a strip."""
+    from boxsieve.cuda.worker import Worker
+
+    boxes, scores = large_scene(disjoint, 5_000)
+    boxes[0], scores[0] = [-1e4, -1e4, 1e5, 1e5], 0.3
+    names, launch = [], Worker.launch
+    monkeypatch.setattr(
+        Worker, "launch", lambda *given, **rest: (names.append(given[1]), launch(*given, **rest))
+    )
+    call = partial(
+        boxsieve.postprocess,
+        as_rows(boxes, scores),
+        "rows",
+        overlap="ios",
+        iou_threshold=1,
+        max_detections=None,
+    )
+    found = call(device="cuda")
+    assert (found.counts.tolist(), names.count("settle_strip")) == ([5_000], 1)
+    assert_identical(found, call())
+
+
 def test_new_shapes_and_thresholds_compile_nothing(counting):
     boxsieve.postprocess(frames(), HEAD, device="cuda")
     with counting() as spent:
@@ -91,7 +143,7 @@ def test_new_shapes_and_thresholds_compile_nothing(counting):
             head = boxsieve.Head("yolov8", class_count=1 + size % 3)
             options = {"score_threshold": 1 / size, "iou_threshold": 1 / size, "max_detections": size}
             boxsieve.postprocess(frames(size, 33 * size), head, device="cuda", **options)
-    assert (spent.modules_compiled, spent.launches) == (0, 6)
+    assert (spent.modules_compiled, spent.launches) == (0, 12)
 
 
 def test_nothing_compiles_after_warming_up(counting):

@@ -66,6 +66,20 @@ def test_limits_around_the_most_that_one_block_keeps(postprocess, limit):
     check(postprocess, scenes.three_decades, 4_700, class_count=3, max_detections=limit)
 
 
+@pytest.mark.parametrize("scene", [scenes.spread, scenes.piles, scenes.chain, scenes.points])
+@pytest.mark.parametrize(
+    ("count", "fields"),
+    [
+        *((count, {}) for count in (128, 129, 2_048)),
+        (2_049, {"max_detections": 4_000}),
+        *((700, {"max_detections": 32, "max_candidates": most}) for most in (1, 120, 128, 256, 257)),
+    ],
+    ids=str,
+)
+def test_around_the_candidates_that_a_gpu_relates_at_once(postprocess, scene, count, fields):
+    check(postprocess, scene, count, **fields)
+
+
 def test_soft_suppression_of_more_candidates_than_a_block_holds(postprocess):
     check(postprocess, scenes.piles, 4_500, method="soft_linear", max_detections=40)
 

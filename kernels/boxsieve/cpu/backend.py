@@ -77,6 +77,10 @@ class CpuStages(RowStages):
         fields = self.sieve(plan, inputs)
         return from_fields(fields | attributes if attributes else fields)
 
+    def pick_rows(self, plan: Plan, inputs: Mapping[str, Array]) -> Array:
+        found = self.sieve(plan, inputs)
+        return found["wide_indices"][0, : found["counts"].item()]
+
     def sieve(self, plan: Plan, inputs: Mapping[str, Array], *, deliver: bool = True) -> dict[str, Array]:
         program, arrays = plan.program, plan.program_inputs(inputs)
         thread_count = _thread_count(plan)

@@ -93,6 +93,7 @@ class CudaStages:
         if worker is None or worker.tuning is not tuning.ACTIVE:
             worker = self._local.worker = Worker(self._index, tuning.ACTIVE)
         self._worker, worker.control = worker, self.control
+        worker.ends_waiting = not self._resident or bool(self._owners & streams.OTHER)
         # Not a `with` block: leaving one would also undo the caller's own stream.use().
         if not self._resident:
             stream = worker.own_stream.use()
@@ -145,7 +146,7 @@ class CudaStages:
         return array if self._resident else self._worker.download(address_of(array), array.shape, array.dtype)
 
     def sieve(self, plan: Plan, inputs: Mapping[str, Array], *, deliver: bool = True) -> dict[str, Array]:
-        memory, layout = sieve(self._worker, plan, inputs)
+        memory, layout, _ = sieve(self._worker, plan, inputs)
         if deliver and not self._resident:
             return layout.host_views(self._worker.download(memory.ptr, (layout.byte_count,), np.uint8))
         return device.views(memory, layout.placements)
@@ -153,12 +154,21 @@ class CudaStages:
     def detect(self, plan: Plan, inputs: Mapping[str, Array], **attributes: Any) -> Detections:
         if not self._resident:
             return from_fields(self.sieve(plan, inputs) | attributes)
-        memory, layout = sieve(self._worker, plan, inputs)
+        memory, layout, _ = sieve(self._worker, plan, inputs)
 
         def make_array(name: str) -> Array:
             return device.views(memory, [each for each in layout.placements if each.name == name])[name]
 
         return when_read(make_array, attributes)
+
+    def pick_rows(self, plan: Plan, inputs: Mapping[str, Array]) -> Array:
+        if not self._resident:
+            found = self.sieve(plan, inputs)
+            return found["wide_indices"][0, : found["counts"].item()]
+        memory, layout, counts = sieve(self._worker, plan, inputs)
+        if counts is None:
+            counts = self._worker.download(memory.ptr + layout.offsets.counts, (1,), np.int32)
+        return device.array_at(memory + layout.offsets.wide_indices, (counts.item(),), np.int64)
 
     def list_valid_rows(
         self, rows: Array, threshold: float, score_index: int, id_index: int

@@ -1,27 +1,30 @@
 """Launches the ranking and suppression of images too large for one block, and soft-NMS."""
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from boxsieve.cuda import compact
-from boxsieve.cuda.structs import CLUSTER_BYTES, FATE_KEPT, GRID_SUMMARY_BYTES, Grid, Scene, shape_bytes
+from boxsieve.cuda import compact, pacing
+from boxsieve.cuda.structs import (
+    CLUSTER_BYTES,
+    FATE_KEPT,
+    FATE_OPEN,
+    FUSION_BYTES,
+    GRID_SUMMARY_BYTES,
+    WARP,
+    Grid,
+    RankList,
+    Scene,
+    shape_bytes,
+)
+from boxsieve.cuda.survivors import Survivors
 from boxsieve.cuda.worker import Worker, ceil_div
 from boxsieve.planning.job import NO_LIMIT, SOFT_METHODS, BoxFormat, Job, Method
 
-_WARP = 32
-_ROUNDS_PER_CHECK = 6  # A scene of clustered objects settles in about this many.
-_MOST_FUSION_BLOCKS = 128  # Classes are dealt out among them.
-
-
-class Survivors(NamedTuple):
-    """Addresses of each image's kept keys: keys[i], or keys[picks[i]] unless `picks` is 0."""
-
-    span: int
-    keys: int
-    picks: int
-    counts: int
+_MERGE_WAYS = 8  # As in rank.cu.
+_MOST_FUSION_BLOCKS = 128  # As in merge.cu. Classes are dealt out among them.
+_MOST_VISITS = 4096  # To the grid's cells and members, before a box is left to the strips.
+_VISIT_PAIRS = _SOFT_PAIRS = 4  # What a visit, or a test that rewrites a key, costs in plain tests.
 
 
 def suppress(worker: Worker, job: Job, keys: int, tallies: int, span: int) -> Survivors:
@@ -37,11 +40,11 @@ def suppress(worker: Worker, job: Job, keys: int, tallies: int, span: int) -> Su
         fused = batch.fuse()
         return fused._replace(keys=_rank(worker, job, fused.keys, tallies, span)[0])
     # The grid knows nothing of class limits, nor of boxes that suppress without touching.
-    if span >= worker.tuning.grid_candidates and job.max_per_class == NO_LIMIT and job.least_iou >= 0:
-        batch.settle_strips(batch.settle_by_grid())
+    if span > worker.tuning.frame_candidates and job.max_per_class == NO_LIMIT and job.least_iou >= 0:
+        survivors = batch.settle_by_grid()
     else:
-        batch.settle_strips(range(batch.strip_count))
-    survivors = batch.list_kept()
+        batch.decode()
+        survivors = batch.settle_by_strips(RankList(), span)
     if job.method == Method.ENCLOSE:
         batch.enclose(survivors)
     return survivors
@@ -57,9 +60,9 @@ def _rank(worker: Worker, job: Job, keys: int, tallies: int, span: int) -> tuple
     )
     spare, run_length = keys, tuning.chunk
     while run_length < span:
-        arguments = (np.int32(image_count), tallies, np.int32(span), np.int32(run_length), runs, spare)
+        arguments = (np.int32(image_count), tallies, np.int32(span), run_length, runs, spare)
         worker.launch_per_item("merge_runs", image_count, span, *arguments)
-        runs, spare, run_length = spare, runs, run_length * 2
+        runs, spare, run_length = spare, runs, run_length * _MERGE_WAYS
     return runs, ranked_counts
 
 
@@ -70,7 +73,6 @@ class _Batch:
         self._worker, self._job, self._span = worker, job, span
         self._rotated = job.box_format == BoxFormat.CXCYWHR
         self._size = job.image_count * span
-        self.strip_count = ceil_div(span, worker.tuning.strip)
         self._scene = Scene(
             keys=ranked_keys,
             shapes=worker.scratch("shapes", self._size * shape_bytes(self._rotated)),
@@ -80,7 +82,9 @@ class _Batch:
             span=span,
         )
         self._kept_counts = worker.scratch("kept_counts", job.image_count * 4)
-        self._launch("decode_ranked", span, self._kept_counts)
+
+    def decode(self) -> None:
+        self._launch("decode_ranked", self._span, self._kept_counts)
 
     def _launch(self, name: str, threads_per_image: int, *arguments: Any) -> None:
         job = self._job
@@ -94,49 +98,78 @@ class _Batch:
             name, job.image_count, threads, job, self._scene, *arguments, rotated=self._rotated
         )
 
+    def _download(self, address: int, *per_image: int) -> Any:
+        return self._worker.download(address, (self._job.image_count, *per_image), np.int32)
+
     def suppress_softly(self, tallies: int) -> Survivors:
-        kept_keys = self._worker.scratch("kept_keys", self._size * 8)
-        self._launch_one_block("suppress_softly", tallies, kept_keys, self._kept_counts)
+        self.decode()
+        worker, job = self._worker, self._job
+        kept_keys = worker.scratch("kept_keys", self._size * 8)
+        end = min(self._span, job.max_detections) + 1  # The last pick only finds that it is the last.
+        turns = pacing.block_turns(job, _SOFT_PAIRS * self._span + pacing.STEP_PAIRS)
+        step = pacing.items_per_turn(turns) if worker.may_wait else end
+        for first in range(0, end, step):
+            if first and self._download(self._kept_counts).max() < first:
+                break
+            picks = np.int32(first), np.int32(min(first + step, end))
+            self._launch_one_block("suppress_softly", tallies, *picks, kept_keys, self._kept_counts)
         return Survivors(self._span, kept_keys, 0, self._kept_counts)
 
     def fuse(self) -> Survivors:
         """The fused boxes' keys are in no order, among keys that rank after them all."""
-        worker, span = self._worker, self._span
-        keys, cursor = worker.scratch("kept_keys", span * 8), worker.scratch("cursor", 4)
+        self.decode()
+        worker, span, threads = self._worker, self._span, self._worker.tuning.threads
+        keys, fusion = worker.scratch("kept_keys", span * 8), worker.scratch("fusion", FUSION_BYTES)
         clusters = worker.scratch("clusters", span * CLUSTER_BYTES)
         hulls = worker.scratch("kept", span * shape_bytes(False))
-        worker.fill(cursor, 0, 4)
-        blocks = (
-            1 if self._job.class_agnostic else min(ceil_div(span, worker.tuning.threads), _MOST_FUSION_BLOCKS)
-        )
-        arguments = (self._job, self._scene, hulls, clusters, cursor, keys, self._kept_counts)
-        worker.launch("fuse_ranked", blocks, worker.tuning.threads, *arguments)
+        worker.fill(fusion, 0, FUSION_BYTES)
+        blocks = 1 if self._job.class_agnostic else min(ceil_div(span, threads), _MOST_FUSION_BLOCKS)
+        arguments = (pacing.BLOCK_TURN, np.int32(pacing.STEP_PAIRS), hulls, clusters, keys, self._kept_counts)
+        may_stop_early = span * (pacing.STEP_PAIRS + span) >= pacing.BLOCK_TURN
+        resumes = False
+        while not resumes or (may_stop_early and self._download(fusion).item() < blocks):
+            worker.launch(
+                "fuse_ranked", blocks, threads, self._job, self._scene, fusion, np.int32(resumes), *arguments
+            )
+            resumes = True
         return Survivors(span, keys, 0, self._kept_counts)
 
     def enclose(self, kept: Survivors) -> None:
-        self._launch("enclose_suppressed", self._span * _WARP, kept.picks, kept.counts)
+        turns = pacing.gpu_turns(self._job, self._span)
+        step = pacing.items_per_turn(turns, self._worker.tuning.threads // WARP)
+        for first in range(0, self._span, step):
+            count = min(step, self._span - first)
+            self._worker.pace(count * turns)
+            self._launch("enclose_suppressed", count * WARP, np.int32(first), kept.picks, kept.counts)
 
-    def settle_by_grid(self) -> list[int]:
-        """Runs rounds while they pay, and returns the strips that still hold an open candidate."""
-        worker, grid = self._worker, self._build_grid()
-        open_per_strip = worker.scratch("open_per_strip", self.strip_count * 4)
-        threads = self._span * worker.tuning.grid_lanes
-        open_count = self._size
-        while True:
-            for _ in range(_ROUNDS_PER_CHECK):
-                self._launch("settle_by_neighbours", threads, grid, 0)
-            worker.fill(open_per_strip, 0, self.strip_count * 4)
-            self._launch("settle_by_neighbours", threads, grid, open_per_strip)
-            still_open = worker.download(open_per_strip, (self.strip_count,), np.int32)
-            strips: list[int] = np.flatnonzero(still_open).tolist()
-            was_open, open_count = open_count, int(still_open.sum())
-            if 2 * len(strips) <= _ROUNDS_PER_CHECK or 2 * open_count > was_open:
-                return strips
+    def settle_by_grid(self) -> Survivors:
+        worker, job, span, tuning = self._worker, self._job, self._span, self._worker.tuning
+        strip_count = ceil_div(span, tuning.strip)
+        grid, outcomes = self._build_grid(job.image_count * (2 + strip_count) * 4)
+        kept_per_strip = outcomes + job.image_count * 2 * 4
+        turns = pacing.gpu_turns(job, _MOST_VISITS * _VISIT_PAIRS)
+        step = pacing.items_per_turn(turns, tuning.strip)
+        for first in range(0, span, step):
+            count = min(step, span - first)
+            worker.pace(count * turns)
+            arguments = (grid, np.int32(first), np.int32(_MOST_VISITS), outcomes, kept_per_strip)
+            self._launch("settle_by_neighbours", count * tuning.grid_lanes, *arguments)
+        open_counts, kept_counts = self._download(outcomes, 2).T
+        if open_counts.any():
+            return self.settle_by_strips(*self._screen_open())
 
-    def _build_grid(self) -> Grid:
+        picks = worker.scratch("picks", self._size * 4)
+        listing = (np.int32(job.image_count), self._scene, kept_per_strip, picks, self._kept_counts)
+        worker.launch(
+            "list_settled", job.image_count * strip_count, tuning.threads, *listing, rotated=self._rotated
+        )
+        return Survivors(span, self._scene.keys, picks, self._kept_counts, kept_counts)
+
+    def _build_grid(self, counter_bytes: int) -> tuple[Grid, int]:
+        """Also returns the address of `counter_bytes` zeros, which cost no fill of their own."""
         worker = self._worker
         bucket_count = max(1 << (self._size - 1).bit_length(), worker.tuning.threads)
-        zeroed_bytes = GRID_SUMMARY_BYTES + bucket_count * 4
+        zeroed_bytes = GRID_SUMMARY_BYTES + bucket_count * 4 + counter_bytes
         summary = worker.scratch("grid", zeroed_bytes)
         grid = Grid(
             summary=summary,
@@ -150,20 +183,41 @@ class _Batch:
         self._launch("count_buckets", self._span, grid)
         worker.launch_per_item("allot_buckets", 1, bucket_count, grid, rotated=self._rotated)
         self._launch("fill_buckets", self._span, grid)
-        return grid
+        return grid, summary + zeroed_bytes - counter_bytes
 
-    def settle_strips(self, strips: Iterable[int]) -> None:
-        length = self._worker.tuning.strip
-        kept = self._worker.scratch("kept", self._size * shape_bytes(self._rotated))
-        for position, strip in enumerate(strips):
-            arguments = (np.int32(strip * length), kept, self._kept_counts)
-            if position:  # Before the first, the strips have kept nothing.
-                self._launch("screen_strip", length * _WARP, *arguments)
+    def _screen_open(self) -> tuple[RankList, int]:
+        """Returns the ranks that the grid left open, and the most of any image."""
+        worker, threads = self._worker, self._worker.tuning.threads
+        kept = self._list(FATE_KEPT, "picks", self._kept_counts)
+        opened = self._list(FATE_OPEN, "open_ranks", worker.scratch("open_counts", self._job.image_count * 4))
+        kept_count, open_count = (int(self._download(each.counts).max()) for each in (kept, opened))
+        if kept_blocks := ceil_div(kept_count, threads):
+            turns = pacing.gpu_turns(self._job, kept_blocks * threads)
+            step = pacing.items_per_turn(turns, threads)
+            for first in range(0, open_count, step):
+                count = ceil_div(min(step, open_count - first), threads) * threads
+                worker.pace(count * turns)
+                self._launch(
+                    "screen_open", count * kept_blocks, opened, np.int32(first), kept, np.int32(kept_blocks)
+                )
+        return opened, open_count
+
+    def settle_by_strips(self, opened: RankList, open_count: int) -> Survivors:
+        worker, job, length = self._worker, self._job, self._worker.tuning.strip
+        kept = worker.scratch("kept", self._size * shape_bytes(self._rotated))
+        for first in range(0, open_count, length):
+            kept_bound = min(first, job.max_detections)
+            worker.pace(pacing.gpu_turns(job, length * kept_bound) + pacing.block_turns(job, length**2 // 2))
+            arguments = (opened, np.int32(first), kept, self._kept_counts)
+            if first:  # Before the first, the strips have kept nothing.
+                self._launch("screen_strip", length * WARP, *arguments)
             self._launch_one_block("settle_strip", *arguments)
+        picks = self._list(FATE_KEPT, "picks", self._kept_counts).ranks
+        return Survivors(self._span, self._scene.keys, picks, self._kept_counts)
 
-    def list_kept(self) -> Survivors:
-        worker, scene = self._worker, self._scene
-        picks = worker.scratch("picks", self._size * 4)
-        marks = compact.mark_bytes(worker, scene.fates, self._job.image_count, self._span, FATE_KEPT)
-        compact.list_positions(worker, marks, picks, self._kept_counts)
-        return Survivors(self._span, scene.keys, picks, self._kept_counts)
+    def _list(self, fate: int, name: str, counts: int) -> RankList:
+        worker = self._worker
+        ranks = worker.scratch(name, self._size * 4)
+        marks = compact.mark_bytes(worker, self._scene.fates, self._job.image_count, self._span, fate)
+        compact.list_positions(worker, marks, ranks, counts)
+        return RankList(ranks, counts)

@@ -5,12 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from boxsieve.arrays import Array
-from boxsieve.cuda import device, scenes
+from boxsieve.cuda import device, frames, scenes
 from boxsieve.cuda.recording import Recording
-from boxsieve.cuda.scenes import Survivors
-from boxsieve.cuda.structs import TALLY_BYTES, shape_bytes
+from boxsieve.cuda.structs import TALLY_BYTES
 from boxsieve.cuda.worker import Worker, ceil_div
-from boxsieve.planning.job import Activation, BoxFormat, Job, Method
+from boxsieve.planning.job import Activation, Job
 from boxsieve.planning.plan import Plan
 from boxsieve.results.allocation import ResultLayout
 
@@ -19,7 +18,8 @@ _MOST_SLICES = 8
 _MOST_GATHER_THREADS = 2**20
 
 
-Results = tuple[device.Memory, ResultLayout]
+Results = tuple[device.Memory, ResultLayout, Array | None]
+"""Also each image's count before `max_detections`, if the host has had to learn it."""
 
 
 def sieve(worker: Worker, plan: Plan, inputs: Mapping[str, Array], memory: device.Memory = None) -> Results:
@@ -33,16 +33,16 @@ def sieve(worker: Worker, plan: Plan, inputs: Mapping[str, Array], memory: devic
     recording = worker.recordings.get(plan)
     if recording is not None:
         recording.replay(inputs, memory.ptr, worker.stream.ptr)
-        return memory, least
+        return memory, least, None
     if not plan.image_count:
-        return memory, least
+        return memory, least, None
 
     recording = Recording(
         plan, {name: worker.upload([table], pinned=False) for name, table in plan.tables.items()}
     )
     recording.bind(inputs)
     worker.start_recording(recording)
-    results = _launch(worker, plan, recording.job, None if memory is None else (memory, least))
+    results = _launch(worker, plan, recording.job, None if memory is None else (memory, least, None))
     worker.keep_recording(plan)
     return results
 
@@ -64,17 +64,19 @@ def _launch(worker: Worker, plan: Plan, job: Job, results: Results | None) -> Re
 
     candidate_count = _candidate_bound(worker, plan, tallies)
     span = min(plan.most_kept, candidate_count)
-    if _suits_one_block(worker, plan, candidate_count):
-        survivors = _sieve_frames(worker, job, keys, tallies, span)
+    if frames.suits(worker, plan, candidate_count):
+        survivors = frames.suppress(worker, job, keys, tallies, candidate_count, span)
         if results is not None:
             return results
     else:
         survivors = scenes.suppress(worker, job, keys, tallies, max(candidate_count, 1))
 
+    counts = survivors.host_counts
     if results is None:
-        kept_counts = worker.download(survivors.counts, (plan.image_count,), np.int32)
-        layout = plan.layout(min(int(kept_counts.max()), span), worker.control)
-        results = device.allocate(layout.byte_count), layout
+        if counts is None:
+            counts = worker.download(survivors.counts, (plan.image_count,), np.int32)
+        layout = plan.layout(min(int(counts.max()), span), worker.control)
+        results = device.allocate(layout.byte_count), layout, None
         _aim(job, results)
     thread_count = min(max(job.results.width * max(job.extras.column_count, 1), 1), _MOST_GATHER_THREADS)
     worker.launch_per_item(
@@ -83,7 +85,7 @@ def _launch(worker: Worker, plan: Plan, job: Job, results: Results | None) -> Re
         thread_count,
         *(job, tallies, np.int32(survivors.span), survivors.keys, survivors.picks, survivors.counts),
     )
-    return results
+    return results[0], results[1], counts
 
 
 def _aim(job: Job, results: Results) -> None:
@@ -109,31 +111,10 @@ def _select(worker: Worker, job: Job, keys: int, tallies: int) -> None:
     worker.launch("select_candidates", blocks, threads, job, *slicing, keys, tallies)
 
 
-def _suits_one_block(worker: Worker, plan: Plan, candidate_count: int) -> bool:
-    job, tuning = plan.template, worker.tuning
-    if job.method not in (Method.GREEDY, Method.NONE):
-        return False
-    if not worker.may_wait:
-        return True
-    if plan.limit is not None and min(plan.most_kept, candidate_count) <= tuning.frame_kept:
-        return True
-    return min(candidate_count, job.max_candidates) <= tuning.frame_candidates
-
-
 def _candidate_bound(worker: Worker, plan: Plan, tallies: int) -> int:
     """No image has more candidates than this. Asks the device only if the answer may change the launches."""
     unfiltered = np.isnan(plan.template.score_threshold)
-    if unfiltered or not worker.may_wait or _suits_one_block(worker, plan, plan.capacity):
+    if unfiltered or not worker.may_wait or frames.suits(worker, plan, plan.capacity):
         return plan.capacity
     valid_counts = worker.download(tallies, (plan.image_count, TALLY_BYTES // 4), np.int32)[:, 2]
     return int(valid_counts.max())
-
-
-def _sieve_frames(worker: Worker, job: Job, keys: int, tallies: int, span: int) -> Survivors:
-    rotated = job.box_format == BoxFormat.CXCYWHR
-    kept = worker.scratch("kept", job.image_count * span * shape_bytes(rotated))
-    kept_keys = worker.scratch("kept_keys", job.image_count * span * 8)
-    kept_counts = worker.scratch("kept_counts", job.image_count * 4)
-    arguments = (job, keys, tallies, np.int32(span), kept, kept_keys, kept_counts)
-    worker.launch("sieve_frame", job.image_count, worker.tuning.wide_threads, *arguments, rotated=rotated)
-    return Survivors(span, kept_keys, 0, kept_counts)

@@ -19,9 +19,10 @@ class Module(NamedTuple):
 
 # Kernels that compare boxes are compiled for upright and for rotated ones. Nothing else is specialised.
 _COMPARE_BOXES = {
+    "window.cu": ("rank_window", "relate_window"),
     "frames.cu": ("sieve_frame",),
-    "strips.cu": ("decode_ranked", "screen_strip", "settle_strip"),
-    "grid.cu": ("count_buckets", "allot_buckets", "fill_buckets", "settle_by_neighbours"),
+    "strips.cu": ("decode_ranked", "screen_open", "screen_strip", "settle_strip"),
+    "grid.cu": ("count_buckets", "allot_buckets", "fill_buckets", "settle_by_neighbours", "list_settled"),
     "soft.cu": ("suppress_softly",),
 }
 _OTHERS = {

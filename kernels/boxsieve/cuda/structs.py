@@ -5,15 +5,35 @@ from typing import Annotated, Any
 
 from boxsieve.planning.job import Float32, Int32, Int64, View, c_struct
 
+WARP = 32
 MAX_RANK = 8
 TALLY_BYTES = 16
-GRID_SUMMARY_BYTES = 24
+WINDOW_EXTENT_BYTES = 16
+THREAT_BYTES = 8
+GRID_SUMMARY_BYTES = 4116
+FUSION_BYTES = 2056
 CLUSTER_BYTES = 56
-FATE_KEPT = 2
+FATE_OPEN, FATE_KEPT = 1, 2
 
 
 def shape_bytes(rotated: bool) -> int:
     return 64 if rotated else 32
+
+
+@c_struct
+class Window(ctypes.Structure):
+    extents: Int64
+    keys: Int64
+    shapes: Int64
+    threat_counts: Int64
+    threats: Int64
+    size: Int64
+
+
+@c_struct
+class RankList(ctypes.Structure):
+    ranks: Int64
+    counts: Int64
 
 
 @c_struct

@@ -1,21 +1,34 @@
-"""The kernels' sizes. No answer depends on them, and none has yet been tuned on a GPU."""
+"""The kernels' sizes. No answer depends on them. `make gpu-tune` sweeps them."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Tuning:
-    """Every size is a power of two. The smallest legal values are in `SMALLEST`."""
+    """The smallest legal values are in `SMALLEST`."""
 
     threads: int = 256  # per block, where an image has many blocks
     wide_threads: int = 512  # where one block ranks or suppresses
-    chunk_bits: int = 11  # 300 detections of a real frame need its best 800 to 1,750 candidates
+    chunk_bits: int = 11  # the candidates that one block ranks at a time, and the most in a window
     strip: int = 2048  # ranks; a multiple of wide_threads
-    grid_lanes: int = 8  # threads that share a box's neighbours; at most 16
+    grid_lanes: int = 8  # threads that share a box's neighbours; at most 32
     frame_kept: int = 4096  # the most boxes that one block keeps under a limit
     frame_candidates: int = 2048  # the most candidates that one block takes without a limit
-    grid_candidates: int = 4096  # from this many the spatial grid is tried
+    window_pairs: int = 2**25  # the most that a batch's windows may hold, as images x size x size
     busy_threads: int = 2**17  # enough threads in flight to keep a large GPU's memory busy
+
+    def __post_init__(self) -> None:
+        legal = (
+            all(
+                size.bit_count() == 1
+                for size in (self.threads, self.wide_threads, self.strip, self.grid_lanes)
+            )
+            and 32 <= self.threads <= min(self.strip, 1024)
+            and 64 <= self.wide_threads <= min(self.chunk, self.strip, 1024)
+            and self.grid_lanes <= 32
+        )
+        if not legal:
+            raise ValueError(f"the kernels cannot use {self}")
 
     @property
     def chunk(self) -> int:
@@ -30,7 +43,7 @@ SMALLEST = Tuning(
     grid_lanes=2,
     frame_kept=320,
     frame_candidates=64,
-    grid_candidates=256,
+    window_pairs=2**17,
     busy_threads=256,
 )
 """For tests, so that small inputs cross every boundary."""

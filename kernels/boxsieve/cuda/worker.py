@@ -46,7 +46,7 @@ class Worker:
     def __init__(self, index: int, tuning: Tuning, *, dedicated: bool = False) -> None:
         self.index, self.tuning, self.may_wait = index, tuning, not dedicated
         self.allocate = device.allocate_unpooled if dedicated else device.allocate
-        self.control = UNATTENDED  # The present call's.
+        self.control, self.ends_waiting = UNATTENDED, False  # Of the present call.
         self.own_stream = self.stream = device.new_stream()
         self.recordings: dict[Plan, Recording] = {}
         self._recording: Recording | None = None  # Until the call does what a replay could not repeat.

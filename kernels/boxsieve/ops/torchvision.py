@@ -89,8 +89,7 @@ def _suppress(
         return _plan(iou_threshold, *map(signature, inputs.values())), inputs
 
     def compute(stages: Stages) -> Any:
-        found = stages.sieve(*planned(stages.place))
-        kept = found["wide_indices"][0, : found["counts"].item()]
+        kept = stages.pick_rows(*planned(stages.place))
         if originals[0] is arrays[0] or not is_torch_tensor(originals[0]):
             return kept
         torch = sys.modules["torch"]

@@ -1,9 +1,16 @@
-// Rank, suppress and gather in one launch, for images that keep few enough boxes for one block.
+// Suppresses and gathers an image that keeps few enough boxes for one block: first its window, and then, if
+// the limit is not reached, the other candidates a chunk at a time.
 #include "gather.cuh"
 #include "tiles.cuh"
+#include "window.cuh"
 
 // A chunk that keeps fewer than one candidate in this many is a sign of piles or of full classes.
 constexpr int kPoorYield = 32;
+
+// A bit for each rank of the window.
+struct WindowFates {
+  u32 kept[kChunk / kWarp], open[kChunk / kWarp];
+};
 
 struct FrameStorage {
   u64 chunk[kChunk];
@@ -12,8 +19,65 @@ struct FrameStorage {
     RadixStorage radix;
     typename ChunkSort::TempStorage sort;
     Stage stage;
+    WindowFates fates;
   };
 };
+
+// Settles kThreads ranks, a thread each, given the fates of all better ones. A round settles whatever no
+// longer hangs on an open candidate of an earlier tile, and so at least the first open tile. Ends with a
+// barrier.
+__device__ inline void settle_ranks(int rank, bool is_open, const Threat* threats, int threat_count,
+                                    WindowFates& fates) {
+  const int tile = rank / kWarp;
+  u32 kept = 0, open = __ballot_sync(kAllLanes, is_open);
+  for (;;) {
+    if (lane_id() == 0) fates.kept[tile] = kept, fates.open[tile] = open;
+    if (!__syncthreads_or(open)) return;
+    if (open) {
+      u32 from_kept = 0, from_open = 0, from_own_tile = 0;
+#pragma unroll 4
+      for (int k = 0; k < (is_open ? threat_count : 0); ++k) {
+        const Threat threat = threats[k];
+        from_kept |= threat.lanes & fates.kept[threat.tile];
+        if (threat.tile == tile)
+          from_own_tile = threat.lanes;
+        else
+          from_open |= threat.lanes & fates.open[threat.tile];
+      }
+      for (u32 newly_kept = 1; newly_kept; kept |= newly_kept) {
+        is_open = is_open && !from_kept && !(from_own_tile & kept) && !(kept >> lane_id() & 1);
+        open = __ballot_sync(kAllLanes, is_open);
+        newly_kept = __ballot_sync(kAllLanes, is_open && !from_open && !(from_own_tile & open));
+      }
+    }
+    __syncthreads();  // Every thread has read this round's fates.
+  }
+}
+
+// Lists the survivors among the window's `count` candidates, up to max_detections, and returns how many.
+// Ends with a barrier.
+__device__ inline int settle_window(const Job& job, const Window& window, int image, int count, Shape* kept,
+                                    u64* kept_keys, WindowFates& fates) {
+  int kept_count = 0;
+  for (int first = 0; first < count && kept_count < job.max_detections; first += kThreads) {
+    const int rank = first + threadIdx.x;
+    const i64 i = image * window.size + min(rank, count - 1);
+    settle_ranks(rank, rank < count, window.threats_to(i), window.threat_counts[i], fates);
+
+    const int tile = first / kWarp + lane_id(), own_tile = rank / kWarp;
+    const int in_tile = lane_id() < kThreads / kWarp ? __popc(fates.kept[tile]) : 0;
+    const u32 survivors = fates.kept[own_tile];
+    const int position =
+        kept_count + sum_over_warp(tile < own_tile ? in_tile : 0) + __popc(survivors & lanes_below());
+    if ((survivors >> lane_id() & 1) && position < job.max_detections) {
+      kept_keys[position] = window.keys[i];
+      kept[position] = window.shapes[i];
+    }
+    kept_count += sum_over_warp(in_tile);
+  }
+  __syncthreads();
+  return min(kept_count, job.max_detections);
+}
 
 // The keys of an image that are still to be ranked: the `left` of keys[0..stored) at or above `floor`.
 struct Backlog {
@@ -42,9 +106,11 @@ __device__ inline int rank_next_chunk(Backlog& backlog, FrameStorage& storage) {
   return size;
 }
 
+// Cuts the backlog down to what is left of the image's `count` best candidates.
 __device__ inline void keep_best_candidates(Backlog& backlog, int count, FrameStorage& storage) {
   const u64 bound = find_bound(backlog.keys, backlog.stored, 0, count, count, storage.radix);
-  backlog.left = backlog.stored =
+  backlog.left -= backlog.stored - count;
+  backlog.stored =
       retain_keys(backlog.keys, backlog.stored, storage.radix.scan, [&](u64 key) { return key < bound; });
 }
 
@@ -83,17 +149,24 @@ __device__ inline int suppress_chunk(const Job& job, int image, int size, Shape*
 // Launch: one block per image. Consumes keys[image][0..capacity), and fills kept and kept_keys
 // [image][0..span). Gathers too if the results are allocated; otherwise leaves kept_counts for the host.
 extern "C" __global__ void __launch_bounds__(kThreads, 1)
-    sieve_frame(const __grid_constant__ Job job, u64* keys, Tally* tallies, int span, Shape* kept,
-                u64* kept_keys, int* kept_counts) {
+    sieve_frame(const __grid_constant__ Job job, u64* keys, Tally* tallies, Window window, int span,
+                Shape* kept, u64* kept_keys, int* kept_counts) {
   __shared__ FrameStorage storage;
   const int image = blockIdx.x, valid_count = tallies[image].valid_count;
   kept += i64(image) * span;
   kept_keys += i64(image) * span;
 
-  Backlog backlog = {keys + i64(image) * job.capacity, valid_count, valid_count, 0};
-  if (valid_count > job.max_candidates) keep_best_candidates(backlog, job.max_candidates, storage);
+  const WindowExtent extent = window.size ? window.extents[image] : WindowExtent{0, 0};
+  const int settled = int(extent.count);
+  int kept_count = settle_window(job, window, image, settled, kept, kept_keys, storage.fates);
 
-  int kept_count = 0, swept_count = 0;
+  const bool is_done = settled == job.max_candidates || kept_count == job.max_detections;
+  Backlog backlog = {keys + i64(image) * job.capacity, valid_count, is_done ? 0 : valid_count - settled,
+                     extent.bound};
+  if (!is_done && valid_count > job.max_candidates)
+    keep_best_candidates(backlog, job.max_candidates, storage);
+
+  int swept_count = 0;
   while (backlog.left && kept_count < job.max_detections) {
     const int size = rank_next_chunk(backlog, storage), kept_before = kept_count;
     kept_count = suppress_chunk(job, image, size, kept, kept_keys, kept_count, storage);

@@ -50,11 +50,12 @@ __device__ inline void widen(float* side, float value, bool upwards) {
             : atomicMax(reinterpret_cast<u32*>(side), u32(bits));
 }
 
-// Launch: a warp per rank, after greedy suppression. Grows the best kept box that suppresses a candidate.
+// Launch: a warp for each rank from `first_rank`, after greedy suppression.
+// Grows the best kept box that suppresses a candidate.
 extern "C" __global__ void __launch_bounds__(kThreads)
-    enclose_suppressed(const __grid_constant__ Job job, Scene scene, const int* kept_ranks,
+    enclose_suppressed(const __grid_constant__ Job job, Scene scene, int first_rank, const int* kept_ranks,
                        const int* kept_counts) {
-  const int rank = blockIdx.x * (kThreads / kWarp) + threadIdx.x / kWarp;
+  const int rank = first_rank + blockIdx.x * (kThreads / kWarp) + threadIdx.x / kWarp;
   if (rank >= scene.ranked_counts[0] || scene.fates[rank] == kKept) return;
   const Shape shape = scene.shapes[rank];
   for (int first = 0; first < kept_counts[0]; first += kWarp) {
@@ -85,45 +86,83 @@ __device__ inline u64 best_claim(const Job& job, const Shape* fused, int cluster
   return best;
 }
 
+// One block's part of a fusion, kept between launches.
+struct FusionShare {
+  int first_cluster, cluster_count;
+  int next_rank, boxes_left;
+};
+
+// Starts as zeros.
+struct Fusion {
+  int finished_blocks, allotted_clusters;
+  FusionShare shares[128];
+};
+static_assert(sizeof(Fusion) == 2056, "the host sizes workspaces by this");
+
+__device__ inline void join_cluster(const Job& job, const Scene& scene, int rank, u64 claim, Shape* fused,
+                                    Cluster* clusters, int& cluster_count) {
+  const Shape shape = scene.shapes[rank];
+  const int i = claim == kNoKey ? cluster_count++ : int(u32(claim));
+  if (claim == kNoKey) fused[i] = shape, clusters[i] = {{}, 0.0, 0.0, 0, rank};
+  add_member(clusters[i], score_of(scene.keys[rank]), shape.hull);
+  if (claim != kNoKey) move_to_mean(clusters[i], fused[i]);
+  raise_bound(job, scene.keys[clusters[i].leader_rank], scene.keys[rank]);
+}
+
 // Weighted box fusion. A box moves its cluster before the next is matched, so only classes run in parallel.
-// Launch: any number of blocks, which deal the classes out; one if class-agnostic. *cursor starts as 0.
-// keys[rank] becomes the fused key where that box began a cluster, and otherwise one that ranks last.
+// Launch: up to 128 blocks, which deal the classes out; one if class-agnostic. A block stops once it has
+// spent `budget`, at `step_cost` a box and 1 a cluster compared; launch again, with `resumes`, until all are
+// finished. keys[rank] becomes the fused key where that box began a cluster, and otherwise one that ranks
+// last.
 extern "C" __global__ void __launch_bounds__(kThreads, 1)
-    fuse_ranked(const __grid_constant__ Job job, Scene scene, Shape* fused, Cluster* clusters, int* cursor,
-                u64* keys, int* kept_counts) {
+    fuse_ranked(const __grid_constant__ Job job, Scene scene, Fusion* fusion, int resumes, i64 budget,
+                int step_cost, Shape* fused, Cluster* clusters, u64* keys, int* kept_counts) {
   using Reduce = cub::BlockReduce<u64, kThreads>;
   __shared__ typename Reduce::TempStorage storage;
-  __shared__ int first_cluster, cluster_count;
+  __shared__ FusionShare share;
   const int count = scene.ranked_counts[0];
-  const auto is_ours = [&](int rank) { return u32(scene.shapes[rank].label) % gridDim.x == blockIdx.x; };
+  const auto is_ours = [&](int rank) {
+    return rank < count && u32(scene.shapes[rank].label) % gridDim.x == blockIdx.x;
+  };
 
-  u64 own_count = 0;
-  for (int rank = threadIdx.x; rank < count; rank += kThreads) own_count += is_ours(rank);
-  own_count = Reduce(storage).Sum(own_count);
-  if (threadIdx.x == 0) first_cluster = atomicAdd(cursor, int(own_count)), cluster_count = 0;
-  __syncthreads();
-  fused += first_cluster, clusters += first_cluster;
-
-  for (int rank = 0; rank < count; ++rank) {
-    if (!is_ours(rank)) continue;
-    const Shape shape = scene.shapes[rank];
-    const u64 own_claim = best_claim(job, fused, cluster_count, shape);
-    __syncthreads();  // Every thread has read the clusters.
-    const u64 claim = Reduce(storage).Reduce(own_claim, BetterKey());
-    if (threadIdx.x == 0) {
-      const int i = claim == kNoKey ? cluster_count++ : int(u32(claim));
-      if (claim == kNoKey) fused[i] = shape, clusters[i] = {{}, 0.0, 0.0, 0, rank};
-      add_member(clusters[i], score_of(scene.keys[rank]), shape.hull);
-      if (claim != kNoKey) move_to_mean(clusters[i], fused[i]);
-      raise_bound(job, scene.keys[clusters[i].leader_rank], scene.keys[rank]);
-      keys[rank] = kNoKey << 32 | rank;
-    }
-    __syncthreads();  // The clusters hold this box.
+  if (!resumes) {
+    u64 own_count = 0;
+    for (int rank = threadIdx.x; rank < count; rank += kThreads) own_count += is_ours(rank);
+    own_count = Reduce(storage).Sum(own_count);
+    if (threadIdx.x == 0)
+      share = {atomicAdd(&fusion->allotted_clusters, int(own_count)), 0, 0, int(own_count)};
+  } else if (threadIdx.x == 0) {
+    share = fusion->shares[blockIdx.x];
   }
+  __syncthreads();
+  fused += share.first_cluster, clusters += share.first_cluster;
+  int first = share.next_rank, boxes_left = share.boxes_left;
+  if (resumes && !boxes_left) return;
 
-  for (int i = threadIdx.x; i < cluster_count; i += kThreads) {
+  for (; boxes_left && budget > 0; first += kWarp) {
+    // Every warp finds the same ranks.
+    for (u32 ours = __ballot_sync(kAllLanes, is_ours(first + lane_id())); ours; ours &= ours - 1) {
+      const int rank = first + __ffs(ours) - 1;
+      const u64 own_claim = best_claim(job, fused, share.cluster_count, scene.shapes[rank]);
+      budget -= step_cost + share.cluster_count, --boxes_left;
+      __syncthreads();  // Every thread has read the clusters.
+      const u64 claim = Reduce(storage).Reduce(own_claim, BetterKey());
+      if (threadIdx.x == 0) {
+        join_cluster(job, scene, rank, claim, fused, clusters, share.cluster_count);
+        keys[rank] = kNoKey << 32 | rank;
+      }
+      __syncthreads();  // The clusters hold this box.
+    }
+  }
+  if (threadIdx.x == 0)
+    fusion->shares[blockIdx.x] = {share.first_cluster, share.cluster_count, first, boxes_left};
+  if (boxes_left) return;
+
+  for (int i = threadIdx.x; i < share.cluster_count; i += kThreads) {
     const int rank = clusters[i].leader_rank;
     keys[rank] = finish_cluster(job, clusters[i], fused[i].hull, scene.keys[rank]);
   }
-  if (threadIdx.x == 0) atomicAdd(kept_counts, cluster_count);
+  if (threadIdx.x != 0) return;
+  atomicAdd(kept_counts, share.cluster_count);
+  atomicAdd(&fusion->finished_blocks, 1);
 }

@@ -1,4 +1,4 @@
-// The full ranking of large images: sorted chunks, then merges that double the sorted runs.
+// The full ranking of large images: sorted chunks, then merges of several sorted runs at a time.
 #include "rank.cuh"
 
 // Launch: per image, one block for every kChunk of `span`, which no valid count exceeds.
@@ -21,25 +21,34 @@ extern "C" __global__ void __launch_bounds__(kThreads)
   for (int i = threadIdx.x; i < count; i += kThreads) runs[i64(place.image) * span + first + i] = chunk[i];
 }
 
-// Launch: a thread per key. Keys are distinct, so a key's place in a merged pair of runs is its place in
-// its own run plus the number of better keys in the other.
+constexpr int kWays = 8;  // As in scenes.py.
+
+// Launch: a thread per key. Merges each kWays runs of `run_length`, a power of two. Keys are distinct, so a
+// key's place is the number of better keys in them all. The searches go in step, so that their loads overlap.
 extern "C" __global__ void __launch_bounds__(BOXSIEVE_THREADS)
-    merge_runs(int image_count, const Tally* tallies, int span, int run_length, const u64* runs,
+    merge_runs(int image_count, const Tally* tallies, int span, i64 run_length, const u64* runs,
                u64* merged) {
   const Place place = place_in_batch(image_count);
   const int count = tallies[place.image].valid_count;
   if (place.item >= count) return;
-  runs += i64(place.image) * span;
+  const u64 key = runs[i64(place.image) * span + place.item];
+  const i64 start = place.item & -(kWays * run_length);
+  runs += i64(place.image) * span + start;
 
-  const u64 key = runs[place.item];
-  const int own_start = place.item & -run_length, other_start = own_start ^ run_length;
-  int low = 0, high = min(run_length, count - other_start);
-  while (low < high) {
-    const int middle = (low + high) / 2;
-    if (runs[other_start + middle] < key)
-      low = middle + 1;
-    else
-      high = middle;
+  int lengths[kWays], better[kWays];
+#pragma unroll
+  for (int way = 0; way < kWays; ++way)
+    lengths[way] = int(max(min(run_length, count - start - way * run_length), i64(0))), better[way] = 0;
+  for (u32 step = u32(run_length); step; step /= 2) {
+#pragma unroll
+    for (int way = 0; way < kWays; ++way) {
+      const u32 probe = better[way] + step;
+      const u64 other = probe <= u32(lengths[way]) ? runs[way * run_length + probe - 1] : kNoKey;
+      if (other < key) better[way] = int(probe);
+    }
   }
-  merged[i64(place.image) * span + min(own_start, other_start) + (place.item - own_start) + low] = key;
+  int rank = 0;
+#pragma unroll
+  for (int way = 0; way < kWays; ++way) rank += better[way];
+  merged[i64(place.image) * span + start + rank] = key;
 }

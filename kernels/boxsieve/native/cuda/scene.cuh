@@ -14,3 +14,14 @@ struct Scene {
   const int* ranked_counts;
   i64 span;
 };
+
+// Sets up one rank, if the span has it. Returns whether a candidate holds it.
+__device__ inline bool decode_rank(const Job& job, const Scene& scene, int image, int rank) {
+  if (rank >= scene.span) return false;
+  const i64 i = image * scene.span + rank;
+  const bool ranked = rank < scene.ranked_counts[image];
+  scene.fates[i] = ranked ? kOpen : kDropped;
+  scene.class_counts[i] = 0;
+  if (ranked) scene.shapes[i] = shape_of(job, image, scene.keys[i]);
+  return ranked;
+}

@@ -7,9 +7,10 @@
 constexpr int kThreads = BOXSIEVE_WIDE_THREADS;
 
 // Launch: one block per image. Thread t owns ranks t, t + kThreads, ... and rewrites their keys.
+// Makes the picks from `first_pick` up to `end_pick`. An image that has that many goes on in the next launch.
 extern "C" __global__ void __launch_bounds__(kThreads)
-    suppress_softly(const __grid_constant__ Job job, Scene scene, Tally* tallies, u64* kept_keys,
-                    int* kept_counts) {
+    suppress_softly(const __grid_constant__ Job job, Scene scene, Tally* tallies, int first_pick,
+                    int end_pick, u64* kept_keys, int* kept_counts) {
   using Reduce = cub::BlockReduce<u64, kThreads>;
   __shared__ typename Reduce::TempStorage storage;
   __shared__ u64 best_key;
@@ -17,8 +18,12 @@ extern "C" __global__ void __launch_bounds__(kThreads)
   const int image = blockIdx.x;
   const i64 first = image * scene.span, end = first + (job.max_per_class ? scene.ranked_counts[image] : 0);
 
-  int kept_count = 0;
-  for (;; ++kept_count) {
+  if (first_pick && kept_counts[image] < first_pick) return;
+  if (first_pick && threadIdx.x == 0) picked = shape_of(job, image, kept_keys[first + first_pick - 1]);
+  __syncthreads();  // `picked` is set, and every thread has read the count.
+
+  int kept_count = first_pick;
+  for (; kept_count < end_pick; ++kept_count) {
     u64 own_key = kNoKey;
     i64 own_best = 0;
     for (i64 i = first + threadIdx.x; i < end; i += kThreads) {
@@ -44,6 +49,7 @@ extern "C" __global__ void __launch_bounds__(kThreads)
 
   if (threadIdx.x != 0) return;
   kept_counts[image] = kept_count;
+  if (kept_count == end_pick) return;
   // Gather reports truncation unless the last kept key is the worst, and ranks have changed since select.
   const u64 last_key = kept_count ? kept_keys[first + kept_count - 1] : kNoKey;
   tallies[image].worst_key = best_key == kNoKey ? last_key : best_key;

@@ -3,17 +3,45 @@
 #include "scene.cuh"
 #include "tiles.cuh"
 
+// Some of each image's ranks, in order: `counts` of them, in `span` entries an image. Null stands for all.
+// The host's twin is in structs.py.
+struct RankList {
+  const int* ranks;
+  const int* counts;
+
+  // The position in the scene of the image's k-th, or -1 past the last.
+  __device__ i64 position(const Scene& scene, int image, int k) const {
+    const i64 first = image * scene.span;
+    if (k >= (ranks ? counts[image] : scene.span)) return -1;
+    return first + (ranks ? ranks[first + k] : k);
+  }
+};
+
 // Launch: a thread per rank of `span`.
 extern "C" __global__ void __launch_bounds__(BOXSIEVE_THREADS)
     decode_ranked(const __grid_constant__ Job job, Scene scene, int* kept_counts) {
   const Place place = place_in_batch(job.image_count);
   if (place.item == 0) kept_counts[place.image] = 0;
-  if (place.item >= scene.span) return;
-  const i64 i = place.image * scene.span + place.item;
-  const bool ranked = place.item < scene.ranked_counts[place.image];
-  scene.fates[i] = ranked ? kOpen : kDropped;
-  scene.class_counts[i] = 0;
-  if (ranked) scene.shapes[i] = shape_of(job, place.image, scene.keys[i]);
+  decode_rank(job, scene, place.image, place.item);
+}
+
+// Drops the open boxes that one which the grid kept suppresses, so that the strips need only their own.
+// Launch: for each block of open boxes from `first_open`, `kept_blocks` blocks with a thread per kept box.
+extern "C" __global__ void __launch_bounds__(BOXSIEVE_THREADS, 2)
+    screen_open(const __grid_constant__ Job job, Scene scene, RankList open, int first_open, RankList kept,
+                int kept_blocks) {
+  const Place place = place_in_batch(job.image_count);
+  const i64 own =
+      kept.position(scene, place.image, place.block % kept_blocks * BOXSIEVE_THREADS + threadIdx.x);
+  if (own < 0) return;
+  const Shape shape = scene.shapes[own];
+  const int first = first_open + place.block / kept_blocks * BOXSIEVE_THREADS;
+  const int end = min(first + BOXSIEVE_THREADS, open.counts[place.image]);
+#pragma unroll 2
+  for (int k = first; k < end; ++k) {
+    const i64 i = open.position(scene, place.image, k);
+    if (i > own && suppresses(job, shape, scene.shapes[i])) scene.fates[i] = kDropped;
+  }
 }
 
 constexpr int kTestsPerVote = 8;
@@ -33,19 +61,18 @@ __device__ inline int screen_candidate(const Job& job, const Shape& candidate, c
     }
     if (__any_sync(kAllLanes, suppressed)) return kSuppressed;
   }
-  if (!has_class_limit(job)) return 0;
-  for (int step = kWarp / 2; step; step /= 2) classmates += __shfl_xor_sync(kAllLanes, classmates, step);
-  return classmates;
+  return has_class_limit(job) ? sum_over_warp(classmates) : 0;
 }
 
-// Launch: a warp per rank of the strip that starts at `first_rank`.
+// Launch: a warp for each of the strip's candidates, which are those of `open` from `first_open`.
 extern "C" __global__ void __launch_bounds__(BOXSIEVE_THREADS, 4)
-    screen_strip(const __grid_constant__ Job job, Scene scene, int first_rank, const Shape* kept,
-                 const int* kept_counts) {
+    screen_strip(const __grid_constant__ Job job, Scene scene, RankList open, int first_open,
+                 const Shape* kept, const int* kept_counts) {
   const Place place = place_in_batch(job.image_count);
-  const int rank = first_rank + place.item / kWarp, kept_count = kept_counts[place.image];
-  const i64 first = place.image * scene.span, i = first + rank;
-  if (rank >= scene.span || kept_count >= job.max_detections || scene.fates[i] != kOpen) return;
+  const int kept_count = kept_counts[place.image];
+  const i64 first = place.image * scene.span,
+            i = open.position(scene, place.image, first_open + place.item / kWarp);
+  if (i < 0 || kept_count >= job.max_detections || scene.fates[i] != kOpen) return;
   const Shape candidate = scene.shapes[i];
   const int class_count = screen_candidate(job, candidate, kept + first, kept_count);
   __syncwarp();  // Every lane has read the fate.
@@ -56,23 +83,23 @@ extern "C" __global__ void __launch_bounds__(BOXSIEVE_THREADS, 4)
     scene.class_counts[i] = class_count;
 }
 
-// Launch: one block per image, after screen_strip on the same strip.
+// Launch: one block per image, after screen_strip on the same strip, unless it is the first.
 extern "C" __global__ void __launch_bounds__(kThreads, 1)
-    settle_strip(const __grid_constant__ Job job, Scene scene, int first_rank, Shape* kept,
+    settle_strip(const __grid_constant__ Job job, Scene scene, RankList open, int first_open, Shape* kept,
                  int* kept_counts) {
   __shared__ Stage stage;
   __shared__ int open_ranks[BOXSIEVE_STRIP];
   __shared__ typename Scan::TempStorage scan_storage;
-  const int image = blockIdx.x, kept_before = kept_counts[image];
+  const int image = blockIdx.x, kept_before = first_open ? kept_counts[image] : 0;
   const i64 first = image * scene.span;
 
   int open_count = 0;
   for (int round = 0; round < BOXSIEVE_STRIP; round += kThreads) {
-    const int rank = first_rank + round + threadIdx.x;
-    const int is_open = rank < scene.span && scene.fates[first + rank] == kOpen;
+    const i64 i = open.position(scene, image, first_open + round + threadIdx.x);
+    const int is_open = i >= 0 && scene.fates[i] == kOpen;
     int offset, total;
     Scan(scan_storage).ExclusiveSum(is_open, offset, total);
-    if (is_open) open_ranks[open_count + offset] = rank;
+    if (is_open) open_ranks[open_count + offset] = int(i - first);
     open_count += total;
     __syncthreads();  // The scan's storage is free, and the ranks are listed.
   }

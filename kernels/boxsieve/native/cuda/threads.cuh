@@ -9,6 +9,11 @@ __device__ inline int ceil_div(int count, int size) { return (count + size - 1) 
 __device__ inline int lane_id() { return threadIdx.x % kWarp; }
 __device__ inline u32 lanes_below() { return (1u << lane_id()) - 1; }
 
+__device__ inline int sum_over_warp(int value) {
+  for (int step = kWarp / 2; step; step /= 2) value += __shfl_xor_sync(kAllLanes, value, step);
+  return value;
+}
+
 // A thread's place when each image has the same number of blocks, in a one-dimensional grid.
 struct Place {
   int image, block, block_count, item;
