@@ -18,6 +18,7 @@ COPY --from=build /opt/boxsieve /opt/boxsieve
 COPY deploy/health-check.sh /opt/boxsieve/bin/boxsieve-health-check
 ENV PATH=/opt/boxsieve/bin:$PATH \
     BOXSIEVE_HOST=0.0.0.0 \
+    BOXSIEVE_HEALTH_PORT=9464 \
     NUMBA_CACHE_DIR=/var/cache/boxsieve/numba \
     CUPY_CACHE_DIR=/var/cache/boxsieve/cupy \
     CUDA_CACHE_PATH=/var/cache/boxsieve/cuda \

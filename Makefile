@@ -12,7 +12,7 @@ CUDA := $(shell sh scripts/cuda-extra.sh .venv)
 BENCH_CUDA := $(or $(shell sh scripts/cuda-extra.sh .venv-bench),cuda13)
 CXX_SOURCES = $(shell find kernels tests benchmarks -name '*.cu' -o -name '*.cuh' -o -name '*.cpp' -o -name '*.h')
 
-.PHONY: help demo test test-peers soak fuzz lint format stubs bench gpu-kit gpu-check gpu-tune package-check image-check perf-analyzer-check constraints
+.PHONY: help demo test test-peers soak fuzz lint format stubs bench gpu-kit gpu-check gpu-tune package-check minimums-check image-check perf-analyzer-check constraints
 
 help:
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
@@ -64,6 +64,9 @@ gpu-tune: ## find the kernels' best sizes on a real GPU (5 minutes; downloads no
 
 package-check: ## install from a wheel and from git, and call each installation
 	PYTHON=$(PYTHON) sh scripts/package-check.sh
+
+minimums-check: ## install the oldest allowed dependencies, and serve a frame
+	PYTHON=$(PYTHON) sh scripts/minimums-check.sh
 
 image-check: ## build the Dockerfile with buildah and call the image (as root)
 	sh scripts/image-check.sh

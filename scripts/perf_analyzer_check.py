@@ -72,7 +72,9 @@ def check_perf_analyzer(tools: Path, address: str, work: Path) -> None:
         [row] = csv.DictReader(report.read_text().splitlines())
         if f"Request count: {REQUESTS}" not in output or not float(row["Inferences/Second"]) > 0:
             sys.exit(f"perf_analyzer, {name}: it did not complete {REQUESTS} requests:\n{output}")
-        print(f"perf_analyzer, {name}: {REQUESTS} requests answered")
+        if not float(row.get("Server Compute Infer", 0)) > 0:
+            sys.exit(f"perf_analyzer, {name}: it got no times from the server:\n{output}")
+        print(f"perf_analyzer, {name}: {REQUESTS} requests answered, with the server's own times")
 
 
 def check_grpcurl(tools: Path, address: str, work: Path) -> None:

@@ -1,11 +1,11 @@
 #!/bin/sh
 # Start the boxsieve-server on PATH, and check that each command gets the right answer from it.
-# Usage: probe.sh SAMPLE_FOLDER [HEALTH_COMMAND]; the command is run with BOXSIEVE_PORT set.
+# Usage: probe.sh SAMPLE_FOLDER [HEALTH_COMMAND]; the command is run with BOXSIEVE_HEALTH_PORT set.
 set -eu
 work=$(mktemp -d)
 cd "$work"
 : >server.log
-boxsieve-server --host 127.0.0.1 --port 0 >server.log 2>&1 &
+boxsieve-server --host 127.0.0.1 --port 0 --health-port 0 >server.log 2>&1 &
 server=$!
 trap 'kill $server 2>/dev/null || :; rm -rf "$work"' EXIT
 
@@ -23,7 +23,8 @@ echo "ready within $seconds s"
 
 address=127.0.0.1:$port
 health=${2:-boxsieve health --server $address}
-BOXSIEVE_PORT=$port sh -c "$health"
+export BOXSIEVE_HEALTH_PORT="$(sed -n 's/.*health on port //p' server.log)"
+sh -c "$health"
 boxsieve info --server "$address"
 boxsieve run "$1/coffee_yolov8n.npz" --head yolov8 --server "$address" --names coco \
     --input-size 640 --image "$1/coffee.jpg" --draw drawn.jpg >found.txt
@@ -35,7 +36,7 @@ boxsieve load --server "$address" --requests 20 --warm-up 0 --verify
 
 kill $server
 wait $server
-if BOXSIEVE_PORT=$port sh -c "$health" >/dev/null 2>&1; then
+if sh -c "$health" >/dev/null 2>&1; then
     echo "the health check passes without a server" >&2
     exit 1
 fi

@@ -62,6 +62,11 @@ class Server:
         assert match, f"the server never logged {pattern!r}:\n{self.log}"
         return match
 
+    def worker_ids(self):
+        """Under --workers: the process that last began to serve in each place."""
+        places = dict(re.findall(r"worker (\d+) is serving, as the process (\d+)", self.log))
+        return [int(process_id) for process_id in places.values()]
+
     def http(self, path):
         """Under --metrics-port: the response to a GET. Raises `HTTPError`."""
         port = self.wait_for_log(r"metrics on port (\d+)")[1]

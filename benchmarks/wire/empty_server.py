@@ -8,7 +8,7 @@ import uvloop
 from boxsieve_protos.rpc import SERVICE
 from boxsieve_server.allocator import keep_freed_memory
 from boxsieve_server.config.settings import load_settings
-from boxsieve_server.server import _transport_options
+from boxsieve_server.listening import transport_options
 
 
 async def _serve(reply: bytes) -> None:
@@ -17,7 +17,7 @@ async def _serve(reply: bytes) -> None:
             await context.write(reply)
 
     handlers = {"PostprocessStream": grpc.stream_stream_rpc_method_handler(answer_each)}
-    server = grpc.aio.server(options=_transport_options(load_settings([])[0]))
+    server = grpc.aio.server(options=transport_options(load_settings([])[0]))
     server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(SERVICE, handlers)])
     port = server.add_insecure_port("127.0.0.1:0")
     await server.start()

@@ -1,4 +1,4 @@
-"""The server's life: bind, warm up, serve, and drain on a signal."""
+"""A serving process's life: bind, warm up, serve, and drain on a signal."""
 
 import asyncio
 import gc
@@ -6,8 +6,9 @@ import logging
 import os
 import signal
 import time
-from collections.abc import Mapping
+from collections.abc import Callable
 from itertools import starmap
+from typing import NamedTuple
 
 import grpc
 from grpc_health.v1 import health, health_pb2_grpc
@@ -15,63 +16,147 @@ from grpc_reflection.v1alpha import reflection
 
 from boxsieve_protos.rpc import OPEN_INFERENCE_SERVICE, SERVICE
 from boxsieve_server.config.devices import choose_backends
-from boxsieve_server.config.models import Catalog, Model
-from boxsieve_server.config.security import load_token, tls_credentials
+from boxsieve_server.config.models import Catalog
+from boxsieve_server.config.reloading import Reloadable
 from boxsieve_server.config.settings import Settings
-from boxsieve_server.errors import CannotStart, DeviceLost
+from boxsieve_server.errors import DeviceLost
+from boxsieve_server.ledger import Ledger
+from boxsieve_server.listening import bind, transport_options
 from boxsieve_server.observability.metrics import Metrics
+from boxsieve_server.observability.statistics import Statistics, Totals
 from boxsieve_server.observability.tracing import tracing_interceptors
-from boxsieve_server.regions import Regions
+from boxsieve_server.regions.opened import Regions
+from boxsieve_server.regions.registry import Registry
 from boxsieve_server.rpc.authentication import TokenInterceptor
 from boxsieve_server.rpc.dispatcher import Dispatcher
 from boxsieve_server.rpc.health import Health
-from boxsieve_server.rpc.open_inference import servicer as open_inference
 from boxsieve_server.rpc.open_inference.reflection import reflection_pool
+from boxsieve_server.rpc.open_inference.servicer import InferenceServicer
 from boxsieve_server.rpc.reports import Reporter
 from boxsieve_server.rpc.v1.servicer import PostprocessServicer
 
 log = logging.getLogger(__name__)
 
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
 _LEAST_FLUSH_SECONDS = 1.0
-_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+_HEARTBEAT_SECONDS = 1.0
 
 
-def _transport_options(settings: Settings) -> list[tuple[str, int]]:
-    age = settings.connection_age_seconds
-    return [
-        # A client looks its servers up again only when a connection ends. Open calls run on to their end.
-        *([("grpc.max_connection_age_ms", round(age * 1000))] if age else []),
-        ("grpc.max_receive_message_length", int(settings.max_message_bytes)),
-        ("grpc.so_reuseport", 0),  # Otherwise a second server takes the same port without a word.
-        # Left to grow, the window buffers whole bodies of waiting calls.
-        ("grpc.http2.bdp_probe", 0),
-        ("grpc.http2.lookahead_bytes", int(settings.window_bytes)),
-        ("grpc.http2.max_frame_size", 4 * 2**20),
-        # A client that has vanished without a word gives back its streams and regions within 80 s.
-        ("grpc.keepalive_time_ms", 60_000),
-        ("grpc.keepalive_timeout_ms", 20_000),
-        ("grpc.http2.ping_timeout_ms", 20_000),
-        ("grpc.http2.max_pings_without_data", 0),
-        # By default a client that pings an idle stream more often than every 5 minutes is cut off.
-        ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
-        ("grpc.keepalive_permit_without_calls", 1),
-    ]
+def announce(address: str, description: str) -> None:
+    log.info("listening on %s with %s", address, description)
 
 
-def _bind(server: grpc.aio.Server, settings: Settings) -> str:
-    is_bare_ipv6 = ":" in settings.host and not settings.host.startswith("[")
-    host = f"[{settings.host}]" if is_bare_ipv6 else settings.host
-    address, credentials = f"{host}:{settings.port}", tls_credentials(settings)
-    try:
-        port = (
-            server.add_secure_port(address, credentials) if credentials else server.add_insecure_port(address)
+class Commons(NamedTuple):
+    """What a worker shares with the others. The defaults are for a server of one process."""
+
+    ledger: Ledger
+    registry: Registry | None = None
+    all_statistics: Callable[[], Totals] | None = None
+    announce: Callable[[str, str], None] = announce
+
+
+class Server:
+    def __init__(self, settings: Settings, current: Reloadable, commons: Commons) -> None:
+        self._settings, self._current, self._commons = settings, current, commons
+        self._catalog = Catalog(current.models)
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self.metrics = None if settings.metrics_port is None else Metrics()
+        self.statistics = Statistics()
+
+    def reload(self, current: Reloadable) -> None:
+        """From any thread. A request is served wholly by the old or wholly by the new."""
+        self._current = current
+        if self._loop and not self._loop.is_closed():
+            self._loop.call_soon_threadsafe(self._replace_models)
+
+    async def serve(self) -> None:
+        """Return after SIGTERM or SIGINT, once what was admitted is answered. Raises `DeviceLost`."""
+        settings, ledger = self._settings, self._commons.ledger
+        self._loop = loop = asyncio.get_running_loop()
+        self._replace_models()
+        for number in STOP_SIGNALS:
+            loop.add_signal_handler(number, _abandon_warm_up)
+        reporter, health_servicer = Reporter(self.metrics, settings.log_requests), Health()
+        server = grpc.aio.server(
+            options=transport_options(settings), interceptors=self._interceptors(reporter)
         )
-        return f"{host}:{port}"
-    except RuntimeError:
-        raise CannotStart(
-            f"cannot listen on {host}:{settings.port}: the port is in use, or the host is not an address "
-            "of this machine; change --port or --host"
-        ) from None
+        backends, description = choose_backends(settings.device)
+        dispatcher = Dispatcher(settings, backends, reporter, ledger)
+        regions = Regions(settings, [backend.name for backend in backends], ledger, self._commons.registry)
+        await health_servicer.set_serving(False)
+        self._add_services(server, dispatcher, regions, health_servicer)
+
+        async def listen() -> str:
+            address = bind(server, settings, lambda: self._current.certificates)
+            await server.start()
+            return address
+
+        # A worker listens only once it is warm, or it would draw connections from those that are serving.
+        address = await listen() if settings.workers == 1 else ""
+        flush_until = 0.0
+        try:
+            log.info("warming up %s", " and ".join(backend.name for backend in backends))
+            for backend in backends:
+                await asyncio.to_thread(backend.warm_up)
+            gc.freeze()  # Imports and compilers leave many objects, which each full collection would visit.
+
+            stop, fault = asyncio.Event(), dispatcher.batcher.fault
+            fault.add_done_callback(lambda _: stop.set())
+            for number in STOP_SIGNALS:
+                loop.add_signal_handler(number, stop.set)
+            dispatcher.admission.open()
+            await health_servicer.set_serving(True)
+            address = address or await listen()
+            self._beat(regions)
+            ledger.ready[ledger.place] = 1
+            self._commons.announce(address, description)
+            await stop.wait()
+
+            ledger.ready[ledger.place] = 0
+            await health_servicer.set_serving(False)
+            log.info("shutting down")
+            flush_until = time.monotonic() + settings.shutdown_grace_seconds
+            await _drain(dispatcher)
+            if fault.done():
+                raise DeviceLost(f"CUDA cannot be used again in this process: {fault.result()}")
+        finally:
+            dispatcher.admission.drained.set()
+            health_servicer.end_watches()
+            await server.stop(max(flush_until - time.monotonic(), _LEAST_FLUSH_SECONDS))
+            dispatcher.batcher.stop()
+
+    def _replace_models(self) -> None:
+        self._catalog.replace(self._current.models)
+
+    def _beat(self, regions: Regions) -> None:
+        asyncio.get_running_loop().call_later(_HEARTBEAT_SECONDS, self._beat, regions)
+        self._commons.ledger.beat()
+        regions.drop_released()
+
+    def _interceptors(self, reporter: Reporter) -> list[grpc.aio.ServerInterceptor]:
+        return [
+            *([TokenInterceptor(lambda: self._current.token, reporter)] if self._current.token else []),
+            *(tracing_interceptors() if self._settings.tracing else []),
+        ]
+
+    def _add_services(
+        self, server: grpc.aio.Server, dispatcher: Dispatcher, regions: Regions, health_servicer: Health
+    ) -> None:
+        health_pb2_grpc.add_HealthServicer_to_server(health_servicer, server)
+        totals = self._commons.all_statistics or self.statistics.totals
+        open_handlers = InferenceServicer(
+            dispatcher, self._catalog, regions, self.statistics, totals
+        ).handlers()
+        services = {
+            SERVICE: PostprocessServicer(dispatcher, self._catalog, regions).handlers(),
+            OPEN_INFERENCE_SERVICE: open_handlers,
+        }
+        server.add_generic_rpc_handlers([*starmap(grpc.method_handlers_generic_handler, services.items())])
+        names = [SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME]
+        reflection.enable_server_reflection(
+            [*names, OPEN_INFERENCE_SERVICE], server, reflection_pool(open_handlers, names)
+        )
 
 
 def _abandon_warm_up() -> None:
@@ -86,80 +171,3 @@ async def _drain(dispatcher: Dispatcher) -> None:
         await asyncio.wait_for(dispatcher.admission.close(), dispatcher.settings.shutdown_grace_seconds)
     except TimeoutError:
         log.warning("calls still open after --shutdown-grace-seconds will be cut off")
-
-
-def _add_services(
-    server: grpc.aio.Server, dispatcher: Dispatcher, catalog: Catalog, health_servicer: Health
-) -> None:
-    regions = Regions(dispatcher.settings, [backend.name for backend in dispatcher.backends])
-    health_pb2_grpc.add_HealthServicer_to_server(health_servicer, server)
-    open_handlers = open_inference.InferenceServicer(dispatcher, catalog, regions).handlers()
-    services = {
-        SERVICE: PostprocessServicer(dispatcher, catalog, regions).handlers(),
-        OPEN_INFERENCE_SERVICE: open_handlers,
-    }
-    server.add_generic_rpc_handlers([*starmap(grpc.method_handlers_generic_handler, services.items())])
-    names = [SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME]
-    reflection.enable_server_reflection(
-        [*names, OPEN_INFERENCE_SERVICE], server, reflection_pool(open_handlers, names)
-    )
-
-
-def _interceptors(settings: Settings, reporter: Reporter) -> list[grpc.aio.ServerInterceptor]:
-    token = load_token(settings)
-    return [
-        *([TokenInterceptor(token, reporter)] if token else []),
-        *(tracing_interceptors() if settings.tracing else []),
-    ]
-
-
-def _start_metrics(settings: Settings) -> Metrics | None:
-    if settings.metrics_port is None:
-        return None
-    metrics = Metrics()
-    log.info("metrics on port %d", metrics.serve(settings.host, settings.metrics_port))
-    return metrics
-
-
-async def serve(settings: Settings, models: Mapping[str, Model]) -> None:
-    """Return after SIGTERM or SIGINT, once what was admitted is answered. Raises `DeviceLost`."""
-    reporter = Reporter(_start_metrics(settings), settings.log_requests)
-    server = grpc.aio.server(
-        options=_transport_options(settings), interceptors=_interceptors(settings, reporter)
-    )
-    address = _bind(server, settings)
-    backends, description = choose_backends(settings.device)
-    dispatcher = Dispatcher(settings, backends, reporter)
-    health_servicer = Health()
-    await health_servicer.set_serving(False)
-    _add_services(server, dispatcher, Catalog(models), health_servicer)
-    await server.start()
-    flush_until = 0.0
-    try:
-        loop, stop, fault = asyncio.get_running_loop(), asyncio.Event(), dispatcher.batcher.fault
-        for number in _STOP_SIGNALS:
-            loop.add_signal_handler(number, _abandon_warm_up)
-        log.info("warming up %s", " and ".join(backend.name for backend in backends))
-        for backend in backends:
-            await asyncio.to_thread(backend.warm_up)
-        gc.freeze()  # The compilers leave many objects, which each full collection would visit.
-
-        fault.add_done_callback(lambda _: stop.set())
-        for number in _STOP_SIGNALS:
-            loop.add_signal_handler(number, stop.set)
-        dispatcher.admission.open()
-        await health_servicer.set_serving(True)
-        log.info("listening on %s with %s", address, description)
-        await stop.wait()
-
-        await health_servicer.set_serving(False)
-        log.info("shutting down")
-        flush_until = time.monotonic() + settings.shutdown_grace_seconds
-        await _drain(dispatcher)
-        if fault.done():
-            raise DeviceLost(f"CUDA cannot be used again in this process: {fault.result()}")
-    finally:
-        dispatcher.admission.drained.set()
-        health_servicer.end_watches()
-        await server.stop(max(flush_until - time.monotonic(), _LEAST_FLUSH_SECONDS))
-        dispatcher.batcher.stop()

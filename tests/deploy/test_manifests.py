@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from boxsieve_server.config.settings import Settings, load_settings
+from tests.servers import running_server
 
 ROOT = Path(__file__).resolve().parents[2]
 DEPLOY = ROOT / "deploy"
@@ -58,8 +59,8 @@ def test_the_pod_agrees_with_the_servers_settings():
     assert [cache.startswith(writable) for cache in caches] == [True] * 3
 
 
-@pytest.mark.parametrize(("overlay", "probe"), [("base", "grpc"), ("secure", "exec")])
-def test_kustomize_renders_valid_resources(overlay, probe):
+@pytest.mark.parametrize("overlay", ["base", "secure"])
+def test_kustomize_renders_valid_resources(overlay):
     rendered = yaml.safe_load_all(output_of("kubectl", "kustomize", BASE.parent / overlay))
     resources = {resource["kind"]: resource for resource in rendered}
     assert len(resources) == 5
@@ -71,7 +72,18 @@ def test_kustomize_renders_valid_resources(overlay, probe):
     assert {mount["name"] for mount in server["volumeMounts"]} == set(volumes)
     assert_settings_exist(variable["name"] for variable in server.get("env", ()))
     for kind in ("startupProbe", "readinessProbe", "livenessProbe"):
-        assert {"grpc", "exec"} & set(server[kind]) == {probe}
+        assert {"grpc", "exec", "httpGet"} & set(server[kind]) == {"httpGet"}
+
+
+def test_the_probes_and_the_autoscaler_ask_for_what_the_server_has():
+    [container] = read(BASE / "deployment.yaml")["spec"]["template"]["spec"]["containers"]
+    probes = [container[kind]["httpGet"] for kind in ("startupProbe", "readinessProbe", "livenessProbe")]
+    queue = read(BASE / "autoscaler.yaml")["spec"]["metrics"][0]["pods"]["metric"]["name"]
+    with running_server("--metrics-port", 0) as server:
+        assert [(probe["port"], server.http(probe["path"]).read()) for probe in probes] == [
+            ("metrics", b"")
+        ] * 3
+        assert queue in [family.name for family in server.metric_families()]
 
 
 def test_prometheus_scrapes_the_port_that_compose_opens():

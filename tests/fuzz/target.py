@@ -10,7 +10,8 @@ from boxsieve import InvalidInput
 from boxsieve.backends import backend_for
 from boxsieve_server.config.models import Catalog
 from boxsieve_server.config.settings import load_settings
-from boxsieve_server.regions import Regions
+from boxsieve_server.observability.statistics import Statistics
+from boxsieve_server.regions.opened import Regions
 from boxsieve_server.rpc import parsing
 from boxsieve_server.rpc.open_inference import translator as open_translator
 from boxsieve_server.rpc.open_inference.memory import SharedMemory
@@ -31,7 +32,9 @@ def _server():
     regions = Regions(settings, ["cpu"])
     methods = translator.Translator(Catalog(models), regions, settings.max_images).unary_endpoints()
     methods.append(
-        open_translator.Translator(Catalog(models), SharedMemory(regions), settings.max_images).endpoint(True)
+        open_translator.Translator(
+            Catalog(models), SharedMemory(regions), settings.max_images, Statistics()
+        ).endpoint(True)
     )
     return methods, Runner(backend_for("cpu"), settings, None)
 

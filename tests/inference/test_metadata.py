@@ -33,8 +33,21 @@ def test_liveness_and_readiness(client):
 def test_the_server_names_only_the_extensions_that_work(client):
     metadata = client.get_server_metadata()
     assert metadata.name == "boxsieve"
-    assert metadata.extensions == ["model_configuration", "parameters", "system_shared_memory"]
-    assert refusal(client.get_inference_statistics).startswith("UNIMPLEMENTED")
+    assert metadata.extensions == ["model_configuration", "parameters", "statistics", "system_shared_memory"]
+    assert refusal(client.get_model_repository_index).startswith("UNIMPLEMENTED")
+
+
+def test_statistics_add_up_each_models_requests(client):
+    [before] = client.get_inference_statistics("yolo", "1").model_stats
+    for _ in range(3):
+        client.infer("yolo", inputs_of(output=random_yolov8(2)))
+    after, *others = client.get_inference_statistics().model_stats
+    assert [model.name for model in others] == ["pose", "table", "face"]
+    assert after.inference_count - before.inference_count == 6
+    for step in ("success", "queue", "compute_infer", "compute_output"):
+        then, now = (getattr(each.inference_stats, step) for each in (before, after))
+        assert (now.count - then.count, now.ns > then.ns) == (3, True)
+    assert refusal(client.get_inference_statistics, "yolu").startswith("NOT_FOUND")
 
 
 def test_an_unknown_model_lists_the_known_ones(client):

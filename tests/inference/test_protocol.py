@@ -50,7 +50,7 @@ def test_reflection_shows_the_protocols_methods(channel):
     assert SERVICE in database.get_services()
     ours = DescriptorPool(database).FindServiceByName(SERVICE).methods
     theirs = THEIR_POOL.FindServiceByName(SERVICE).methods_by_name
-    assert len(ours) == 14
+    assert len(ours) == 15
     for method in ours:
         assert signature(method) == signature(theirs[method.name])
 

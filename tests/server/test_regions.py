@@ -15,7 +15,7 @@ from boxsieve_protos.v1 import postprocess_pb2 as pb
 from boxsieve_protos.v1.postprocess_pb2_grpc import PostprocessServiceStub
 from boxsieve_server.config.settings import Settings
 from boxsieve_server.errors import OverLimit, RegionUnavailable
-from boxsieve_server.regions import Regions
+from boxsieve_server.regions.opened import Regions
 from tests import reference
 from tests.compare import assert_identical
 from tests.frames import random_rows
@@ -125,20 +125,20 @@ def test_a_pipe_is_refused_without_waiting(stub, path):
 
 def test_regions_are_off_by_default_and_limited_when_on(segment):
     off = Regions(Settings(), ["cuda:0"])
-    for attempt in (off.register_host, off.find, lambda _: off.register_cuda(bytes(64), 0)):
+    for attempt in (off.open_host, off.find, lambda _: off.open_cuda(bytes(64), 0)):
         with pytest.raises(RegionUnavailable, match="--shared-memory"):
             attempt(segment.name)
     regions = Regions(Settings(shared_memory=True, max_regions=1), ["cpu"])
-    first = regions.register_host(segment.name)
+    first = regions.register(regions.open_host(segment.name))
     with pytest.raises(OverLimit, match="--max-regions"):
-        regions.register_host(segment.name)
+        regions.register(regions.open_host(segment.name))
     regions.release(first)
-    regions.release(regions.register_host(segment.name))
+    regions.release(regions.register(regions.open_host(segment.name)))
 
 
 def test_a_region_in_use_is_freed_after_its_last_borrower(segment):
     regions = Regions(Settings(shared_memory=True), ["cpu"])
-    region = regions.find(region_id := regions.register_host(segment.name))
+    region = regions.find(region_id := regions.register(regions.open_host(segment.name))).region
     freed, free = [], region._free
     region._free = lambda: freed.append(free())
     with region.borrowed():

@@ -5,7 +5,7 @@ from cryptography.hazmat.primitives import serialization
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from boxsieve_protos.v1.postprocess_pb2_grpc import PostprocessServiceStub
-from boxsieve_server.config.security import load_token, tls_credentials
+from boxsieve_server.config.security import load_certificates, load_token
 from boxsieve_server.config.settings import Settings, load_settings
 from boxsieve_server.errors import CannotStart, Unauthenticated
 from tests.server.messages import refusal, request
@@ -147,4 +147,4 @@ def test_no_flag_takes_the_token():
 )
 def test_bad_tls_files_are_named(files, names, message):
     with pytest.raises(CannotStart, match=message):
-        tls_credentials(Settings(**{key: files / name for key, name in names.items()}))
+        load_certificates(Settings(**{key: files / name for key, name in names.items()}))

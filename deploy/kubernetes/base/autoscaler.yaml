@@ -9,8 +9,16 @@ spec:
     name: boxsieve
   minReplicas: 2
   maxReplicas: 8
-  # Receiving a frame costs more than computing it, so a replica's one event loop fills before its GPU.
+  # Whichever asks for more replicas wins. Requests queue when the kernels are behind, and the CPU fills
+  # when the event loops are. The first needs an adapter that serves Prometheus's metrics to Kubernetes.
   metrics:
+    - type: Pods
+      pods:
+        metric:
+          name: boxsieve_queued_requests
+        target:
+          type: AverageValue
+          averageValue: "4"
     - type: Resource
       resource:
         name: cpu

@@ -59,22 +59,25 @@ spec:
             limits:
               memory: 6Gi
               nvidia.com/gpu: 1
-          # Health is NOT_SERVING until the kernels are compiled.
+          # It is not ready until the kernels are compiled.
           startupProbe:
-            grpc:
-              port: 50051
+            httpGet:
+              path: /readyz
+              port: metrics
             periodSeconds: 5
             timeoutSeconds: 5
             failureThreshold: 120
           readinessProbe:
-            grpc:
-              port: 50051
+            httpGet:
+              path: /readyz
+              port: metrics
             periodSeconds: 10
             timeoutSeconds: 5
             failureThreshold: 2
           livenessProbe:
-            grpc:
-              port: 50051
+            httpGet:
+              path: /livez
+              port: metrics
             periodSeconds: 20
             timeoutSeconds: 10
             failureThreshold: 3

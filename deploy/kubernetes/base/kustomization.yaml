@@ -10,7 +10,9 @@ images:
   - name: boxsieve
     newTag: 0.1.0
 configMapGenerator:
-  # The name gets a hash of the contents, so that a change restarts the replicas one by one.
   - name: boxsieve
+    # The name stays the same, so that running replicas see a change and reload their models.
+    options:
+      disableNameSuffixHash: true
     files:
       - server.toml

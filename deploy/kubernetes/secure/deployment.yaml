@@ -14,19 +14,6 @@ spec:
               value: /etc/boxsieve/tls/tls.key
             - name: BOXSIEVE_TOKEN_FILE
               value: /etc/boxsieve/token/token
-          # The kubelet's gRPC probe is in plain text, so the image's own check takes its place.
-          startupProbe:
-            grpc: null
-            exec:
-              command: [boxsieve-health-check]
-          readinessProbe:
-            grpc: null
-            exec:
-              command: [boxsieve-health-check]
-          livenessProbe:
-            grpc: null
-            exec:
-              command: [boxsieve-health-check]
           volumeMounts:
             - name: tls
               mountPath: /etc/boxsieve/tls

@@ -2,7 +2,7 @@
 
 Calls past their count are refused. Bodies past the byte budget wait their turn, which holds the sender
 back through flow control. They get an eighth of --max-in-flight-bytes, since one took up to eight times
-its size as gRPC copied it and the heap fragmented.
+its size as gRPC copied it and the heap fragmented. Workers divide that equally.
 
 gRPC tells neither a body's size nor whether it is on its way. Room for a body of a stated size is
 reserved in that budget. Room for one that is only expected comes from elsewhere, so that it keeps no real
@@ -18,23 +18,31 @@ from weakref import WeakSet
 from boxsieve_server.admission.budget import Budget, Ticket
 from boxsieve_server.config.settings import Settings
 from boxsieve_server.errors import NotServing, OverLimit, TooLarge
+from boxsieve_server.ledger import Ledger
 
 # Room kept for a body that has not come by then is given to others, so that idle calls starve nobody.
 RESERVATION_SECONDS = 2.0
 
 
 class CallCount:
-    """How many calls of one kind are in the server."""
+    """How many calls of one kind are in this process, and in the whole server."""
 
-    def __init__(self, limit: int, kind: str, flag: str) -> None:
-        self.taken = 0
-        self._limit = limit
+    def __init__(self, counts: memoryview, place: int, limit: int, kind: str, flag: str) -> None:
+        self._counts, self._place, self._limit = counts, place, limit
         self._full = f"the server has its limit of {limit} {kind} ({flag}); retry later, or add a replica"
 
+    @property
+    def taken(self) -> int:
+        return self._counts[self._place]
+
     def take(self) -> None:
-        if self.taken >= self._limit:
+        self._counts[self._place] += 1  # First, so that two workers cannot both take the last.
+        if sum(self._counts) > self._limit:
+            self.give_back()
             raise OverLimit(self._full)
-        self.taken += 1
+
+    def give_back(self) -> None:
+        self._counts[self._place] -= 1
 
 
 class Admission:
@@ -45,13 +53,18 @@ class Admission:
         drained: Set at shutdown, once admitted work is answered.
     """
 
-    def __init__(self, settings: Settings) -> None:
-        self.budget = Budget(limit := settings.max_in_flight_bytes // 8)
+    def __init__(self, settings: Settings, ledger: Ledger | None = None) -> None:
+        ledger = ledger or Ledger()
+        self.budget = Budget(limit := settings.max_in_flight_bytes // 8 // settings.workers)
         self._long_bodies = Budget(limit // 2)
         self._unstated_bodies, self._large_frames = Budget(limit // 2), Budget(limit // 2)
         self._stream_allowance = settings.max_in_flight_bytes // 2 // settings.max_streams
-        self.requests = CallCount(settings.max_requests, "requests", "--max-requests")
-        self.streams = CallCount(settings.max_streams, "open streams", "--max-streams")
+        self.requests = CallCount(
+            ledger.requests, ledger.place, settings.max_requests, "requests", "--max-requests"
+        )
+        self.streams = CallCount(
+            ledger.streams, ledger.place, settings.max_streams, "open streams", "--max-streams"
+        )
         self.closed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.drained = asyncio.Event()
         self._max_message_bytes = int(settings.max_message_bytes)
@@ -102,7 +115,7 @@ class Admission:
         try:
             yield
         finally:
-            count.taken -= 1
+            count.give_back()
             if self.closed.done() and not (self.requests.taken or self.streams.taken):
                 self._empty.set()
 

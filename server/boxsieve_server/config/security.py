@@ -6,9 +6,7 @@ import os
 import re
 import ssl
 from pathlib import Path
-from typing import Any, NoReturn
-
-import grpc
+from typing import Any, NamedTuple, NoReturn
 
 from boxsieve_server.config.settings import Settings
 from boxsieve_server.errors import CannotStart, Unauthenticated
@@ -49,18 +47,23 @@ def _read_key(path: Path, certificate: Path) -> bytes:
     return text.encode()
 
 
-def tls_credentials(settings: Settings) -> grpc.ServerCredentials | None:
+class Certificates(NamedTuple):
+    chain: bytes
+    key: bytes
+    client_ca: bytes | None
+
+
+def load_certificates(settings: Settings) -> Certificates | None:
     """The files are checked here, since gRPC would only say that it cannot bind."""
     cert, key, client_ca = settings.tls_cert, settings.tls_key, settings.tls_client_ca
     if not (cert or key or client_ca):
         return None
     if not (cert and key):
         raise CannotStart("TLS needs both --tls-cert and --tls-key")
-    chain = _read_certificates(cert, "--tls-cert")
-    return grpc.ssl_server_credentials(
-        [(_read_key(key, cert), chain)],
-        root_certificates=_read_certificates(client_ca, "--tls-client-ca") if client_ca else None,
-        require_client_auth=client_ca is not None,
+    return Certificates(
+        _read_certificates(cert, "--tls-cert"),
+        _read_key(key, cert),
+        _read_certificates(client_ca, "--tls-client-ca") if client_ca else None,
     )
 
 

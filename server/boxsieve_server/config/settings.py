@@ -66,6 +66,7 @@ class Settings(BaseSettings):
     device: Annotated[str, AfterValidator(_check_device)] = Field(
         "auto", description="cpu, cuda (every GPU), cuda:N, or auto: cuda if it works, otherwise cpu"
     )
+    workers: Count = Field(1, le=256, description="serving processes behind the one port")
     config: Path | None = Field(None, description="a TOML file of settings and named models")
     shared_memory: bool = Field(False, description="let clients on this machine lend host and GPU memory")
     max_message_bytes: Size = Field(ByteSize(256 * MIB), lt=2**31, description="the largest request")
@@ -104,7 +105,10 @@ class Settings(BaseSettings):
     token_file: Path | None = Field(
         None, description="require this file's bearer token; or put the token in BOXSIEVE_TOKEN"
     )
-    metrics_port: Port | None = Field(None, description="serve Prometheus metrics here; 0 picks a free port")
+    metrics_port: Port | None = Field(
+        None, description="serve /metrics, /livez and /readyz here; 0 picks a port"
+    )
+    health_port: Port | None = Field(None, description="serve only /livez and /readyz here, over HTTP")
     log_format: Literal["text", "json"] = Field("text", description="json writes one object a line")
     log_requests: Literal["none", "failed", "all"] = Field("failed", description="which requests are logged")
     tracing: bool = Field(False, description="send OpenTelemetry spans where the OTEL_* variables say")

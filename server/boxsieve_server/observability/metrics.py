@@ -10,12 +10,10 @@ from prometheus_client import (
     Histogram,
     ProcessCollector,
     disable_created_metrics,
-    start_http_server,
 )
 
 from boxsieve import Detections
 from boxsieve.engine import Backend
-from boxsieve_server.errors import CannotStart
 
 _SECONDS = [step * 10.0**power for power in range(-5, 1) for step in (2.5, 5, 10)]
 _BATCH_SIZES = (1, 2, 4, 8, 16, 32)
@@ -29,11 +27,11 @@ class Metrics:
 
     def __init__(self) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
-        self._registry = CollectorRegistry()
-        ProcessCollector(registry=self._registry)
+        self.registry = CollectorRegistry()
+        ProcessCollector(registry=self.registry)
 
         def make(kind: Any, name: str, meaning: str, *labels: str, **more: Any) -> Any:
-            return kind(f"boxsieve_{name}", meaning, labels, registry=self._registry, **more)
+            return kind(f"boxsieve_{name}", meaning, labels, registry=self.registry, **more)
 
         def seconds(name: str, meaning: str, label: str) -> Any:
             return make(Histogram, f"{name}_seconds", meaning, label, buckets=[round(s, 6) for s in _SECONDS])
@@ -68,14 +66,6 @@ class Metrics:
         self._queued.set_function(queued)
         for backend in backends:
             self._device_memory.labels(backend.name).set_function(backend.memory_bytes)
-
-    def serve(self, host: str, port: int) -> int:
-        """Until the process ends. Returns the port that was bound."""
-        try:
-            server, _ = start_http_server(port, host.strip("[]"), self._registry)
-        except OSError as error:
-            raise CannotStart(f"--metrics-port: cannot listen on {host}:{port}: {error.strerror}") from None
-        return server.server_port
 
     def record_request(self, method: str, status: str, seconds: float) -> None:
         self._requests.labels(method, status).inc()

@@ -15,16 +15,16 @@ _HEALTH_PREFIX = f"/{health.SERVICE_NAME}/"
 
 
 class TokenInterceptor(grpc.aio.ServerInterceptor):
-    def __init__(self, token: Token, reporter: Reporter) -> None:
+    def __init__(self, token: Callable[[], Token | None], reporter: Reporter) -> None:
         self._token, self._reporter = token, reporter
 
     async def intercept_service(
         self, continuation: Callable[[Any], Awaitable[Any]], handler_call_details: Any
     ) -> Any:
         handler, path = await continuation(handler_call_details), handler_call_details.method
-        if not path.startswith(_HEALTH_PREFIX):
+        if not path.startswith(_HEALTH_PREFIX) and (token := self._token()):
             try:
-                self._token.check(handler_call_details.invocation_metadata)
+                token.check(handler_call_details.invocation_metadata)
             except Unauthenticated as error:
                 # The path is the client's text unless it has a handler.
                 return self._refusing(path.rpartition("/")[2] if handler else "unknown", error)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from boxsieve import Head, InvalidInput, Options
 from boxsieve.engine import Array, Call, Request, RowSubset, prepare
-from boxsieve_server.regions import SharedTensor
+from boxsieve_server.regions.memory import SharedTensor
 
 Inputs = Mapping[str, NDArray[Any] | SharedTensor]
 

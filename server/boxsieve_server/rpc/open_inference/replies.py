@@ -1,5 +1,6 @@
 """Detections as the protocol's outputs, in a response or in shared memory."""
 
+import time
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from boxsieve import Detections, InvalidInput
 from boxsieve_protos.inference import messages_pb2 as pb
 from boxsieve_protos.rpc import MAX_ID_LENGTH
+from boxsieve_server.observability.statistics import Statistics, Totals
 from boxsieve_server.rpc.open_inference.memory import Place
 from boxsieve_server.rpc.open_inference.metadata import OUTPUT_FIELDS, VERSION
 from boxsieve_server.rpc.open_inference.tensors import DATATYPES
@@ -25,8 +27,10 @@ class Reply:
     request_id: str
     outputs: Mapping[str, Place | None]
     on_stream: bool
+    statistics: Statistics
 
-    def __call__(self, found: Detections, _: Timing) -> bytes:
+    def __call__(self, found: Detections, timing: Timing) -> bytes:
+        began = time.perf_counter_ns()
         arrays = {name: _output(found, name) for name in self.outputs}
         _write_shared(arrays, {name: place for name, place in self.outputs.items() if place})
         envelope = _envelope(self.request_id) if self.on_stream else None
@@ -42,7 +46,32 @@ class Reply:
             )
             # Triton's clients pair outputs with contents by position, so a shared one has an empty entry.
             response.raw_output_contents.append(b"" if place else array.tobytes())
-        return (envelope or response).SerializeToString()
+        reply = (envelope or response).SerializeToString()
+        self.statistics.record(
+            self.model_name,
+            requests=1,
+            images=len(found),
+            queue=round(timing.queue_seconds * 1e9),
+            compute_infer=round(timing.compute_seconds * 1e9),
+            compute_output=time.perf_counter_ns() - began,
+        )
+        return reply
+
+
+def model_statistics(name: str, totals: Totals) -> pb.ModelStatistics:
+    """Reading the inputs is part of `compute_infer`. Each request counts as an execution."""
+    count = totals[name, "requests"]
+    steps = {
+        step: totals[name, step] for step in ("queue", "compute_input", "compute_infer", "compute_output")
+    }
+    steps["success"] = sum(steps.values())
+    return pb.ModelStatistics(
+        name=name,
+        version=VERSION,
+        inference_count=totals[name, "images"],
+        execution_count=count,
+        inference_stats={step: {"count": count, "ns": ns} for step, ns in steps.items()},
+    )
 
 
 def stream_refusal(request_id: str, code: grpc.StatusCode, message: str) -> bytes:

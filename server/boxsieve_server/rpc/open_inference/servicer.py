@@ -1,5 +1,6 @@
 """inference.GRPCInferenceService."""
 
+import asyncio
 from collections.abc import Callable
 from importlib.metadata import version
 from typing import Any
@@ -9,20 +10,29 @@ import grpc
 from boxsieve_protos.inference import messages_pb2 as pb
 from boxsieve_server.config.models import Catalog
 from boxsieve_server.errors import NotServing, UnknownModel
-from boxsieve_server.regions import Regions
+from boxsieve_server.observability.statistics import Statistics, Totals
+from boxsieve_server.regions.opened import Regions
 from boxsieve_server.rpc.dispatcher import Context, Dispatcher, Handler
 from boxsieve_server.rpc.open_inference.memory import SharedMemory
-from boxsieve_server.rpc.open_inference.replies import stream_refusal
+from boxsieve_server.rpc.open_inference.replies import model_statistics, stream_refusal
 from boxsieve_server.rpc.open_inference.translator import Translator
 from boxsieve_server.rpc.reports import RequestRecord
 from boxsieve_server.rpc.streams import stream_handler
 
 
 class InferenceServicer:
-    def __init__(self, dispatcher: Dispatcher, catalog: Catalog, regions: Regions) -> None:
-        self._dispatcher = dispatcher
+    def __init__(
+        self,
+        dispatcher: Dispatcher,
+        catalog: Catalog,
+        regions: Regions,
+        statistics: Statistics,
+        totals: Callable[[], Totals],
+    ) -> None:
+        """`statistics` are this process's. `totals` are the whole server's, and asking for them blocks."""
+        self._dispatcher, self._catalog, self._totals = dispatcher, catalog, totals
         self._memory = SharedMemory(regions)
-        self._translator = Translator(catalog, self._memory, dispatcher.settings.max_images)
+        self._translator = Translator(catalog, self._memory, dispatcher.settings.max_images, statistics)
 
     def handlers(self) -> dict[str, Handler]:
         dispatcher, memory = self._dispatcher, self._memory
@@ -35,6 +45,7 @@ class InferenceServicer:
             "ModelReady": grpc.stream_unary_rpc_method_handler(self._model_ready),
             "ModelMetadata": self._asked(pb.ModelMetadataRequest, self._model_metadata),
             "ModelConfig": self._asked(pb.ModelConfigRequest, self._model_config),
+            "ModelStatistics": self._asked(pb.ModelStatisticsRequest, self._model_statistics),
             "ModelInfer": dispatcher.unary(self._translator.endpoint(on_stream=False)),
             "ModelStreamInfer": stream_handler(dispatcher, stream, stream_refusal),
             "SystemSharedMemoryRegister": self._asked(
@@ -57,7 +68,8 @@ class InferenceServicer:
 
         async def handle(_: object, context: Context) -> Any:
             try:
-                return respond(await self._dispatcher.read_request(context, request_type)).SerializeToString()
+                response = respond(await self._dispatcher.read_request(context, request_type))
+                return (await response if asyncio.iscoroutine(response) else response).SerializeToString()
             except Exception as error:
                 await self._dispatcher.refuse(RequestRecord(method, context), error)
 
@@ -87,6 +99,13 @@ class InferenceServicer:
     def _model_config(self, request: pb.ModelConfigRequest) -> pb.ModelConfigResponse:
         return pb.ModelConfigResponse(config=self._translator.describe(request.name, request.version).config)
 
+    async def _model_statistics(self, request: pb.ModelStatisticsRequest) -> pb.ModelStatisticsResponse:
+        if request.name:
+            self._translator.describe(request.name, request.version)
+        totals = await asyncio.to_thread(self._totals)
+        names = [request.name] if request.name else self._catalog.models
+        return pb.ModelStatisticsResponse(model_stats=[model_statistics(name, totals) for name in names])
+
 
 def _unasked(respond: Callable[[], Any]) -> Handler:
     """A call with an empty request. It is never read, so the answer comes however busy the server is."""
@@ -98,7 +117,7 @@ def _unasked(respond: Callable[[], Any]) -> Handler:
 
 
 def _server_metadata(dispatcher: Dispatcher) -> pb.ServerMetadataResponse:
-    extensions = ["model_configuration", "parameters"]
+    extensions = ["model_configuration", "parameters", "statistics"]
     if dispatcher.settings.shared_memory:
         extensions.append("system_shared_memory")
         if any(backend.name != "cpu" for backend in dispatcher.backends):

@@ -13,7 +13,8 @@ from boxsieve_protos.rpc import MAX_ID_LENGTH
 from boxsieve_protos.tensors import label
 from boxsieve_server.config.models import IMAGE_SIZES, Catalog
 from boxsieve_server.errors import UnknownModel
-from boxsieve_server.regions import SharedTensor
+from boxsieve_server.observability.statistics import Statistics
+from boxsieve_server.regions.memory import SharedTensor
 from boxsieve_server.rpc.dispatcher import Endpoint
 from boxsieve_server.rpc.open_inference.memory import Place, SharedMemory
 from boxsieve_server.rpc.open_inference.metadata import OUTPUT_FIELDS, VERSION, Description
@@ -30,7 +31,10 @@ Tensor = NDArray[Any] | SharedTensor
 
 
 class Translator:
-    def __init__(self, catalog: Catalog, memory: SharedMemory, max_images: int) -> None:
+    def __init__(
+        self, catalog: Catalog, memory: SharedMemory, max_images: int, statistics: Statistics
+    ) -> None:
+        self._statistics = statistics
         self._catalog, self._memory, self._max_images = catalog, memory, max_images
         self._description = catalog.cached(lambda name: Description(name, catalog.find(name), max_images))
 
@@ -63,7 +67,11 @@ class Translator:
         inputs = self._inputs(request, payloads)
         image_sizes = self._image_sizes(inputs.pop(IMAGE_SIZES)) if IMAGE_SIZES in inputs else None
         return Postprocessing(
-            inputs, Reply(name, request_id, outputs, on_stream), model.head, options, image_sizes
+            inputs,
+            Reply(name, request_id, outputs, on_stream, self._statistics),
+            model.head,
+            options,
+            image_sizes,
         )
 
     def _outputs(self, requested: Iterable[Any]) -> dict[str, Place | None]:

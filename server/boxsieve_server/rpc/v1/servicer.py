@@ -9,7 +9,8 @@ from boxsieve_protos.models import encode_model
 from boxsieve_protos.operators import OPERATORS
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 from boxsieve_server.config.models import Catalog
-from boxsieve_server.regions import Regions
+from boxsieve_server.regions.memory import Region
+from boxsieve_server.regions.opened import Regions
 from boxsieve_server.rpc.dispatcher import Context, Dispatcher, Handler
 from boxsieve_server.rpc.reports import RequestRecord
 from boxsieve_server.rpc.streams import stream_handler
@@ -38,26 +39,25 @@ class PostprocessServicer:
     async def _register_region(self, _: object, context: Context) -> None:
         regions = self._regions
         try:
-            region_id = self._register(await self._dispatcher.read_request(context, pb.RegisterRegionRequest))
+            region = self._open(await self._dispatcher.read_request(context, pb.RegisterRegionRequest))
+            region_id = regions.register(region)
         except Exception as error:
             await self._dispatcher.refuse(RequestRecord("RegisterRegion", context), error)
         try:
-            response = pb.RegisterRegionResponse(region_id=region_id, size_bytes=regions.find(region_id).size)
+            response = pb.RegisterRegionResponse(region_id=region_id, size_bytes=region.size)
             await context.write(response.SerializeToString())
-            await (
-                self._dispatcher.admission.drained.wait()
-            )  # Or until the client goes, which cancels this task.
+            await self._dispatcher.admission.drained.wait()  # The client's going cancels this task.
         finally:
             regions.release(region_id)
 
-    def _register(self, request: pb.RegisterRegionRequest) -> str:
+    def _open(self, request: pb.RegisterRegionRequest) -> Region:
         if request.HasField("cuda"):
-            return self._regions.register_cuda(request.cuda.ipc_handle, request.cuda.device_index)
+            return self._regions.open_cuda(request.cuda.ipc_handle, request.cuda.device_index)
         if request.HasField("holder"):
             name, holder = request.shared_memory_name, request.holder
-            return self._regions.register_held(name, holder.process_id, holder.file_descriptor)
+            return self._regions.open_held(name, holder.process_id, holder.file_descriptor)
         if request.HasField("shared_memory_name"):
-            return self._regions.register_host(request.shared_memory_name)
+            return self._regions.open_host(request.shared_memory_name)
         raise InvalidInput("a region must have shared_memory_name or cuda, got neither")
 
 

@@ -19,7 +19,8 @@ from boxsieve_protos.tensors import checked_shape, decode_tensor, dtype_of, labe
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 from boxsieve_server.config.models import Catalog, Model
 from boxsieve_server.errors import Dropped, ModelChanged
-from boxsieve_server.regions import Regions, SharedTensor
+from boxsieve_server.regions.memory import SharedTensor
+from boxsieve_server.regions.opened import Regions
 from boxsieve_server.rpc.dispatcher import Endpoint
 from boxsieve_server.rpc.parsing import PayloadField, Payloads
 from boxsieve_server.scheduling.computations import Inputs, LibraryCall, Postprocessing, Timing
@@ -126,7 +127,7 @@ class Translator:
 
     def _shared(self, tensor: pb.Tensor) -> SharedTensor:
         name, place = tensor.name, tensor.region
-        region = self._regions.find(place.region_id)
+        region = self._regions.find(place.region_id).region
         return SharedTensor(
             name, region, place.offset_bytes, checked_shape(name, tensor.shape), dtype_of(tensor)
         )

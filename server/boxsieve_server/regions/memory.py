@@ -1,17 +1,16 @@
-"""Memory that clients on this machine lend the server. Nothing a client does to it may harm the server."""
+"""A region of host or GPU memory, and the tensors in it."""
 
 import os
 import re
 import reprlib
-import secrets
 import stat
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,10 +19,8 @@ from boxsieve import InvalidInput
 from boxsieve.engine import Array, checks, cuda_device
 from boxsieve_protos.rpc import SHARED_MEMORY_DIRECTORY
 from boxsieve_protos.tensors import label, view_bytes
-from boxsieve_server.config.settings import Settings
-from boxsieve_server.errors import OverLimit, RegionUnavailable
+from boxsieve_server.errors import RegionUnavailable
 
-_IPC_HANDLE_BYTES = 64
 _OBJECT_NAME = re.compile(r"/?([^/\0]{1,255})")
 
 
@@ -33,10 +30,11 @@ class Region(ABC):
     Attributes:
         size: Its bytes, as the server found them.
         device: The back end that can read it, or None for any.
+        address: By which another worker can open it.
     """
 
-    def __init__(self, size: int, device: str | None) -> None:
-        self.size, self.device = size, device
+    def __init__(self, size: int, device: str | None, address: "HostAddress | CudaAddress") -> None:
+        self.size, self.device, self.address = size, device, address
         self._lock = threading.Lock()
         self._released = False
         self._borrowers = 0
@@ -100,12 +98,53 @@ class SharedTensor:
         return prod(self.shape) * self.dtype.itemsize
 
 
+class HostAddress(NamedTuple):
+    """How another worker finds an open file: through the worker that has it, or failing that by its name."""
+
+    paths: tuple[str, ...]
+    inode: tuple[int, int]
+    access: int
+
+    def open(self) -> Region:
+        for path in self.paths:
+            if (
+                file := _open_if(path, self.access, lambda found: _inode(os.stat(found)) == self.inode)
+            ) is not None:
+                return HostRegion(file, self.access)
+        raise RegionUnavailable("the region was lost with the worker that had opened it; register it again")
+
+
+class CudaAddress(NamedTuple):
+    handle: bytes
+    device_index: int
+
+    def open(self) -> Region:
+        return CudaRegion(self)
+
+
 class HostRegion(Region):
     """Never mapped: touching a mapping that its owner has truncated kills the process."""
 
-    def __init__(self, file: int) -> None:
-        self._file = file
-        super().__init__(os.fstat(self._file).st_size, device=None)
+    def __init__(self, file: int, access: int, *names: str) -> None:
+        self._file, found = file, os.fstat(file)
+        address = HostAddress((f"/proc/{os.getpid()}/fd/{file}", *names), _inode(found), access)
+        super().__init__(found.st_size, None, address)
+
+    @classmethod
+    def named(cls, name: str, writable: bool) -> Self:
+        access = os.O_RDWR if writable else os.O_RDONLY
+        return cls(_open_shared_memory(name, access), access, f"{SHARED_MEMORY_DIRECTORY}/{name}")
+
+    @classmethod
+    def held(cls, name: str, process_id: int, descriptor: int) -> Self:
+        """A memfd of another process. Knowing its name is what shows that it is the caller's."""
+        path, link = f"/proc/{process_id}/fd/{descriptor}", f"/memfd:{name} (deleted)"
+        if (file := _open_if(path, os.O_RDONLY, lambda found: os.readlink(found) == link)) is None:
+            raise RegionUnavailable(
+                f"the server cannot see the shared memory {reprlib.repr(name)} in the process {process_id}; "
+                f"from another user or container, register an object of {SHARED_MEMORY_DIRECTORY} instead"
+            )
+        return cls(file, os.O_RDONLY)
 
     def read(self, tensor: SharedTensor) -> Array:
         data = np.empty(tensor.nbytes, np.uint8)
@@ -153,28 +192,28 @@ def _open_shared_memory(name: str, access: int) -> int:
     return file
 
 
-def _open_held(name: str, process_id: int, descriptor: int) -> int:
-    """A memfd of another process. Knowing its name is what shows that it is the caller's."""
+def _inode(found: os.stat_result) -> tuple[int, int]:
+    return found.st_dev, found.st_ino
+
+
+def _open_if(path: str, access: int, is_wanted: Callable[[str], bool]) -> int | None:
+    """The file is pinned and examined before it is opened, since the path could lead to anything."""
     with suppress(OSError), ExitStack() as stack:
-        handle = os.open(f"/proc/{process_id}/fd/{descriptor}", os.O_PATH)  # Opens nothing yet.
-        stack.callback(os.close, handle)
-        if os.readlink(path := f"/proc/self/fd/{handle}") == f"/memfd:{name} (deleted)":
-            return os.open(path, os.O_RDONLY)
-    raise RegionUnavailable(
-        f"the server does not see the shared memory {reprlib.repr(name)} in the process {process_id}; "
-        f"from another user or container, register an object of {SHARED_MEMORY_DIRECTORY} instead"
-    )
+        stack.callback(os.close, handle := os.open(path, os.O_PATH))
+        if is_wanted(pinned := f"/proc/self/fd/{handle}"):
+            return os.open(pinned, access)
+    return None
 
 
 class CudaRegion(Region):
     """Another process's GPU allocation, which the kernels read in place."""
 
-    def __init__(self, handle: bytes, device_index: int) -> None:
+    def __init__(self, address: CudaAddress) -> None:
         try:
-            self._memory = cuda_device().ImportedMemory(handle, device_index)
+            self._memory = cuda_device().ImportedMemory(*address)
         except InvalidInput as error:
             raise RegionUnavailable(str(error)) from None
-        super().__init__(self._memory.size, f"cuda:{device_index}")
+        super().__init__(self._memory.size, f"cuda:{address.device_index}", address)
 
     def read(self, tensor: SharedTensor) -> Array:
         return self._memory.array(tensor.offset, tensor.shape, tensor.dtype)
@@ -184,57 +223,3 @@ class CudaRegion(Region):
 
     def _free(self) -> None:
         self._memory.close()
-
-
-class Regions:
-    """The registered regions, by id. Used on the event loop only."""
-
-    def __init__(self, settings: Settings, devices: Collection[str]) -> None:
-        self._settings = settings
-        self._devices = devices
-        self._by_id: dict[str, Region] = {}
-
-    def register_host(self, name: str, *, writable: bool = False) -> str:
-        self._check_room()
-        return self._add(HostRegion(_open_shared_memory(name, os.O_RDWR if writable else os.O_RDONLY)))
-
-    def register_held(self, name: str, process_id: int, descriptor: int) -> str:
-        self._check_room()
-        return self._add(HostRegion(_open_held(name, process_id, descriptor)))
-
-    def register_cuda(self, handle: bytes, device_index: int) -> str:
-        self._check_room()
-        if len(handle) != _IPC_HANDLE_BYTES:
-            raise InvalidInput(f"ipc_handle must have {_IPC_HANDLE_BYTES} bytes, got {len(handle)}")
-        if f"cuda:{device_index}" not in self._devices:
-            raise RegionUnavailable(
-                f"the memory is on cuda:{device_index}, but the server computes on {', '.join(self._devices)}"
-            )
-        return self._add(CudaRegion(handle, device_index))
-
-    def release(self, region_id: str) -> None:
-        self._by_id.pop(region_id).release()
-
-    def find(self, region_id: str) -> Region:
-        region = self._by_id.get(region_id)
-        if region is None:
-            self.check_allowed()
-            raise RegionUnavailable(
-                f"this server holds no region {reprlib.repr(region_id)}; a region lasts as long as the call "
-                "that registered it, and only that replica knows it"
-            )
-        return region
-
-    def check_allowed(self) -> None:
-        if not self._settings.shared_memory:
-            raise RegionUnavailable("shared regions are off; start the server with --shared-memory")
-
-    def _add(self, region: Region) -> str:
-        region_id = secrets.token_urlsafe(16)
-        self._by_id[region_id] = region
-        return region_id
-
-    def _check_room(self) -> None:
-        self.check_allowed()
-        if len(self._by_id) >= self._settings.max_regions:
-            raise OverLimit(f"the server holds its limit of {len(self._by_id)} regions (--max-regions)")

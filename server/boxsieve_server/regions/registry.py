@@ -1,0 +1,67 @@
+"""Which regions are registered. With several workers, the supervisor keeps this for all of them."""
+
+from typing import Any, NamedTuple
+
+from boxsieve import InvalidInput
+from boxsieve.engine import checks
+from boxsieve_server.errors import OverLimit
+from boxsieve_server.ledger import Ledger
+from boxsieve_server.regions.memory import CudaAddress, HostAddress
+
+
+class Name(NamedTuple):
+    """A client's own name for a region, as in Triton. It can never equal one of the server's ids."""
+
+    text: str
+
+
+Key = str | Name
+
+
+class Loan(NamedTuple):
+    """A registered region.
+
+    Attributes:
+        serial: Tells it from any other that has had its key.
+        owner: The place of the worker whose call keeps it, or None if it lasts until it is unregistered.
+        terms: What its protocol needs to remember.
+    """
+
+    serial: str
+    address: HostAddress | CudaAddress
+    owner: int | None
+    terms: Any = None
+
+
+class Registry:
+    """For one thread at a time."""
+
+    def __init__(self, limit: int, ledger: Ledger) -> None:
+        self._limit, self._ledger = limit, ledger
+        self._loans: dict[Key, Loan] = {}
+
+    def add(self, key: Key, loan: Loan) -> None:
+        if isinstance(key, Name) and key in self._loans:
+            raise InvalidInput(
+                f"the region {checks.shown(key.text)} is already registered; unregister it first"
+            )
+        if len(self._loans) >= self._limit:
+            raise OverLimit(f"the server holds its limit of {self._limit} regions (--max-regions)")
+        self._loans[key] = loan
+
+    def get(self, key: Key) -> Loan | None:
+        return self._loans.get(key)
+
+    def named(self) -> dict[str, Loan]:
+        return {key.text: loan for key, loan in self._loans.items() if isinstance(key, Name)}
+
+    def serials(self) -> set[str]:
+        return {loan.serial for loan in self._loans.values()}
+
+    def remove(self, key: Key) -> None:
+        if self._loans.pop(key, None):
+            self._ledger.releases[0] += 1
+
+    def remove_owned(self, place: int) -> None:
+        for key in [key for key, loan in self._loans.items() if loan.owner == place]:
+            self.remove(key)

@@ -1,0 +1,1 @@
+"""`--workers N`: serving processes behind one port, under a supervisor that makes them one server."""

@@ -1,0 +1,142 @@
+"""Changing models, certificates and the token under a running server, of one process or of two."""
+
+import re
+import signal
+from queue import SimpleQueue
+
+import numpy as np
+import pytest
+import trustme
+
+import boxsieve
+from boxsieve import InvalidInput
+from boxsieve_client import Client, ServiceError, Tls
+from tests.compare import assert_identical
+from tests.frames import random_yolov8
+from tests.servers import running_server, wait_until
+
+FRAME = random_yolov8(1, 2000)
+
+
+def model_file(threshold, name="yolo"):
+    return f'[models.{name}]\nhead = "yolov8"\noptions = {{ score_threshold = {threshold} }}\n'
+
+
+def assert_answered_at(threshold, found):
+    assert_identical(found, boxsieve.postprocess(FRAME, "yolov8", score_threshold=threshold))
+
+
+def reload(server, change, by_signal=True):
+    """Returns what the server then logged."""
+    start = len(server.log)
+    change()
+    if by_signal:
+        server.process.send_signal(signal.SIGHUP)
+    wait_until(lambda: "reloaded" in server.log[start:])
+    return server.log[start:]
+
+
+@pytest.fixture(scope="module")
+def config(tmp_path_factory):
+    return tmp_path_factory.mktemp("config") / "server.toml"
+
+
+@pytest.fixture(scope="module", params=[1, 2])
+def reloading(request, config):
+    config.write_text(model_file(0.9))
+    with running_server("--config", config, "--workers", request.param) as server:
+        yield server
+    assert server.process.returncode == 0
+
+
+def replace(path, text):
+    """As Kubernetes does: the new file appears at once, behind a link."""
+    versions = len(list(path.parent.iterdir()))
+    (target := path.with_suffix(f".{versions}")).write_text(text)
+    (link := path.with_suffix(".link")).symlink_to(target)
+    link.replace(path)
+
+
+@pytest.fixture
+def server(reloading, config):
+    reload(reloading, lambda: replace(config, model_file(0.9)), by_signal=False)
+    return reloading
+
+
+@pytest.mark.parametrize("transport", ["auto", "prefilter"])
+def test_a_call_never_meets_a_stale_prefilter(server, config, transport):
+    with Client(server.address, transport=transport, retry=False) as client:
+        assert_answered_at(0.9, client.postprocess(FRAME, model="yolo"))
+        logged = len(server.log)
+        reload(server, lambda: replace(config, model_file(0.3)))
+        for _ in range(3):
+            assert_answered_at(0.3, client.postprocess(FRAME, model="yolo"))
+        assert "WARNING" not in server.log[logged:]
+
+
+def test_a_stream_that_reuses_its_buffer_never_meets_a_stale_prefilter(server, config):
+    go_on = SimpleQueue()
+
+    def camera():
+        buffer = np.empty_like(FRAME)
+        while go_on.get():
+            buffer[...] = FRAME
+            yield buffer
+            buffer[...] = 0
+
+    with Client(server.address, retry=False) as client:
+        answers = client.stream(camera(), model="yolo")
+        go_on.put(True)
+        assert_answered_at(0.9, next(answers))
+        reload(server, lambda: replace(config, model_file(0.3)))
+        for more in (True, True, False):
+            go_on.put(more)
+        for found in (next(answers), *answers):
+            assert_answered_at(0.3, found)
+
+
+def test_models_come_and_go_and_other_settings_wait_for_a_restart(server, config):
+    with Client(server.address) as client:
+        client.postprocess(FRAME, model="yolo")
+        logged = reload(server, lambda: replace(config, "max_streams = 3\n" + model_file(0.5, "other")))
+        assert "a change of max_streams needs a restart" in logged
+        assert list(client.server_info().models) == ["other"]
+        assert_answered_at(0.5, client.postprocess(FRAME, model="other"))
+        with pytest.raises(InvalidInput, match="no model 'yolo'"):
+            client.postprocess(FRAME, model="yolo")
+
+
+@pytest.mark.parametrize("text", ["[models.yolo", model_file(0.3) + "[models.bad]\nhead = 'yolo9'\n", None])
+def test_a_bad_file_is_logged_and_changes_nothing(server, config, text):
+    logged = reload(server, lambda: replace(config, text) if text else config.unlink(), by_signal=False)
+    assert re.search("ERROR not reloaded.*server.toml", logged)
+    with Client(server.address) as client:
+        assert_answered_at(0.9, client.postprocess(FRAME, model="yolo"))
+
+
+@pytest.mark.parametrize("worker_count", [1, 2])
+def test_certificates_and_the_token_are_renewed_under_an_open_stream(tmp_path, worker_count):
+    def issue(name):
+        authority = trustme.CA()
+        leaf = authority.issue_cert("127.0.0.1")
+        authority.cert_pem.write_to_path(tmp_path / name)
+        leaf.cert_chain_pems[0].write_to_path(tmp_path / "cert")
+        leaf.private_key_pem.write_to_path(tmp_path / "key")
+        (tmp_path / "token").write_text(name)
+
+    def connect(authority, token):
+        return Client(server.address, tls=Tls(ca=tmp_path / authority), token=token, retry=False)
+
+    issue("old")
+    flags = "--tls-cert", tmp_path / "cert", "--tls-key", tmp_path / "key", "--token-file", tmp_path / "token"
+    with running_server(*flags, "--workers", worker_count) as server, connect("old", "old") as old:
+        answers = old.stream([FRAME] * 30, "yolov8")
+        next(answers)
+        reload(server, lambda: issue("new"))
+        assert len(list(answers)) == 29
+        for _ in range(6):
+            with connect("new", "new") as new:
+                assert_answered_at(0.25, new.postprocess(FRAME, "yolov8"))
+        for stale, status in ((("new", "old"), "UNAUTHENTICATED"), (("old", "new"), "UNAVAILABLE")):
+            with connect(*stale) as client, pytest.raises(ServiceError, match=status):
+                client.server_info()
