@@ -1,8 +1,8 @@
 """Check the CUDA back end on a real GPU, in under ten minutes and with no network.
 
 The steps run in order of what they tell for their time. Each writes its log as it goes. Where this Python
-lacks boxsieve, it is first built into build/gpu-site, beside the wheels of `make gpu-kit`. A step that lacks
-a package, a tool or the GPU is NOT RUN. The exit status is 1 if a step failed.
+lacks boxsieve, the source tree is built in place, and the wheels of `make gpu-kit` go into build/gpu-site. A
+step that lacks a package, a tool or the GPU is NOT RUN. The exit status is 1 if a step failed.
 """
 
 import argparse
@@ -12,6 +12,7 @@ import signal
 import subprocess
 import sys
 import time
+import tomllib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ from scripts.gpu_kit import KIT, ROOT
 from tests.devices import EMULATED
 
 SITE = ROOT / "build" / "gpu-site"
+NATIVE = ROOT / "build" / "gpu-native"
 BUDGET_S = 560
 GRACE_S = 5  # For an interrupted pytest to print its failures.
 TAIL_LINES = 25
@@ -58,28 +60,50 @@ def python(module: str, *arguments: str) -> Command:
     return [sys.executable, "-m", module, *arguments]
 
 
-def setup_step() -> Step:
+def setup_step(builds: bool) -> Step:
     commands = []
-    if not has_module("boxsieve"):
-        install = python("pip", "install", "--no-index", "--no-deps", "--upgrade", f"--target={SITE}")
+    if builds:
         if wheels := list(map(str, KIT.glob("*.whl"))):
-            commands.append([*install, "--no-compile", *wheels])
-        commands.append([*install, "--no-build-isolation", "."])
+            install = python(
+                "pip", "install", "--no-index", "--no-deps", "--no-compile", "--upgrade", "--quiet"
+            )
+            commands.append([*install, f"--target={SITE}", *wheels])
+        cmake = tool("cmake", Path(sys.executable).parent)
+        commands += [
+            [cmake, "-S", ".", "-B", str(NATIVE), f"-DPython_EXECUTABLE={sys.executable}"],
+            [cmake, "--build", str(NATIVE), f"--parallel={len(os.sched_getaffinity(0))}"],
+            [cmake, "--install", str(NATIVE), "--prefix", "kernels"],
+        ]
     return Step("setup", [*commands, python("scripts.warm_caches")], ["cupy"], 60)
+
+
+def tool(name: str, other_folder: Path) -> str:
+    return shutil.which(name) or shutil.which(name, path=other_folder) or name
+
+
+def use_the_source_tree() -> None:
+    """For this process and its children. The server reads its version from the package's metadata."""
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["version"]
+    record = SITE / "boxsieve.dist-info"
+    record.mkdir(parents=True, exist_ok=True)
+    (record / "METADATA").write_text(f"Metadata-Version: 2.1\nName: boxsieve\nVersion: {version}\n", "utf-8")
+    folders = [*(str(ROOT / folder) for folder in ("kernels", "protos", "server", "client")), str(SITE)]
+    sys.path[:0] = folders
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [*folders, os.environ.get("PYTHONPATH")]))
 
 
 def all_steps() -> list[Step]:
     pytest = python("pytest", "--verbose", "-p", "no:cacheprovider", "-k", "cuda")
     parallel = [*pytest, f"--numprocesses={min(len(os.sched_getaffinity(0)), 8)}", "--dist=worksteal"]
-    toolkit = os.pathsep.join([os.environ.get("PATH", ""), "/usr/local/cuda/bin"])
-    sanitizer = [shutil.which("compute-sanitizer", path=toolkit) or "compute-sanitizer", "--error-exitcode=1"]
+    sanitizer = [tool("compute-sanitizer", Path("/usr/local/cuda/bin")), "--error-exitcode=1"]
     cases = python("scripts.sanitizer_cases")
     return [
         Step("real", [[*pytest, REAL_TENSORS]], (*SERVICE, *TESTS), 30),
         Step("benchmarks", [python("benchmarks.gpu")], LIBRARY, 110),
         Step("memcheck", [[*sanitizer, "--tool=memcheck", *cases]], LIBRARY, 40),
+        Step("synccheck", [[*sanitizer, "--tool=synccheck", *cases]], LIBRARY, 20),
         Step("racecheck", [[*sanitizer, "--tool=racecheck", *cases]], LIBRARY, 70),
-        Step("library", [[*parallel, *LIBRARY_TESTS]], (*LIBRARY, *TESTS, "xdist"), 150),
+        Step("library", [[*parallel, *LIBRARY_TESTS]], (*LIBRARY, *TESTS, "xdist"), 130),
         Step("service", [[*parallel, *SERVICE_TESTS]], (*SERVICE, *TESTS, "xdist", "tritonclient"), 70),
     ]
 
@@ -155,12 +179,12 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=[*steps, TUNE.name], default=list(steps))
     parser.add_argument("--out", type=Path, default=ROOT / "build" / "gpu-check", help="where the logs go")
+    parser.add_argument("--seconds", type=float, default=BUDGET_S, help="default: %(default)s")
     arguments = parser.parse_args()
-    chosen = [setup_step(), *(steps.get(name, TUNE) for name in arguments.only)]
-    if not has_module("boxsieve"):
-        sys.path.insert(0, str(SITE))
-        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(SITE), os.environ.get("PYTHONPATH")]))
-    return check(chosen, arguments.out, has_gpu=not EMULATED)
+    if builds := not has_module("boxsieve"):
+        use_the_source_tree()
+    chosen = [setup_step(builds), *(steps.get(name, TUNE) for name in arguments.only)]
+    return check(chosen, arguments.out, not EMULATED, arguments.seconds)
 
 
 if __name__ == "__main__":

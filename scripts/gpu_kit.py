@@ -1,7 +1,7 @@
 """Gather the wheels that `make gpu-check` needs on a GPU machine with no network.
 
-That machine brings x86-64 Linux, a C++ compiler, pip and the packages in ON_THE_MACHINE. The real tensors
-travel in the source tree.
+That machine brings x86-64 Linux, a C++ compiler, pip, CMake, nanobind, CuPy and the packages in
+ON_THE_MACHINE. The real tensors travel in the source tree.
 """
 
 import argparse
@@ -15,8 +15,8 @@ ROOT = Path(__file__).resolve().parents[1]
 KIT = ROOT / "build" / "gpu-kit"
 MOST_BYTES = 64 * 2**20
 
-# These are large, or must suit the machine's CuPy and torch, which it also brings.
-ON_THE_MACHINE = ("numpy", "pytest", "hypothesis", "cmake", "nanobind")
+# These are large, or must suit the machine's CuPy and torch.
+ON_THE_MACHINE = ("numpy", "pytest", "hypothesis")
 # What the tests of the CUDA back end import.
 FOR_THE_TESTS = ("pytest-timeout", "pytest-xdist", "shapely", "tritonclient[grpc]")
 PLATFORMS = ("manylinux2014_x86_64", *(f"manylinux_2_{minor}_x86_64" for minor in range(17, 29)))
@@ -24,7 +24,7 @@ PLATFORMS = ("manylinux2014_x86_64", *(f"manylinux_2_{minor}_x86_64" for minor i
 
 def requirements() -> list[str]:
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
-    return [*project["build-system"]["requires"], *project["project"]["dependencies"], *FOR_THE_TESTS]
+    return [*project["project"]["dependencies"], *FOR_THE_TESTS]
 
 
 def gather(python_version: str) -> None:

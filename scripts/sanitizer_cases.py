@@ -47,6 +47,15 @@ def chained(row_count):
     return columns
 
 
+def half_chained(row_count):
+    """The grid keeps some boxes and leaves others open."""
+    return np.concatenate([scene(row_count // 2, 1), chained(row_count // 2)], axis=2)
+
+
+def prepared(columns):
+    return boxsieve.Postprocessor(columns, UPRIGHT)(columns, [(480, 640)] * 2)
+
+
 def merge(columns, **rules):
     return boxsieve.merge([boxsieve.postprocess(columns, UPRIGHT, max_detections=40)], **rules)
 
@@ -57,7 +66,7 @@ def calls(box_count):
     for head in (UPRIGHT, ROTATED):
         for options in OPTIONS:
             yield partial(postprocess, head=head, **options), [frames]
-        for large in (scene(box_count, 1), chained(box_count)):
+        for large in (scene(box_count, 1), chained(box_count), half_chained(box_count)):
             yield partial(postprocess, head=head, score_threshold=0, max_detections=None), [large]
     yield partial(postprocess, head=UPRIGHT, overlap="diou", image_sizes=[(480, 640)] * 2), [frames]
     yield partial(postprocess, head=Head("yolov5", class_count=3)), [frames.swapaxes(1, 2).astype("f2", "C")]
@@ -65,6 +74,7 @@ def calls(box_count):
         lambda rows: postprocess({"boxes": rows[..., :4], "scores": rows[..., 4:]}, "detr"),
         [frames.swapaxes(1, 2).copy()],
     )
+    yield prepared, [frames]
     for count in (box_count // 5, box_count):
         yield partial(ops.nms, iou_threshold=0.5), scenes.large_scene(scenes.piles, count)
     for method in ("greedy", "enclose", "fuse"):

@@ -1,6 +1,8 @@
 """Timing on a GPU. Everything runs on the default stream, which CuPy and torch share."""
 
-from functools import cache
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -9,11 +11,14 @@ import cupy
 import numpy as np
 
 from benchmarks.harness import Call, wall_clock
+from boxsieve import engine
 
 _SAMPLES = 9
 _SPIN_CYCLES = 2_000_000  # About a millisecond: many times what the host needs to enqueue a call.
 _THREADS, _BLOCKS_PER_SM = 256, 8
 _WORD_BYTES = 16
+_ENQUEUED_CALLS = 100
+_RUNNING_SECONDS = 0.2
 
 
 @cache
@@ -57,3 +62,32 @@ def waiting_clock(call: Call) -> float:
     synchronize = cupy.cuda.runtime.deviceSynchronize
     synchronize()
     return wall_clock(lambda: (call(), synchronize()))
+
+
+def empty_launch() -> Call:
+    return partial(_kernel("do_nothing"), (1,), (1,), ())
+
+
+def enqueue_clock(call: Call) -> float:
+    """The host's time alone, over too few calls to fill the stream's queue."""
+    cupy.cuda.runtime.deviceSynchronize()
+    call()
+    start = time.perf_counter()
+    for _ in range(_ENQUEUED_CALLS):
+        call()
+    return (time.perf_counter() - start) / _ENQUEUED_CALLS
+
+
+def stopping_time(call: engine.Call, backend: engine.Backend) -> float:
+    """From cancelling a running call until it has raised and the device is idle."""
+    backend.warm_up()
+    cancellation = engine.Cancellation()
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(engine.run, [call], backend, engine.Control(cancellation=cancellation))
+        time.sleep(_RUNNING_SECONDS)
+        cancellation.cancel()
+        start = time.perf_counter()
+        if not isinstance(error := running.exception(), engine.Cancelled):
+            raise RuntimeError(f"the call was not cancelled, but ended with {error!r}")
+    cupy.cuda.runtime.deviceSynchronize()
+    return time.perf_counter() - start

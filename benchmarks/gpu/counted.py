@@ -16,7 +16,7 @@ from tests.devices import EMULATOR
 def method() -> str:
     return (
         "This machine has no GPU, so **no GPU time was measured**, and no GPU target is known to be met. "
-        "`python -m benchmarks.gpu`, the last step of `make gpu-check`, measures them where there is one."
+        "`python -m benchmarks.gpu`, a step of `make gpu-check`, measures them where there is one."
     )
 
 

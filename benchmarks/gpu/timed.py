@@ -6,14 +6,25 @@ from functools import cache, partial
 
 import cupy
 import cupyx
+import numpy as np
 
+import boxsieve
 from benchmarks.frames import DEPLOYMENT, busiest_frame, describe_frames, real_batch, real_frames
 from benchmarks.gpu import workloads
-from benchmarks.gpu.clocks import device_clock, properties, read_once, waiting_clock
+from benchmarks.gpu.clocks import (
+    device_clock,
+    empty_launch,
+    enqueue_clock,
+    properties,
+    read_once,
+    stopping_time,
+    waiting_clock,
+)
 from benchmarks.gpu.workloads import Workload
 from benchmarks.harness import OURS, Clock, Contender, race
 from benchmarks.machine import versions
 from benchmarks.targets import Case, Row, Target, compare, costs_at_most, duration, faster
+from boxsieve import engine
 
 _DEVICE = "cuda"
 _MEGABYTES, _BATCH_SIZE, _LARGEST_SCENE = 100, 32, 1_000_000
@@ -26,7 +37,8 @@ def method() -> str:
         f"{describe_frames()} *Device* time lies between two events, which add a few µs, behind a kernel "
         "that holds the stream until the call is enqueued, and with L2 cleared unless the row says "
         "otherwise. `argwhere` waits for its count, so that round trip is in its device time. *Wall* time "
-        "ends when the device is idle. boxsieve's answers are checked against its CPU back end. "
+        "ends when the device is idle, and *host* time when the call returns. "
+        "boxsieve's answers are checked against its CPU back end. "
         "An empty call is `server_info`, between the same client and server. "
         f"`batched_nms` has {workloads.CLASS_COUNT} classes; half of the rows of `get_valid_counts` and a "
         "tenth of the elements of `argwhere` pass."
@@ -38,12 +50,14 @@ def cases() -> Iterator[Case]:
     frames = {photo: workloads.frames(f"{photo} frame", frame) for photo, frame in real_frames().items()}
     for photo in reversed(frames):
         yield Case(f"gpu-frame-{photo}", partial(_frame, frames[photo]))
+    yield Case("gpu-host", _host)
     yield Case("gpu-cuda_ipc", partial(_cuda_ipc, frames[busiest_frame()[0]]))
     yield Case("gpu-batch", _batch)
     for make in (workloads.nms, workloads.batched_nms):
         for count in _NMS_SPEEDUPS:
             yield Case(f"gpu-{make.__name__}-{count}", partial(_nms, make, count))
     yield Case("gpu-million", _million)
+    yield Case("gpu-cancel", _cancel)
     yield Case("gpu-get_valid_counts", _get_valid_counts)
     yield Case("gpu-argwhere", _argwhere)
 
@@ -88,6 +102,22 @@ def _frame(workload: Workload, rounds: int) -> list[Row]:
         _within(f"{workload.work}, device", timings[OURS].seconds, 25e-6, in_l2),
         _against_torchvision(workload, "frame", faster(10), rounds),
         _against_the_host(workload, rounds),
+    ]
+
+
+def _host(rounds: int) -> list[Row]:
+    photo, output = busiest_frame()
+    workload = workloads.frames(f"{photo} frame", output)
+    frame = cupy.asarray(workload.inputs[0])
+    postprocessor = boxsieve.Postprocessor(frame, workloads.HEAD, DEPLOYMENT)
+    prepared = Contender("Postprocessor", partial(postprocessor, frame), workload.checker(), enqueue_clock)
+    empty = Contender("an empty launch", empty_launch(), None, enqueue_clock)
+    timings = race([_ours(workload, enqueue_clock), prepared, empty], rounds)
+    return [
+        compare(f"{workload.work}, host", timings, empty.name, costs_at_most(20)),
+        compare(
+            f"{workload.work} by a Postprocessor, host", timings, empty.name, costs_at_most(8), prepared.name
+        ),
     ]
 
 
@@ -138,6 +168,17 @@ def _million(rounds: int) -> list[Row]:
     seconds = race([ours], rounds)[OURS].seconds
     growth = f"The device memory in use grew by {(pool.used_bytes() - before) / 1e6:.0f} MB."
     return [_within(f"{workload.work}, wall", seconds, 10e-3, growth)]
+
+
+def _cancel(_rounds: int) -> list[Row]:
+    """Equal boxes that never suppress each other, so that every pair is tested."""
+    pile = np.tile(np.array([0, 0, 10, 10, 1, 0], np.float32), (1, _LARGEST_SCENE, 1))
+    rows = []
+    for method in ("greedy", "soft_linear"):
+        options = boxsieve.Options(method=method, iou_threshold=1, max_detections=None)
+        seconds = stopping_time(engine.prepare(pile, "rows", options), engine.backend_for(_DEVICE))
+        rows.append(_within(f"cancelling {method} on {_LARGEST_SCENE:,} boxes, wall", seconds, 0.1))
+    return rows
 
 
 def _device_copy(workload: Workload) -> Contender:

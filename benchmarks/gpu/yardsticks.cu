@@ -17,3 +17,5 @@ extern "C" __global__ void read_all(const uint4* __restrict__ words, long long c
   }
   if (digest == 0x9e3779b9u) *sink = digest;  // Hardly ever, but the loads cannot be optimised away.
 }
+
+extern "C" __global__ void do_nothing() {}

@@ -46,10 +46,10 @@ def test_a_device_answer_that_differs_from_the_cpus_is_refused():
 @pytest.mark.skipif(not EMULATED, reason="only the emulator counts launches and transfers")
 def test_the_counted_costs_leave_out_the_upload_and_the_check():
     frame = frames.real_batch(1)[..., -400:].copy()
-    assert counted.count(workloads.frames("frame", frame)) == ("frame", "134,400", "2", "0", "0", "0")
+    assert counted.count(workloads.frames("frame", frame)) == ("frame", "134,400", "4", "0", "0", "0")
 
 
 @pytest.mark.skipif(not INSTALLED, reason="CuPy, and so NVRTC, is not installed")
 def test_the_yardstick_kernels_compile():
     source = Path(workloads.__file__).with_name("yardsticks.cu").read_text("utf-8")
-    assert set(compile_cubin(source).kernels) == {"spin", "read_all"}
+    assert set(compile_cubin(source).kernels) == {"spin", "read_all", "do_nothing"}

@@ -12,7 +12,7 @@ from tests import conformance, reference
 from tests.compare import assert_identical
 from tests.library.array_forms import Foreign
 from tests.library.problems import DTYPES, LAYOUTS, random_problem
-from tests.library.scenes import as_rows, disjoint, large_scene
+from tests.library.scenes import as_rows, disjoint, large_scene, spread
 
 HEAD = boxsieve.Head("yolov8", class_count=3, input_size=(64, 64))
 
@@ -113,27 +113,29 @@ def test_thin_boxes_are_settled_by_the_grid_on_cuda(counting):
     assert spent_on_nms(counting, boxes, random.random(6_000, "f4")) == (9, 1)
 
 
-def test_a_crowded_box_leaves_the_others_to_the_grid_on_cuda(monkeypatch, small_tuning):
-    """Under `ios` the covering box would have to search every cell, so it alone needs a strip."""
+def strips_needed(monkeypatch, boxes, scores, **options):
+    """Under `ios`, which makes a box search every level. With the smallest tiles a strip is 128 boxes."""
     from boxsieve.cuda.worker import Worker
 
-    boxes, scores = large_scene(disjoint, 5_000)
-    boxes[0], scores[0] = [-1e4, -1e4, 1e5, 1e5], 0.3
     names, launch = [], Worker.launch
     monkeypatch.setattr(
         Worker, "launch", lambda *given, **rest: (names.append(given[1]), launch(*given, **rest))
     )
-    call = partial(
-        boxsieve.postprocess,
-        as_rows(boxes, scores),
-        "rows",
-        overlap="ios",
-        iou_threshold=1,
-        max_detections=None,
-    )
-    found = call(device="cuda")
-    assert (found.counts.tolist(), names.count("settle_strip")) == ([5_000], 1)
-    assert_identical(found, call())
+    call = partial(boxsieve.postprocess, as_rows(boxes, scores), "rows", overlap="ios", max_detections=None)
+    assert_identical(call(device="cuda", **options), call(**options))
+    return names.count("settle_strip")
+
+
+def test_specks_do_not_crowd_the_grid_on_cuda(monkeypatch, small_tuning):
+    boxes, scores = large_scene(spread, 3_000)
+    boxes[::50, 2:] = boxes[::50, :2] + 0.01
+    assert strips_needed(monkeypatch, boxes, scores) <= 1
+
+
+def test_a_crowded_box_leaves_the_others_to_the_grid_on_cuda(monkeypatch, small_tuning):
+    boxes, scores = large_scene(disjoint, 5_000)
+    boxes[0], scores[0] = [-1e4, -1e4, 1e5, 1e5], 0.3
+    assert strips_needed(monkeypatch, boxes, scores, iou_threshold=1) == 1
 
 
 def test_new_shapes_and_thresholds_compile_nothing(counting):

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -50,9 +51,10 @@ def test_logs_and_verdicts_are_on_disk_before_the_run_ends(tmp_path):
     assert check([python_step("first", ""), python_step("second", program)], tmp_path, has_gpu=True) == 0
 
 
-def test_the_steps_fit_in_ten_minutes():
-    steps = [gpu_check.setup_step(), *gpu_check.all_steps()]
-    assert sum(step.reserved_s for step in steps) <= gpu_check.BUDGET_S < 600 - gpu_check.GRACE_S
+def test_a_step_that_hangs_leaves_the_later_ones_their_time(tmp_path):
+    hung = python_step("hung", "import time; time.sleep(600)")
+    check([hung, replace(python_step("later", ""), reserved_s=60)], tmp_path, True, budget_s=60.2)
+    assert [verdict.split()[1] for verdict in verdicts(tmp_path)] == ["FAILED", "PASSED"]
 
 
 def test_the_steps_name_files_that_exist():

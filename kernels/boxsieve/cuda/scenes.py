@@ -175,7 +175,7 @@ class _Batch:
             summary=summary,
             bucket_sizes=summary + GRID_SUMMARY_BYTES,
             bucket_starts=worker.scratch("bucket_starts", bucket_count * 4),
-            places_in_bucket=worker.scratch("places_in_bucket", self._size * 4),
+            homes=worker.scratch("homes", self._size * 8),
             members=worker.scratch("members", self._size * 4),
             bucket_count=bucket_count,
         )

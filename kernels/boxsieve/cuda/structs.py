@@ -51,7 +51,7 @@ class Grid(ctypes.Structure):
     summary: Int64
     bucket_sizes: Int64
     bucket_starts: Int64
-    places_in_bucket: Int64
+    homes: Int64
     members: Int64
     bucket_count: Int64
 

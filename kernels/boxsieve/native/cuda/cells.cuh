@@ -14,8 +14,8 @@ struct Extent {
   double centre, size;
 
   __device__ Extent(float low, float high) : centre((double(low) + high) * 0.5), size(double(high) - low) {}
-  __device__ int level() const { return level_of(size); }
-  __device__ i64 cell() const { return i64(floor(centre * cell_side(-level()))); }
+  __device__ int level(int least) const { return max(level_of(size), least); }
+  __device__ i64 cell(int level) const { return i64(floor(centre * cell_side(-level))); }
 };
 
 struct Footprint {

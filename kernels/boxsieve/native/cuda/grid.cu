@@ -14,9 +14,10 @@ constexpr int kMostSearches = 48;
 
 // Launch: a thread per rank of `span`. A box without area overlaps nothing, so it is kept here and stays out
 // of the grid.
-extern "C" __global__ void __launch_bounds__(kThreads)
+extern "C" __global__ void __launch_bounds__(kThreads, 2)
     count_buckets(const __grid_constant__ Job job, Scene scene, Grid grid) {
   const Place place = place_in_batch(job.image_count);
+  const Levels least = least_levels(job, scene, place.image);
   if (!decode_rank(job, scene, place.image, place.item)) return;
   const i64 i = place.image * scene.span + place.item;
   const Shape shape = scene.shapes[i];
@@ -25,10 +26,13 @@ extern "C" __global__ void __launch_bounds__(kThreads)
     scene.fates[i] = kKept;
     return;
   }
-  grid.summary->x.add(box.x.level());
-  grid.summary->y.add(box.y.level());
-  raise_to(grid.summary->pair_in_use(box.x.level(), box.y.level()), 1);
-  grid.places_in_bucket[i] = atomicAdd(&grid.bucket_sizes[home_bucket(job, grid, place.image, shape)], 1);
+  const int x_level = box.x.level(least.x), y_level = box.y.level(least.y);
+  grid.summary->x.add(x_level);
+  grid.summary->y.add(y_level);
+  raise_to(grid.summary->pair_in_use(x_level, y_level), 1);
+  const u64 levels = hash_levels(group_of(job, place.image, shape), x_level, y_level);
+  const int bucket = grid.bucket_at(levels, box.x.cell(x_level), box.y.cell(y_level));
+  grid.homes[i] = {bucket, atomicAdd(&grid.bucket_sizes[bucket], 1)};
 }
 
 // Launch: a thread per bucket. Gives each bucket a range of `members`, in no particular order.
@@ -50,8 +54,8 @@ extern "C" __global__ void __launch_bounds__(kThreads)
   const Place place = place_in_batch(job.image_count);
   const i64 i = place.image * scene.span + place.item;
   if (place.item >= scene.span || scene.fates[i] != kOpen) return;
-  const int bucket = home_bucket(job, grid, place.image, scene.shapes[i]);
-  grid.members[grid.bucket_starts[bucket] + grid.places_in_bucket[i]] = int(i);
+  const Home home = grid.homes[i];
+  grid.members[grid.bucket_starts[home.bucket] + home.place] = int(i);
 }
 
 // What a search of a box's neighbours comes to: one of these, or the position of the best open box that would

@@ -32,12 +32,35 @@ struct GridSummary {
 };
 static_assert(sizeof(GridSummary) == 4116, "the host sizes workspaces by this");
 
+struct Levels {
+  int x, y;
+};
+
+// Where any contact may suppress, a box searches every level, so a few specks would make it search thousands
+// of cells. Smaller boxes therefore share the level below that of a sample's mean. Called by a whole warp.
+__device__ inline Levels least_levels(const Job& job, const Scene& scene, int image) {
+  const i64 count = scene.ranked_counts[image];
+  if (job.least_iou > 0.0f || !count) return {-kLevelBias, -kLevelBias};
+  const Footprint box(shape_of(job, image, scene.keys[image * scene.span + lane_id() * count / kWarp]).hull);
+  const int solid_count = max(__popc(__ballot_sync(kAllLanes, box.is_solid())), 1);
+  const auto below_mean = [&](const Extent& axis) {
+    return sum_over_warp(box.is_solid() ? kLevelBias + level_of(axis.size) : 0) / solid_count - kLevelBias -
+           1;
+  };
+  const int x = below_mean(box.x);
+  return {x, below_mean(box.y)};
+}
+
+struct alignas(8) Home {
+  int bucket, place;
+};
+
 // `summary` and `bucket_sizes` start as zeros.
 struct Grid {
   GridSummary* summary;
   int* bucket_sizes;
   int* bucket_starts;
-  int* places_in_bucket;
+  Home* homes;
   int* members;
   i64 bucket_count;  // A power of two.
 
@@ -48,12 +71,6 @@ struct Grid {
 
 __device__ inline u64 group_of(const Job& job, int image, const Shape& shape) {
   return u64(job.class_agnostic ? 0 : shape.label) * job.image_count + image;
-}
-
-__device__ inline int home_bucket(const Job& job, const Grid& grid, int image, const Shape& shape) {
-  const Footprint box(shape.hull);
-  const u64 levels = hash_levels(group_of(job, image, shape), box.x.level(), box.y.level());
-  return grid.bucket_at(levels, box.x.cell(), box.y.cell());
 }
 
 // Calls visit(members, count) wherever a suppressor of `shape` can live, until that returns false or `budget`
