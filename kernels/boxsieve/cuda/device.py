@@ -204,9 +204,10 @@ def _opaque_dtype(struct: type[ctypes.Structure]) -> np.dtype[Any]:
     return np.dtype([("words", np.int64, (ctypes.sizeof(struct) // 8,))])
 
 
-def by_value(struct: ctypes.Structure) -> np.ndarray[Any, Any]:
-    """`struct` as a kernel argument. It is copied at each launch."""
-    return np.frombuffer(memoryview(struct), _opaque_dtype(type(struct)))
+def by_value(struct: ctypes.Structure) -> np.void:
+    """`struct` as a kernel argument. CuPy takes ten times as long over an array of one such element."""
+    value: np.void = np.frombuffer(memoryview(struct), _opaque_dtype(type(struct)))[0]
+    return value
 
 
 def _allocation_around(address: int) -> tuple[int, int]:

@@ -19,7 +19,7 @@ class Launch(NamedTuple):
     kernel: Any
     blocks: int
     threads: int
-    arguments: tuple[Any, ...]  # NumPy values. A struct's is a view, and so follows changes to the struct.
+    arguments: tuple[Any, ...]  # As for `Worker.launch`. A replay reads the structs as they then are.
 
 
 class Recording:
@@ -51,9 +51,15 @@ class Recording:
         """As the driver takes them: each launch's arguments behind one array of pointers."""
         packed: list[tuple[int, int, int, int, object]] = []
         for kernel, blocks, threads, arguments in self.launches:
-            values = [np.asarray(argument) for argument in arguments]
-            pointers = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
+            values = list(map(_as_ctype, arguments))
+            pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
             packed.append(
                 (kernel.kernel.ptr, blocks, threads, ctypes.addressof(pointers), (pointers, values))
             )
         return packed
+
+
+def _as_ctype(argument: Any) -> Any:
+    if isinstance(argument, np.generic):
+        return ctypes.create_string_buffer(argument.tobytes())
+    return ctypes.c_int64(argument) if isinstance(argument, int) else argument

@@ -1,10 +1,10 @@
 """One thread's hold on one GPU: its stream, its reused workspace and its pinned staging."""
 
-import ctypes
 import math
 import os
 import weakref
 from collections.abc import Sequence
+from ctypes import Structure
 from typing import Any
 
 import numpy as np
@@ -109,10 +109,10 @@ class Worker:
         kernel = self._kernels.get((name, rotated))
         if kernel is None:
             kernel = self._kernels[name, rotated] = device.load_kernel(name, rotated, self.tuning, self.index)
-        values = tuple([_as_argument(argument) for argument in arguments])
+        values = tuple([device.by_value(each) if isinstance(each, Structure) else each for each in arguments])
         kernel((blocks,), (threads,), values, stream=self.stream)
         if self._recording is not None:
-            self._recording.launches.append(Launch(kernel, blocks, threads, values))
+            self._recording.launches.append(Launch(kernel, blocks, threads, arguments))
 
     def pace(self, turns: float) -> None:
         """Call before a launch whose worst case is this many of `tuning`'s turns.
@@ -194,12 +194,6 @@ class Worker:
 def _make_room(cache: dict[Any, Any]) -> None:
     if len(cache) >= _MOST_CACHED:
         del cache[next(iter(cache))]
-
-
-def _as_argument(argument: Any) -> Any:
-    if type(argument) is int:
-        return np.int64(argument)
-    return device.by_value(argument) if isinstance(argument, ctypes.Structure) else argument
 
 
 # A fork ends the child's other threads, and freeing their workers there would call CUDA.
