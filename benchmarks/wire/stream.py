@@ -98,7 +98,7 @@ def run(rounds: int) -> list[Row]:
     return [
         compare("small frames, our client", timings, _EMPTY, faster(0.6)),
         compare(
-            "small frames, bare client", timings, _EMPTY_AND_BARE, faster(0.6), ours="boxsieve, bare client"
+            "small frames, bare client", timings, _EMPTY_AND_BARE, faster(0.7), ours="boxsieve, bare client"
         ),
         compare("small frames, our client", timings, _EMPTY_AND_BARE, FOR_THE_RECORD),
     ]

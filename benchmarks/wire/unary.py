@@ -1,24 +1,29 @@
 """One real frame at a time, by each transport."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
+from typing import Any
 
 import grpc
 import numpy as np
+from grpc_health.v1 import health_pb2
+from grpc_health.v1.health_pb2_grpc import HealthStub
 
 import boxsieve
 from benchmarks.checks import as_tables, same_tables
 from benchmarks.frames import DEPLOYMENT, real_frames
 from benchmarks.harness import Contender, race, wall_clock
 from benchmarks.lean import CLASS_OFFSET
-from benchmarks.targets import FOR_THE_RECORD, Row, compare, faster
+from benchmarks.targets import FOR_THE_RECORD, Row, compare, costs_at_most, faster
 from benchmarks.wire.plain_server import PlainClient
 from boxsieve_client import Client
 from boxsieve_server.allocator import keep_freed_memory
-from tests.servers import running_server
+from tests.servers import MODELS_FILE, running_server
 
-_PLAIN = "plain server"
-_TARGETS = {"default client": faster(3), "inline": faster(1.3)}
+_PLAIN, _HEALTH, _DEFAULT = "plain server", "health check", "default client"
+_BY_MODEL, _HALF = "default client, by model name", "default client, float16"
+_BESIDE_PLAIN = {_DEFAULT: faster(3), "inline": faster(1.3), "prefilter": FOR_THE_RECORD, "shared_memory": FOR_THE_RECORD}
 _clock = partial(wall_clock, seconds=0.08)
 
 
@@ -26,33 +31,43 @@ def run(rounds: int) -> list[Row]:
     keep_freed_memory()
     with ExitStack() as stack:
         enter = stack.enter_context
-        default, sharing = enter(running_server()).address, enter(running_server("--shared-memory")).address
+        default = enter(running_server("--config", MODELS_FILE)).address
+        sharing = enter(running_server("--shared-memory")).address
         plain = enter(running_server(program=("-m", "benchmarks.wire.plain_server"))).address
         clients = {
-            "default client": enter(Client(default)),
+            _DEFAULT: enter(Client(default)),
             "inline": enter(Client(default, transport="inline")),
             "prefilter": enter(Client(default, transport="prefilter")),
             "shared_memory": enter(Client(sharing, transport="shared_memory")),
         }
         baseline = PlainClient(enter(grpc.insecure_channel(plain)))
-        frames = real_frames().items()
-        return [row for photo, frame in frames for row in _race(photo, frame, clients, baseline, rounds)]
+        health = HealthStub(enter(grpc.insecure_channel(default)))
+        return [
+            row
+            for photo, frame in real_frames().items()
+            for row in _race(photo, frame, clients, baseline, health, rounds)
+        ]
 
 
 def _race(
-    photo: str, frame: np.ndarray, clients: dict[str, Client], baseline: PlainClient, rounds: int
+    photo: str, frame: np.ndarray, clients: dict[str, Client], baseline: PlainClient, health: HealthStub, rounds: int
 ) -> list[Row]:
-    same = partial(same_tables, as_tables(boxsieve.postprocess(frame, "yolov8", DEPLOYMENT)))
+    def same_as(inputs: np.ndarray) -> Callable[..., str]:
+        return partial(same_tables, as_tables(boxsieve.postprocess(inputs, "yolov8", DEPLOYMENT)))
+
+    def ours(name: str, client: Client, inputs: np.ndarray, **source: Any) -> Contender:
+        same, call = same_as(inputs), partial(client.postprocess, inputs, **source)
+        return Contender(name, call, lambda found: same(as_tables(found)), _clock)
+
+    by_head = {"head": "yolov8", "options": DEPLOYMENT}
     contenders = [
-        Contender(_PLAIN, partial(baseline.postprocess, frame), partial(same, excuse=CLASS_OFFSET), _clock)
+        Contender(_PLAIN, partial(baseline.postprocess, frame), partial(same_as(frame), excuse=CLASS_OFFSET), _clock),
+        Contender(_HEALTH, lambda: health.Check(health_pb2.HealthCheckRequest()), None, _clock),
+        *(ours(name, client, frame, **by_head) for name, client in clients.items()),
+        ours(_BY_MODEL, clients[_DEFAULT], frame, model="yolo"),
+        ours(_HALF, clients[_DEFAULT], frame.astype(np.float16), **by_head),
     ]
-    for name, client in clients.items():
-        call = partial(client.postprocess, frame, "yolov8", DEPLOYMENT)
-        contenders.append(Contender(name, call, lambda found: same(as_tables(found)), _clock))
     timings = race(contenders, rounds)
-    return [
-        compare(
-            f"{photo} frame, unary, {name}", timings, _PLAIN, _TARGETS.get(name, FOR_THE_RECORD), ours=name
-        )
-        for name in clients
-    ]
+    rows = [(name, _HEALTH, costs_at_most(1.8)) for name in (_DEFAULT, _BY_MODEL, _HALF)]
+    rows += [(name, _PLAIN, target) for name, target in _BESIDE_PLAIN.items()]
+    return [compare(f"{photo} frame, unary, {name}", timings, peer, target, name) for name, peer, target in rows]
