@@ -23,7 +23,12 @@ from tests.servers import MODELS_FILE, running_server
 
 _PLAIN, _HEALTH, _DEFAULT = "plain server", "health check", "default client"
 _BY_MODEL, _HALF = "default client, by model name", "default client, float16"
-_BESIDE_PLAIN = {_DEFAULT: faster(3), "inline": faster(1.3), "prefilter": FOR_THE_RECORD, "shared_memory": FOR_THE_RECORD}
+_BESIDE_PLAIN = {
+    _DEFAULT: faster(3),
+    "inline": faster(1.3),
+    "prefilter": FOR_THE_RECORD,
+    "shared_memory": FOR_THE_RECORD,
+}
 _clock = partial(wall_clock, seconds=0.08)
 
 
@@ -50,7 +55,12 @@ def run(rounds: int) -> list[Row]:
 
 
 def _race(
-    photo: str, frame: np.ndarray, clients: dict[str, Client], baseline: PlainClient, health: HealthStub, rounds: int
+    photo: str,
+    frame: np.ndarray,
+    clients: dict[str, Client],
+    baseline: PlainClient,
+    health: HealthStub,
+    rounds: int,
 ) -> list[Row]:
     def same_as(inputs: np.ndarray) -> Callable[..., str]:
         return partial(same_tables, as_tables(boxsieve.postprocess(inputs, "yolov8", DEPLOYMENT)))
@@ -61,7 +71,9 @@ def _race(
 
     by_head = {"head": "yolov8", "options": DEPLOYMENT}
     contenders = [
-        Contender(_PLAIN, partial(baseline.postprocess, frame), partial(same_as(frame), excuse=CLASS_OFFSET), _clock),
+        Contender(
+            _PLAIN, partial(baseline.postprocess, frame), partial(same_as(frame), excuse=CLASS_OFFSET), _clock
+        ),
         Contender(_HEALTH, lambda: health.Check(health_pb2.HealthCheckRequest()), None, _clock),
         *(ours(name, client, frame, **by_head) for name, client in clients.items()),
         ours(_BY_MODEL, clients[_DEFAULT], frame, model="yolo"),
@@ -70,4 +82,6 @@ def _race(
     timings = race(contenders, rounds)
     rows = [(name, _HEALTH, costs_at_most(1.8)) for name in (_DEFAULT, _BY_MODEL, _HALF)]
     rows += [(name, _PLAIN, target) for name, target in _BESIDE_PLAIN.items()]
-    return [compare(f"{photo} frame, unary, {name}", timings, peer, target, name) for name, peer, target in rows]
+    return [
+        compare(f"{photo} frame, unary, {name}", timings, peer, target, name) for name, peer, target in rows
+    ]

@@ -114,6 +114,10 @@ def measure_cost(call: Call, backend: Backend, control: Control = UNATTENDED) ->
 
 def run(calls: Sequence[Call], backend: Backend, control: Control = UNATTENDED) -> list[Any]:
     """Each call's result on the host, or the first error. On a GPU, frames with one plan share launches."""
+    if len(calls) == 1:
+        control.check_cancelled()
+        with backend.stages(control) as stages:
+            return [calls[0].run(stages)]
     groups: dict[object, dict[int, Any]] = {}
     for position, call in enumerate(calls):
         key = call.plan if isinstance(call, Request) and can_join(call, backend) else position

@@ -1,50 +1,61 @@
 """`Detections` as a message, and back. Padding is dropped by the sender and restored by the receiver."""
 
+import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from boxsieve import Detections
-from boxsieve.engine import FIELDS, PER_DETECTION, PER_IMAGE, Sizes, from_fields, real_slots
+from boxsieve.engine import PER_DETECTION, PER_IMAGE, Sizes, from_fields, real_slots
 from boxsieve_protos.v1 import postprocess_pb2 as pb
-
-
-def _unpadded(counts: list[int], length: int) -> Any:
-    """The index that picks the real detections out of a [B, length] array."""
-    if len(counts) == 1:
-        return 0, slice(counts[0])
-    return real_slots(np.array(counts, np.int64), length)
 
 
 def encode_detections(found: Detections, limit: int | None, message: pb.Detections) -> None:
     """Fill `message` from host detections. `limit` is the `max_detections` that applied."""
-    fields = {field.name: getattr(found, field.name) for field in FIELDS}
-    counts = found.counts.tolist()
-    real = _unpadded(counts, found.scores.shape[1])
+    fields, counts = vars(found), found.counts.tolist()
+    real = (0, slice(counts[0])) if len(counts) == 1 else real_slots(found.counts, found.scores.shape[1])
     for field in PER_IMAGE:
         getattr(message, field.name).extend(fields[field.name].tolist())
     for field in PER_DETECTION:
         if (padded := fields[field.name]).size:
             setattr(message, field.name, padded[real].tobytes())
-    for name, size in zip(Sizes._fields, Sizes.of(fields), strict=True):
-        setattr(message, name, size)
+    message.rotated, message.extra_count, message.keypoint_count = Sizes.of(fields)
     message.padded_count = max(counts, default=0) if limit is None else limit
 
 
 def decode_detections(message: pb.Detections) -> Detections:
-    counts = message.counts[:]
-    batch, total = (len(counts), message.padded_count), sum(counts)
-    real, sizes = _unpadded(counts, batch[1]), sizes_of(message)
     fields = {field.name: np.array(getattr(message, field.name)[:], field.dtype) for field in PER_IMAGE}
-    for field in PER_DETECTION:
-        entry = sizes.entry(field)
-        padded = fields[field.name] = np.zeros(batch + entry, field.dtype)
-        if field.padding:
-            padded.fill(field.padding)
-        if data := getattr(message, field.name):
-            padded[real] = np.ndarray((total, *entry), field.dtype, data)
+    counts, width = fields["counts"], message.padded_count
+    real = None if len(counts) == 1 else real_slots(counts, width)
+    for name, shape, dtype, size, padding in _padded_fields(len(counts), width, sizes_of(message)):
+        data = getattr(message, name)
+        if real is None:  # One image's padding is all at the end, which saves most of NumPy's calls.
+            fields[name] = np.ndarray(shape, dtype, bytearray(data).ljust(size, padding))
+        else:
+            fields[name] = np.ndarray(shape, dtype, bytearray(padding) * size)
+            if data:
+                fields[name][real] = np.frombuffer(data, dtype).reshape(-1, *shape[2:])
     return from_fields(fields)
 
 
+@lru_cache(256)
+def _padded_fields(
+    image_count: int, width: int, sizes: Sizes
+) -> list[tuple[str, tuple[int, ...], Any, int, bytes]]:
+    """Each one's name, shape, dtype and bytes, and the byte that its padding repeats."""
+    shapes = [(image_count, width, *sizes.entry(field)) for field in PER_DETECTION]
+    return [
+        (
+            field.name,
+            shape,
+            field.dtype,
+            math.prod(shape) * field.dtype.itemsize,
+            field.padding.to_bytes(signed=True),
+        )
+        for field, shape in zip(PER_DETECTION, shapes, strict=True)
+    ]
+
+
 def sizes_of(message: pb.Detections) -> Sizes:
-    return Sizes(*[getattr(message, name) for name in Sizes._fields])
+    return Sizes(message.rotated, message.extra_count, message.keypoint_count)

@@ -3,6 +3,7 @@
 import math
 import reprlib
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import ml_dtypes
@@ -29,12 +30,12 @@ def label(name: str) -> str:
     return f"the tensor {reprlib.repr(name)}" if name else "the tensor"
 
 
-def describe(name: str, array: Any) -> pb.Tensor:
+def describe(name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> pb.Tensor:
     """The message for an array, as yet without contents."""
-    data_type = _DATA_TYPES.get(array.dtype)
+    data_type = _DATA_TYPES.get(dtype)
     if data_type is None:
-        raise InvalidInput(f"{label(name)} must have one of the dtypes {_DTYPE_NAMES}, got {array.dtype}")
-    return pb.Tensor(name=name, data_type=data_type, shape=array.shape)
+        raise InvalidInput(f"{label(name)} must have one of the dtypes {_DTYPE_NAMES}, got {dtype}")
+    return pb.Tensor(name=name, data_type=data_type, shape=shape)
 
 
 def serialize_with(message: bytes, field_number: int, arrays: Iterable[tuple[str, NDArray[Any]]]) -> bytes:
@@ -45,11 +46,20 @@ def serialize_with(message: bytes, field_number: int, arrays: Iterable[tuple[str
     """
     parts: list[Any] = [message]
     for name, array in arrays:
-        header = describe(name, array).SerializeToString()
-        header += field_prefix(pb.Tensor.DATA_FIELD_NUMBER, array.nbytes)
-        contents = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
-        parts += field_prefix(field_number, len(header) + array.nbytes), header, contents
+        parts.append(_opening(field_number, name, array.shape, array.dtype))
+        dense = np.ascontiguousarray(array)
+        parts.append(dense if dense.dtype.isbuiltin == 1 else dense.reshape(-1).view(np.uint8))
     return b"".join(parts)
+
+
+@lru_cache(1024)
+def _opening(field_number: int, name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> bytes:
+    """All of a serialized `Tensor` field that comes before its elements."""
+    size = math.prod(shape) * dtype.itemsize
+    header = describe(name, shape, dtype).SerializeToString() + field_prefix(
+        pb.Tensor.DATA_FIELD_NUMBER, size
+    )
+    return bytes(field_prefix(field_number, len(header) + size) + header)
 
 
 def field_prefix(field_number: int, length: int) -> bytearray:

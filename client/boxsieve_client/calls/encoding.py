@@ -72,9 +72,7 @@ def _prefiltered(
     transport: str, header: bytes, arrays: Arrays, head: Head, options: Options, revision: str = ""
 ) -> tuple[bytes, Arrays]:
     """As they were, where `auto` would gain nothing."""
-    if transport == "auto" and not (
-        all(map(on_host, arrays.values())) and prefilter_pays(arrays, head, options)
-    ):
+    if transport == "auto" and not prefilter_pays(arrays, head, options):
         return header, arrays
     arrays, subset = prefilter(arrays, head, options)
     fields = pb.PostprocessRequest(model_revision=revision)

@@ -47,15 +47,16 @@ class Transport:
                 'give one HOST:PORT, or use "auto"'
             )
         self.name, self._slots, self._offers_sharing, self._offload = name, slots, offers_sharing, offload
+        self._least_shared = {
+            "host": {"auto": _WORTH_SHARING_BYTES, "shared_memory": 1}.get(name, math.inf),
+            "device": 1 if name in ("auto", "cuda_ipc") else math.inf,
+        }
         self._unshared_until = dict.fromkeys(("host", "device"), math.inf if replicated else 0.0)
 
     def shares(self, array: Array) -> bool:
         """Whether the array would travel by reference, from where it is now."""
-        place, way = ("host", "shared_memory") if on_host(array) else ("device", "cuda_ipc")
-        if self.name not in ("auto", way):
-            return False
-        smallest = _WORTH_SHARING_BYTES if (self.name, place) == ("auto", "host") else 1
-        return array.nbytes >= smallest and time.monotonic() >= self._unshared_until[place]
+        place = "host" if on_host(array) else "device"
+        return array.nbytes >= self._least_shared[place] and time.monotonic() >= self._unshared_until[place]
 
     def staged(self, arrays: Mapping[str, Array]) -> dict[str, Array]:
         """The arrays, each where it will be sent from."""
@@ -70,7 +71,7 @@ class Transport:
         tensors, stamps, shared = [], {}, {}
         for name, array in arrays.items():
             if self.shares(array):
-                tensor, kind = describe(name, array), SlotKind.of(array)
+                tensor, kind = describe(name, array.shape, array.dtype), SlotKind.of(array)
                 if slot := self._slots.take(kind) or await self._offload(self._new_slot, kind):
                     tensor.region.CopyFrom(slot.place)
                     tensors.append(tensor)

@@ -27,6 +27,9 @@ _PHOTOS = Tensor("photos", (0, 2, 3), (24, 12, 4), np.dtype(np.float32))
 _ROW_NUMBERS = Tensor("row_numbers", (0,), (4,), np.dtype(np.int32))
 
 
+_worst_cost = lru_cache(maxsize=512)(plan_cost)
+
+
 class RowSubset(NamedTuple):
     """Says that the inputs hold only these rows, ascending, of the original `row_count`."""
 
@@ -44,7 +47,7 @@ class Request(NamedTuple):
 
     @property
     def cost(self) -> Cost:
-        return plan_cost(self.plan)
+        return _worst_cost(self.plan)
 
     def bind(self, stages: Stages) -> Bound:
         plan, placed = self.plan, {}
@@ -97,7 +100,9 @@ def _row_numbers(subset: RowSubset, row_count: int) -> NDArray[np.int32]:
 
 
 def _ascend_below(rows: NDArray[Any], end: int) -> bool:
-    return not len(rows) or bool(int(rows[0]) >= 0 and int(rows[-1]) < end and (rows[1:] > rows[:-1]).all())
+    if not len(rows):
+        return True
+    return rows.item(0) >= 0 and rows.item(-1) < end and not np.count_nonzero(rows[1:] <= rows[:-1])
 
 
 def _plan_for(

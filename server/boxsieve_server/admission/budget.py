@@ -17,9 +17,12 @@ class Ticket:
         self.release()
         self._budget, self.size = budget, size
 
+    def resize(self, size: int) -> None:
+        freed, self.size = self.size - size, size
+        self._budget.give_back(freed)
+
     def release(self) -> None:
-        size, self.size = self.size, 0
-        self._budget.give_back(size)
+        self.resize(0)
 
 
 class Budget:

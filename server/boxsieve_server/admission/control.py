@@ -10,8 +10,6 @@ one waiting.
 """
 
 import asyncio
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 from weakref import WeakSet
 
@@ -29,20 +27,28 @@ class CallCount:
 
     def __init__(self, counts: memoryview, place: int, limit: int, kind: str, flag: str) -> None:
         self._counts, self._place, self._limit = counts, place, limit
+        self._emptied: asyncio.Event | None = None
         self._full = f"the server has its limit of {limit} {kind} ({flag}); retry later, or add a replica"
 
     @property
     def taken(self) -> int:
         return self._counts[self._place]
 
-    def take(self) -> None:
+    def __enter__(self) -> None:
         self._counts[self._place] += 1  # First, so that two workers cannot both take the last.
         if sum(self._counts) > self._limit:
-            self.give_back()
+            self.__exit__()
             raise OverLimit(self._full)
 
-    def give_back(self) -> None:
+    def __exit__(self, *_: object) -> None:
         self._counts[self._place] -= 1
+        if self._emptied and not self.taken:
+            self._emptied.set()
+
+    async def wait_until_empty(self) -> None:
+        self._emptied = asyncio.Event()
+        if self.taken:
+            await self._emptied.wait()
 
 
 class Admission:
@@ -69,7 +75,6 @@ class Admission:
         self.drained = asyncio.Event()
         self._max_message_bytes = int(settings.max_message_bytes)
         self._opened = False
-        self._empty = asyncio.Event()
         self._replying: WeakSet[Any] = WeakSet()
 
     def held_bytes(self) -> int:
@@ -86,8 +91,8 @@ class Admission:
         Closed any sooner, the socket would be reset with that reply's tail still in it.
         """
         self.closed.set_result(None)
-        if self.requests.taken or self.streams.taken:
-            await self._empty.wait()
+        await self.requests.wait_until_empty()
+        await self.streams.wait_until_empty()
         if tasks := list(self._replying):
             await asyncio.wait(tasks)
 
@@ -108,16 +113,10 @@ class Admission:
                 "(--max-message-bytes); send fewer images at a time"
             )
 
-    @contextmanager
-    def admitted(self, count: CallCount) -> Iterator[None]:
+    def admitted(self, count: CallCount) -> CallCount:
+        """For a `with` block, which is the call's stay."""
         self.check_open()
-        count.take()
-        try:
-            yield
-        finally:
-            count.give_back()
-            if self.closed.done() and not (self.requests.taken or self.streams.taken):
-                self._empty.set()
+        return count
 
     async def reserve(self, stated_size: int | None) -> Ticket:
         """Wait for room to read a unary call's body."""

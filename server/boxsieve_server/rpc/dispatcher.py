@@ -31,6 +31,8 @@ Handler: TypeAlias = "grpc.RpcMethodHandler[Any, Any]"
 
 # A call that gRPC has ended reads as one that sent nothing, and its handler is cancelled a moment later.
 _CANCELLATION_SECONDS = 0.05
+# Stalls are looked for this often, since a timer for every read and write would slow small frames.
+WATCH_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,8 @@ class Dispatcher:
         self.admission = admission = Admission(settings, ledger)
         self.batcher = Batcher(backends, settings, reporter.metrics)
         self._pacer = ReadPacer()
+        self._reading: dict[asyncio.Task[Any], tuple[float, Ticket]] = {}
+        self._watch_reads()
         if reporter.metrics:
             reporter.metrics.watch(
                 backends,
@@ -141,16 +145,28 @@ class Dispatcher:
         finally:
             ticket.release()
 
+    def _watch_reads(self) -> None:
+        asyncio.get_running_loop().call_later(WATCH_SECONDS, self._watch_reads)
+        now = time.monotonic()
+        for task, (since, ticket) in list(self._reading.items()):
+            if now - since > RESERVATION_SECONDS:
+                ticket.release()
+            if now - since > self.settings.stall_seconds:
+                del self._reading[task]
+                task.cancel()
+
     async def _read_only_body(self, context: Context, ticket: Ticket) -> bytes:
-        patience = self.settings.stall_seconds
-        lapse = asyncio.get_running_loop().call_later(RESERVATION_SECONDS, ticket.release)
+        task: Any = asyncio.current_task()
+        self._reading[task] = time.monotonic(), ticket
         try:
-            async with asyncio.timeout(patience):
-                body = await context.read()
-        except TimeoutError:
+            body = await context.read()
+        except asyncio.CancelledError:
+            if task in self._reading or task.uncancel():
+                raise
+            patience = self.settings.stall_seconds
             raise Expired(f"the request did not arrive within {patience:g} s (--stall-seconds)") from None
         finally:
-            lapse.cancel()
+            self._reading.pop(task, None)
         if not isinstance(body, bytes):
             ticket.release()
             await asyncio.sleep(_CANCELLATION_SECONDS)

@@ -22,6 +22,7 @@ _MESSAGE_GROWTH, _VARINT_GROWTH = 64, 8
 _FIELD_CHARGE = 1024
 _MOST_UNOPENED_BYTES = 64
 _LEAST_DETACHED_BYTES = 64 * 2**10
+_LEAST_SEARCHED_BYTES = 512 * 2**10  # Below this, two copies take less time than the search.
 _MOST_FIELDS_SEARCHED = 64
 _VARINT, _DELIMITED = 0, 2
 _FIXED_BYTES = {1: 8, 5: 4}
@@ -47,7 +48,7 @@ class PayloadField(NamedTuple):
 def parse(message_type: Any, body: bytes, field: PayloadField | None = None) -> tuple[Any, Payloads]:
     payloads: Payloads = {}
     try:
-        if field and len(body) > _LEAST_DETACHED_BYTES:
+        if field and len(body) > _LEAST_SEARCHED_BYTES:
             body, payloads = detach(body, field)
         if len(body) * _MESSAGE_GROWTH > _ALLOWANCE_BYTES:
             check_outline(message_type.DESCRIPTOR, body)

@@ -11,10 +11,10 @@ from typing import TypeAlias
 
 import grpc
 
-from boxsieve_server.admission.budget import Budget, Ticket
+from boxsieve_server.admission.budget import Ticket
 from boxsieve_server.admission.control import RESERVATION_SECONDS
 from boxsieve_server.errors import Expired, NotServing
-from boxsieve_server.rpc.dispatcher import Context, Dispatcher, Endpoint, Handler, stated_size
+from boxsieve_server.rpc.dispatcher import WATCH_SECONDS, Context, Dispatcher, Endpoint, Handler, stated_size
 from boxsieve_server.rpc.reports import RequestRecord
 
 Refusal: TypeAlias = Callable[[str, grpc.StatusCode, str], bytes]
@@ -22,8 +22,6 @@ Refusal: TypeAlias = Callable[[str, grpc.StatusCode, str], bytes]
 
 # One stream reads no further while it holds this much of the byte budget.
 _GREATEST_SHARE = 1 / 8
-# Stalls are looked for this often, since a timer for every read and write would slow small frames.
-_WATCH_SECONDS = 0.5
 
 
 def stream_handler(dispatcher: Dispatcher, endpoint: Endpoint, refusal: Refusal) -> Handler:
@@ -39,19 +37,22 @@ def stream_handler(dispatcher: Dispatcher, endpoint: Endpoint, refusal: Refusal)
 
 @dataclass(slots=True)
 class _Frame:
+    """`outcome` is its reply or its error, or the future of one of those."""
+
     record: RequestRecord
-    answer: asyncio.Future[bytes]
+    outcome: bytes | Exception | asyncio.Future[bytes]
     ticket: Ticket
-    budget: Budget
-    likely_reply_bytes: int
+    likely_reply_bytes: int = 0
 
-    @property
-    def weight(self) -> int:
-        return self.ticket.size if self.answer.done() else max(self.ticket.size, self.likely_reply_bytes)
+    def settle_by(self, answer: asyncio.Future[bytes]) -> None:
+        if not answer.cancelled():
+            self.settle(answer.exception() or answer.result())
 
-    def shrink_to_reply(self, answer: asyncio.Future[bytes]) -> None:
-        if self.ticket.size and not answer.cancelled():
-            self.ticket.move(self.budget, 0 if answer.exception() else len(answer.result()))
+    def settle(self, outcome: bytes | BaseException) -> None:
+        """From now on it holds only its reply."""
+        self.likely_reply_bytes = 0
+        if self.ticket.size:
+            self.ticket.resize(len(outcome) if isinstance(outcome, bytes) else 0)
 
 
 class _Stream:
@@ -82,7 +83,7 @@ class _Stream:
 
         closed.add_done_callback(stop_reading)
         try:
-            while not (await asyncio.wait([writer], timeout=_WATCH_SECONDS))[0]:
+            while not (await asyncio.wait([writer], timeout=WATCH_SECONDS))[0]:
                 self._check_stalls()
             writer.result()
             if reader.cancelled():
@@ -110,43 +111,43 @@ class _Stream:
 
     async def _read_frames(self) -> None:
         admission, window = self._dispatcher.admission, self._dispatcher.settings.stream_window
-        share = admission.budget.limit * _GREATEST_SHARE
-        admission.check_size(first_size := stated_size(self._context) or 0)
-        ticket = await admission.reserve_frame(first_size)
-        while (size := await self._read_frame(ticket)) is not None:
-            while len(self._frames) >= window or sum([each.weight for each in self._frames]) > share:
+        frames, share = self._frames, admission.budget.limit * _GREATEST_SHARE
+        admission.check_size(size := stated_size(self._context) or 0)
+        while True:
+            self._reservation = ticket = await admission.reserve_frame(size)
+            self._reading_since, body = time.monotonic(), None
+            try:
+                body = await self._context.read()
+            finally:
+                self._reservation = None
+                ticket.move(admission.budget, size := len(body) if isinstance(body, bytes) else 0)
+            if not isinstance(body, bytes):
+                return
+            frames.append(self._begin(body, ticket))
+            del body
+            self._frame_came.set()
+            while (
+                len(frames) >= window
+                or sum([max(f.ticket.size, f.likely_reply_bytes) for f in frames]) > share
+            ):
                 self._frame_left.clear()
                 await self._frame_left.wait()
-            ticket = await admission.reserve_frame(size)
 
-    async def _read_frame(self, ticket: Ticket) -> int | None:
-        """Start the next frame and return its size, or None once the client has sent its last."""
-        self._reservation, self._reading_since = ticket, time.monotonic()
-        body = None
+    def _begin(self, body: bytes, ticket: Ticket) -> _Frame:
+        dispatcher = self._dispatcher
+        frame = _Frame(RequestRecord(self._endpoint.name, self._context), b"", ticket)
         try:
-            body = await self._context.read()
-        finally:
-            self._reservation = None
-            ticket.move(self._dispatcher.admission.budget, len(body) if isinstance(body, bytes) else 0)
-        if not isinstance(body, bytes):
-            return None
-        record, likely_reply_bytes = RequestRecord(self._endpoint.name, self._context), 0
-        try:
-            computation = self._dispatcher.read_computation(self._endpoint, record, body)
-            if reply := self._dispatcher.batcher.answer_if_slight(computation):
-                answer = asyncio.get_running_loop().create_future()
-                answer.set_result(reply)
-            else:
-                likely_reply_bytes = computation.likely_reply_bytes()
-                answer = self._dispatcher.start(computation, record, ticket)
+            computation = dispatcher.read_computation(self._endpoint, frame.record, body)
+            if not (reply := dispatcher.batcher.answer_if_slight(computation)):
+                frame.likely_reply_bytes = computation.likely_reply_bytes()
+                frame.outcome = answer = dispatcher.start(computation, frame.record, ticket)
+                answer.add_done_callback(frame.settle_by)
+                return frame
+            frame.outcome = reply
         except Exception as error:
-            answer = asyncio.get_running_loop().create_future()
-            answer.set_exception(error)
-        frame = _Frame(record, answer, ticket, self._dispatcher.admission.budget, likely_reply_bytes)
-        answer.add_done_callback(frame.shrink_to_reply)
-        self._frames.append(frame)
-        self._frame_came.set()
-        return len(body)
+            frame.outcome = error
+        frame.settle(frame.outcome)
+        return frame
 
     async def _write_answers(self, reader: asyncio.Task[None]) -> None:
         while self._frames or not reader.done():
@@ -160,7 +161,9 @@ class _Stream:
 
     async def _write_answer(self, frame: _Frame) -> None:
         try:
-            reply = await frame.answer
+            if isinstance(outcome := frame.outcome, Exception):
+                raise outcome
+            reply = outcome if isinstance(outcome, bytes) else await outcome
         except NotServing:  # The stream ends, so that its client sends the frame to another replica.
             raise
         except Exception as error:
@@ -174,5 +177,6 @@ class _Stream:
         self._writing_since = math.inf
 
     def _drop(self, frame: _Frame) -> None:
-        self._dispatcher.batcher.withdraw(frame.answer)
+        if isinstance(frame.outcome, asyncio.Future):
+            self._dispatcher.batcher.withdraw(frame.outcome)
         frame.ticket.release()

@@ -15,9 +15,9 @@ from boxsieve_server.regions.memory import SharedTensor
 
 Inputs = Mapping[str, NDArray[Any] | SharedTensor]
 
-# These cover a prefiltered frame of a busy scene, and bound even a worst-case input to milliseconds.
-_SLIGHT_BYTES, _SLIGHT_RESULT_BYTES = 512 * 2**10, 128 * 2**10
-_SLIGHT_WORK = 500_000
+# A job is slight if its worst case takes about as long as receiving it did, or is tiny anyway.
+_SLIGHT_BYTES, _SLIGHT_RESULT_BYTES = 10 * 2**20, 128 * 2**10
+_SLIGHT_WORK, _SLIGHT_WORK_PER_BYTE = 500_000, 2
 _DETECTION_BYTES = 28
 
 
@@ -61,7 +61,7 @@ class Computation:
         raise NotImplementedError
 
     def slight_call(self) -> Call | None:
-        """The call, if the CPU can do it in about the time that waking a thread takes."""
+        """The call, if the CPU had better do it at once than wake a thread for it."""
         return None
 
     def value_count(self) -> int:
@@ -114,8 +114,8 @@ class Postprocessing(Computation):
         if self.nbytes > _SLIGHT_BYTES or SharedTensor in map(type, self.inputs.values()):
             return None
         self._request = self._prepare(self.inputs)
-        cost = self._request.cost
-        is_slight = cost.result_bytes <= _SLIGHT_RESULT_BYTES and cost.work <= _SLIGHT_WORK
+        cost, most_work = self._request.cost, max(_SLIGHT_WORK, _SLIGHT_WORK_PER_BYTE * self.nbytes)
+        is_slight = cost.result_bytes <= _SLIGHT_RESULT_BYTES and cost.work <= most_work
         return self._request if is_slight else None
 
     def likely_reply_bytes(self) -> int:
