@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from types import TracebackType
 from typing import Any, Self
 
@@ -20,6 +21,7 @@ from boxsieve.cuda.sources import MODULES, Module
 from boxsieve.cuda.worker import Worker, address_of, ceil_div, view_of
 from boxsieve.planning.plan import Plan
 from boxsieve.planning.source_table import Sources
+from boxsieve.results.allocation import ResultLayout
 from boxsieve.results.detections import Detections, from_fields, when_read
 from boxsieve.stages import Conversion
 
@@ -74,15 +76,15 @@ class CudaStages:
     def __init__(
         self, index: int, local: threading.local, control: Control, resident: bool, owners: int
     ) -> None:
-        self._index, self._local, self._on_device = index, local, device.OnDevice(index)
+        self._index, self._local = index, local
         self.control, self._resident, self._owners = control, resident, owners
 
     def __enter__(self) -> Self:
-        self._on_device.__enter__()
+        self._former_device = device.enter_device(self._index)
         try:
             self._begin()
         except BaseException:
-            self._on_device.__exit__()
+            device.leave_device(self._index, self._former_device)
             raise
         return self
 
@@ -117,12 +119,12 @@ class CudaStages:
                 worker.wait_for_staging()
             elif self._owners & streams.OTHER:
                 worker.wait()  # The tensor's owner may reuse it on another stream once we return.
-            else:
+            elif self._owners & streams.TORCH:
                 streams.order(self._callers_stream, after=worker.stream)  # The results are CuPy arrays.
         finally:
             if worker.stream is not self._callers_stream:
                 self._callers_stream.use()
-            self._on_device.__exit__()
+            device.leave_device(self._index, self._former_device)
 
     def place(self, array: Array) -> Array:
         if not on_host(array):
@@ -155,11 +157,7 @@ class CudaStages:
         if not self._resident:
             return from_fields(self.sieve(plan, inputs) | attributes)
         memory, layout, _ = sieve(self._worker, plan, inputs)
-
-        def make_array(name: str) -> Array:
-            return device.views(memory, [each for each in layout.placements if each.name == name])[name]
-
-        return when_read(make_array, attributes)
+        return when_read(partial(_output, memory, layout), attributes)
 
     def pick_rows(self, plan: Plan, inputs: Mapping[str, Array]) -> Array:
         if not self._resident:
@@ -227,3 +225,10 @@ class CudaStages:
         worker.launch_per_item("reshape_indices", 1, row_count, *arguments, first_bad_row)
         row = int(worker.download(first_bad_row, (), np.uint32))
         return reshaped, None if row == _NO_ROW else row
+
+
+def _output(memory: device.Memory, layout: ResultLayout, name: str) -> Array:
+    for each, shape, dtype, offset in layout.placements:
+        if each == name:
+            return device.DeviceArray(shape, dtype, memory + offset)
+    raise KeyError(name)

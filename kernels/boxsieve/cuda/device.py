@@ -85,6 +85,19 @@ def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, _CUDA_ERRORS) and getattr(error, "status", None) == _OUT_OF_MEMORY
 
 
+def enter_device(index: int) -> int:
+    """Makes a GPU this thread's device. Returns the former one, for `leave_device`."""
+    device_count()  # Refuses a forked process.
+    former: int = _runtime.getDevice()
+    _runtime.setDevice(index)  # Even if it is the same: the driver's launches need its context.
+    return former
+
+
+def leave_device(index: int, former: int) -> None:
+    if former != index and OnDevice.restores:
+        _runtime.setDevice(former)
+
+
 class OnDevice:
     """Makes a GPU this thread's device for the length of a `with` block."""
 
@@ -96,13 +109,10 @@ class OnDevice:
         self._index = index
 
     def __enter__(self) -> None:
-        device_count()  # Refuses a forked process.
-        self._previous = _runtime.getDevice()
-        _runtime.setDevice(self._index)  # Even if it is the same: the driver's launches need its context.
+        self._former = enter_device(self._index)
 
     def __exit__(self, *_: object) -> None:
-        if self._previous != self._index and self.restores:
-            _runtime.setDevice(self._previous)
+        leave_device(self._index, self._former)
 
 
 def new_stream() -> Stream:
@@ -138,7 +148,7 @@ def pool_bytes(index: int) -> int:
 
 def allocate(byte_count: int) -> Memory:
     """From CuPy's pool, which reuses memory only on the current stream, and so only after its work."""
-    return cupy.cuda.alloc(max(byte_count, 1))
+    return cupy.cuda.alloc(byte_count or 1)
 
 
 def allocate_unpooled(byte_count: int) -> Memory:

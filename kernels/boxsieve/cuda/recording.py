@@ -11,6 +11,7 @@ from boxsieve.arrays import Array
 from boxsieve.cuda import device
 from boxsieve.planning.job import Job
 from boxsieve.planning.plan import Plan
+from boxsieve.results.allocation import ResultLayout
 
 _RESULTS_WORD = Job.results.offset // 8
 
@@ -25,8 +26,8 @@ class Launch(NamedTuple):
 class Recording:
     """Valid while the workspace that its launches name stays where it is."""
 
-    def __init__(self, plan: Plan, tables: Mapping[str, Array]) -> None:
-        self.job = Job.from_buffer_copy(plan.template)
+    def __init__(self, plan: Plan, layout: ResultLayout, tables: Mapping[str, Array]) -> None:
+        self.job, self.layout = Job.from_buffer_copy(plan.template), layout
         self.launches: list[Launch] = []
         self._words = memoryview(self.job).cast("B").cast("q")
         self._tables = tables
@@ -43,8 +44,9 @@ class Recording:
     def replay(self, inputs: Mapping[str, Array], results: int, stream: int) -> None:
         self.bind(inputs)
         self._words[_RESULTS_WORD] = results
+        launch = device.launch_packed
         for function, blocks, threads, pointers, _ in self._packed:
-            device.launch_packed(function, blocks, 1, 1, threads, 1, 1, 0, stream, pointers, 0)
+            launch(function, blocks, 1, 1, threads, 1, 1, 0, stream, pointers, 0)
 
     @cached_property
     def _packed(self) -> list[tuple[int, int, int, int, object]]:

@@ -27,19 +27,21 @@ def sieve(worker: Worker, plan: Plan, inputs: Mapping[str, Array], memory: devic
 
     Waits only to learn counts: without a limit, under a large one, or when soft.
     """
+    recording = worker.recordings.get(plan)
+    if recording is not None:
+        worker.control.check_result_size(recording.layout.byte_count, plan.input_bytes)
+        if memory is None:
+            memory = device.allocate(recording.layout.byte_count)
+        recording.replay(inputs, memory.ptr, worker.stream.ptr)
+        return memory, recording.layout, None
+
     least = plan.layout(plan.width or 0, worker.control)  # Refuses too large a call before it allocates.
     if memory is None and (plan.width is not None or not plan.image_count):
         memory = device.allocate(least.byte_count)
-    recording = worker.recordings.get(plan)
-    if recording is not None:
-        recording.replay(inputs, memory.ptr, worker.stream.ptr)
-        return memory, least, None
     if not plan.image_count:
         return memory, least, None
-
-    recording = Recording(
-        plan, {name: worker.upload([table], pinned=False) for name, table in plan.tables.items()}
-    )
+    tables = {name: worker.upload([table], pinned=False) for name, table in plan.tables.items()}
+    recording = Recording(plan, least, tables)
     recording.bind(inputs)
     worker.start_recording(recording)
     results = _launch(worker, plan, recording.job, None if memory is None else (memory, least, None))

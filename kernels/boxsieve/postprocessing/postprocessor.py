@@ -71,6 +71,7 @@ class Postprocessor:
         arrays = named_arrays(inputs, self._head, self._dedicated.take)
         if (signatures := _signatures(arrays)) != self._signatures:
             _check_alike(signatures, self._signatures)
+            self._signatures = signatures
         if image_sizes is None:
             self._dedicated.run(self._plan, arrays, inputs)
         else:
