@@ -5,6 +5,7 @@ import pytest
 
 from boxsieve_server.admission.budget import Budget
 from boxsieve_server.admission.control import Admission
+from boxsieve_server.admission.pacing import ReadPacer
 from boxsieve_server.config.settings import Settings
 from boxsieve_server.errors import NotServing, OverLimit
 
@@ -131,3 +132,16 @@ async def test_calls_enter_only_while_open_and_within_their_limit():
             pass
         assert not closing.done()
     await closing
+
+
+@on_a_loop
+async def test_a_saturated_loop_meets_the_calls_behind_it_before_it_reads_on():
+    pacer, met = ReadPacer(), 0
+    pacer.body_bytes = 2**30
+    await pacer.wait_to_read()
+    reader = asyncio.ensure_future(pacer.wait_to_read())
+    while not reader.done():  # One queued call a turn, as gRPC hands them over.
+        pacer.note_arrival()
+        met += 1
+        await asyncio.sleep(0)
+    assert met >= 64

@@ -11,23 +11,14 @@ from boxsieve import Head
 from boxsieve_client import Client, ServiceError
 from tests import real_tensors
 from tests.compare import assert_identical
-from tests.server.messages import open_stream, request, tensor
+from tests.server.messages import open_stream
 from tests.servers import running_server, wait_until
+from tests.soak.interference import pile_request
 from tests.soak.processes import cpu_ticks
 
 ORIENTED = Head("yolov8", class_count=15, box_format="cxcywhr")
 # Far less than the abandoned work would take, and far more than a busy machine needs for a frame.
 PATIENCE_S = 10
-
-
-def pile(count):
-    """Equal boxes, of which none is suppressed at a threshold of 1."""
-    return np.tile(np.float32([0, 0, 10, 10, 0.9, 0]), (1, count, 1))
-
-
-def pile_request(count):
-    options = {"method": "METHOD_SOFT_LINEAR", "iou_threshold": 1, "max_detections": -1}
-    return request(inputs=[tensor(pile(count))], options=options)
 
 
 def oriented_frame(candidate_count):
@@ -51,7 +42,7 @@ def is_busy(server):
 
 
 def test_work_stops_at_its_deadline(server):
-    boxes = pile(150_000)[0]
+    boxes = np.tile(np.float32([0, 0, 10, 10, 0.9]), (150_000, 1))
     with Client(server.address, timeout=1) as client, pytest.raises(ServiceError, match="DEADLINE_EXCEEDED"):
         client.ops.soft_nms(boxes[:, :4], boxes[:, 4], len(boxes), soft_nms_sigma=1e6, iou_threshold=1.0)
     wait_until(lambda: not is_busy(server), PATIENCE_S)

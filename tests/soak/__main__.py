@@ -1,18 +1,23 @@
 """`make soak`: a line for each check, and the exit status 1 if any failed."""
 
+import subprocess
 import sys
 
 from boxsieve_server.config.settings import Settings
 from tests.servers import running_server
 from tests.soak.failover import fail_over
 from tests.soak.flood import flood
+from tests.soak.interference import abandon_work, keep_quiet, live_camera
 from tests.soak.malformed import send_malformed
 from tests.soak.overload import HEAVY_WORK, LARGE_BODY, SLOW_LOOP, overload
 from tests.soak.processes import MIB, NGINX, on_separate_cores
+from tests.soak.upheaval import kill_and_reload
 
 REQUESTS_PER_ROUTE, MALFORMED_COUNT = 50_000, 10_000
 CLIENT_COUNT, REQUEST_BYTES = 50, 64 * 10**6
 FLAT_BYTES = 8 * MIB
+ABANDONED_COUNT, QUIET_COUNT, POOL_COUNT = 12, 127, 100
+LONGEST_STOP_S, LONGEST_WAIT_S = 0.1, 0.2
 OVERLOAD_SECONDS, KEPT_SHARE = 15, 0.8
 
 
@@ -47,7 +52,52 @@ def flood_check(label, states_size):
     return f"flood, {label}", served and rise <= budget, f"{sent}; {held}"
 
 
+def interference_checks(server):
+    def verdict(name, camera, also_passed, what):
+        longest = max(camera.waits)
+        waited = (
+            f"a live stream's {len(camera.waits)} frames waited {longest:.3f} s at most ({LONGEST_WAIT_S})"
+        )
+        return name, also_passed and longest <= LONGEST_WAIT_S, f"{what}; {waited}"
+
+    after_end = abandon_work(server, ABANDONED_COUNT)
+    stopped = f"each of {ABANDONED_COUNT} took at most {after_end:.2f} CPU s after its end ({LONGEST_STOP_S})"
+    yield "cancelled calls", after_end <= LONGEST_STOP_S, stopped
+    with live_camera(server) as camera:
+        abandon_work(server, ABANDONED_COUNT)
+    yield verdict("beside long calls", camera, True, f"{ABANDONED_COUNT} calls")
+    with live_camera(server) as camera:
+        answered = keep_quiet(server, QUIET_COUNT, period_s=6, burst_count=3)
+    yield verdict(
+        "beside quiet streams", camera, answered == QUIET_COUNT * 6, f"{answered} of their frames answered"
+    )
+
+
+def fork_check():
+    with running_server("--shared-memory") as server:
+        command = [sys.executable, "-m", "tests.client.forking", server.address, "pool", str(POOL_COUNT)]
+        outcomes = subprocess.run(command, stdout=subprocess.PIPE, text=True).stdout.split()
+    return (
+        "forks",
+        outcomes == ["right"] * 3,
+        f"{POOL_COUNT} pools of two, and their busy parent: {set(outcomes)}",
+    )
+
+
+def workers_check():
+    outcomes, by_model, status = kill_and_reload(REQUESTS_PER_ROUTE)
+    passed = outcomes == {"right": REQUESTS_PER_ROUTE} and set(by_model) == {"right"} and status == 0
+    return (
+        "worker killed, reload",
+        passed,
+        f"{listed(outcomes)}; by model name {listed(by_model)}; exit {status}",
+    )
+
+
 def checks(server):
+    yield from interference_checks(server)
+    yield fork_check()
+    yield workers_check()
     yield from failover_checks(server, "direct")
     if NGINX:
         yield from failover_checks(server, "nginx")

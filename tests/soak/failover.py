@@ -20,7 +20,7 @@ _LANES = 3
 _LONGEST_S = 400
 
 
-def _bits(found):
+def bits_of(found):
     return {name: (array.shape, array.dtype, array.tobytes()) for name, array in vars(found).items()}
 
 
@@ -30,7 +30,7 @@ class Traffic:
     def __init__(self, request_count, events):
         self.frames = [random_rows(seed=seed) for seed in range(_FRAME_COUNT)]
         self.outcomes = Counter()
-        self._expected = [_bits(boxsieve.postprocess(frame, "rows")) for frame in self.frames]
+        self._expected = [bits_of(boxsieve.postprocess(frame, "rows")) for frame in self.frames]
         self._numbers, self._events = iter(range(request_count)), events
         self._deadline = time.monotonic() + _LONGEST_S
         self._lock = threading.Lock()
@@ -48,7 +48,7 @@ class Traffic:
             yield self.frames[place]
 
     def check(self, place, found):
-        self._count("right" if _bits(found) == self._expected[place] else "wrong")
+        self._count("right" if bits_of(found) == self._expected[place] else "wrong")
 
     @contextmanager
     def counting_failure(self):
@@ -91,7 +91,7 @@ async def _call_and_stream(address, traffic):
         await asyncio.gather(*(send() for send in (stream, call) for _ in range(_LANES)))
 
 
-def _send_all(address, traffic):
+def send_all(address, traffic):
     with Client(address) as client, ThreadPoolExecutor(2 * _LANES + 1) as pool:
         senders = [pool.submit(send, client, traffic) for send in (_stream, _call) for _ in range(_LANES)]
         senders.append(pool.submit(asyncio.run, _call_and_stream(address, traffic)))
@@ -137,7 +137,7 @@ def fail_over(survivor, request_count, behind_nginx):
         traffic = Traffic(request_count, events)
         addresses = nullcontext([replica.address for replica in replicas])
         with running_nginx(replicas) if behind_nginx else addresses as address:
-            _send_all(address, traffic)
+            send_all(address, traffic)
         assert len(sizes) == 2, f"the traffic stopped early: {traffic.outcomes}"
         statuses = [killed.wait(), drained.wait()]
     return Failover(request_count, traffic.outcomes, statuses, _changes(ticks), *_changes(sizes))

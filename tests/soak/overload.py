@@ -29,10 +29,9 @@ cli.main()
 """
 
 
-def overload(server, job, seconds, multiple=2):
-    """The best throughput of three closed loops, and the `Tally` of the open loop."""
+def workload_of(server, job):
     frame, layout, options = job
-    workload = Workload(
+    return Workload(
         client_arguments={"address": server.address, "transport": "inline", "timeout": 30, "retry": False},
         head=Head(layout),
         model=None,
@@ -42,12 +41,16 @@ def overload(server, job, seconds, multiple=2):
         stream_count=0,
     )
 
+
+def overload(server, job, seconds, multiple=2):
+    """The best throughput of three closed loops, and the `Tally` of the open loop."""
+
     async def measure():
         async def run(seconds, **load):
             stage = Stage(warm_up_s=seconds / 4, duration_s=seconds, **load)
             return await StageRun(stage, caller.send, time.monotonic()).run()
 
-        async with Caller(workload) as caller:
+        async with Caller(workload_of(server, job)) as caller:
             peak = max([(await run(seconds / 3, in_flight=count)).throughput for count in (2, 8, 32)])
             return peak, await run(seconds, in_flight=1024, rate=multiple * peak)
 

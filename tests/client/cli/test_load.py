@@ -12,6 +12,13 @@ import boxsieve
 from tests.devices import subprocess_env
 from tests.servers import running_server
 
+# A background job inherits SIGINT as ignored.
+AS_IN_A_TERMINAL = """
+import signal
+from boxsieve_client.cli import main
+signal.signal(signal.SIGINT, signal.default_int_handler)
+main()
+"""
 SMALL = "--input-size 128 --objects 3 --warm-up 0"
 
 
@@ -24,7 +31,7 @@ def test_a_closed_sweep_reports_each_stage_and_draws_a_chart(cli, address):
         assert (stage["requests"], stage["answered"], stage["errors"]) == (31, 31, {})
         latency = stage["latency_ms"]
         assert 0 < stage["server_compute_ms"]["p50"] < latency["p50"] <= latency["p99.9"] <= latency["max"]
-        assert stage["throughput"] == pytest.approx(31 / stage["elapsed_s"], rel=0.1)
+        assert 31 / stage["throughput"] == pytest.approx(stage["elapsed_s"], rel=0.01, abs=0.001)
     assert "3 in flight" in [element.text for element in ElementTree.parse("out.svg").iter()]
 
 
@@ -66,7 +73,7 @@ def test_cuda_ipc_sends_frames_from_the_device(tmp_path):
 
 
 def test_a_missed_objective_fails_the_run_and_still_reports(cli, address):
-    result = cli("load --server", address, SMALL, "--duration 0.2 --max-p50-ms 0.001")
+    result = cli("load --server", address, SMALL, "--requests 8 --max-p50-ms 0.001")
     assert result.status == 3
     assert "missed: 8 in flight: p50 latency is" in result.err
     assert "load requests errors good/s p50 p90 p99 p99.9 queue compute 8 in" in " ".join(result.out.split())
@@ -110,7 +117,7 @@ def test_a_terminal_shows_progress_and_ctrl_c_keeps_the_finished_stages(address)
     flags = f"load --server {address} {SMALL} --rate 20,0.01 --requests 20"
     screen, terminal = pty.openpty()
     process = subprocess.Popen(
-        [sys.executable, "-m", "boxsieve_client.cli", *flags.split()],
+        [sys.executable, "-c", AS_IN_A_TERMINAL, *flags.split()],
         stdout=subprocess.PIPE,
         stderr=terminal,
         env=os.environ | {"TERM": "xterm", "COLUMNS": "100"},
