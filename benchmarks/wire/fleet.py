@@ -116,7 +116,7 @@ def sizing(rounds: int) -> list[Table]:
     rows = []
     for (transport, count), taken in zip(setups, zip(*samples[1:], strict=True), strict=True):
         cpu, elapsed = map(median, zip(*taken, strict=True))
-        rows.append((transport, str(count), duration(cpu), figure(1 / cpu), figure(1 / elapsed)))
+        rows.append((transport, str(count), duration(cpu), figure(1 / elapsed)))
     method = (
         f"{_STREAM_COUNT} clients in one process stream real frames as fast as they can. CPU time "
         "is that of all the server's threads and processes. The clients share its cores, so the last "
@@ -126,7 +126,7 @@ def sizing(rounds: int) -> list[Table]:
         "transport",
         "workers",
         "server CPU a frame",
-        "frames a second for each core",
+        
         "frames a second here",
     )
     return [Table("What a frame costs the server", method, header, rows)]
