@@ -126,7 +126,6 @@ def sizing(rounds: int) -> list[Table]:
         "transport",
         "workers",
         "server CPU a frame",
-        
         "frames a second here",
     )
     return [Table("What a frame costs the server", method, header, rows)]

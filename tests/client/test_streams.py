@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import pickle
 import re
+import signal
 import threading
 import time
 from contextlib import closing
@@ -14,7 +15,7 @@ import pytest
 
 import boxsieve
 from boxsieve import Head, InvalidInput, Options
-from boxsieve_client import AsyncClient, Frame, FrameDropped
+from boxsieve_client import AsyncClient, Client, Frame, FrameDropped
 from boxsieve_client.calls import stream as stream_module
 from boxsieve_server.scheduling.lanes import LANES
 from tests.client.streams import assert_answers
@@ -244,3 +245,23 @@ def test_old_frames_are_dropped_reported_and_counted(connect):
     ]
     assert_answers(fresh, [FRAMES[1]] * 8)
     assert "WARNING" not in server.log
+
+
+def test_a_frame_grows_old_while_the_server_is_too_busy_to_read_it():
+    def camera():
+        yield Frame(FRAMES[0], max_age_seconds=600)
+        was_answered.wait()
+        server.process.send_signal(signal.SIGSTOP)
+        yield Frame(FRAMES[1], max_age_seconds=0.2)
+        yield Frame(FRAMES[2], max_age_seconds=600)
+        time.sleep(1)
+        server.process.send_signal(signal.SIGCONT)
+
+    was_answered = threading.Event()
+    with running_server() as server, Client(server.address) as client:
+        answers = client.stream(camera(), "rows")
+        next(answers)
+        was_answered.set()
+        dropped, found = answers
+    assert isinstance(dropped, FrameDropped)
+    assert_answers([found], FRAMES[2:3])

@@ -29,7 +29,7 @@ _DEFAULT_PATIENCE_S = 60.0
 _DEFAULT_CALL_AGE_S = 60.0
 # How long leaving a stream waits for the caller's generator to give its next frame, and so be free.
 _SOURCE_WAIT_S = 1.0
-_AGE_LIMIT_BYTES = 9
+_AGE_LIMIT_BYTES = 18
 
 
 class Stream:

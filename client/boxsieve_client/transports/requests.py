@@ -58,8 +58,8 @@ class EncodedRequest:
         """A frame that is too old still goes, without its tensors, so that the server counts it."""
         if self.expires is None:
             return self.body
-        seconds = max(self.expires - time.monotonic(), 0)
-        limit = pb.PostprocessRequest(max_queue_seconds=seconds).SerializeToString()
+        seconds = max(self.expires - (now := time.monotonic()), 0)
+        limit = pb.PostprocessRequest(max_queue_seconds=seconds, sent_at_seconds=now).SerializeToString()
         return limit + self.body if seconds else limit
 
 

@@ -242,7 +242,7 @@ class RowSubset(_message.Message):
     def __init__(self, rows: _Optional[bytes] = ..., row_count: _Optional[int] = ...) -> None: ...
 
 class PostprocessRequest(_message.Message):
-    __slots__ = ("inputs", "head", "model", "options", "image_sizes", "row_subset", "id", "model_revision", "max_queue_seconds")
+    __slots__ = ("inputs", "head", "model", "options", "image_sizes", "row_subset", "id", "model_revision", "max_queue_seconds", "sent_at_seconds")
     INPUTS_FIELD_NUMBER: _ClassVar[int]
     HEAD_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
@@ -252,6 +252,7 @@ class PostprocessRequest(_message.Message):
     ID_FIELD_NUMBER: _ClassVar[int]
     MODEL_REVISION_FIELD_NUMBER: _ClassVar[int]
     MAX_QUEUE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    SENT_AT_SECONDS_FIELD_NUMBER: _ClassVar[int]
     inputs: _containers.RepeatedCompositeFieldContainer[Tensor]
     head: Head
     model: str
@@ -261,7 +262,8 @@ class PostprocessRequest(_message.Message):
     id: str
     model_revision: str
     max_queue_seconds: float
-    def __init__(self, inputs: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., head: _Optional[_Union[Head, _Mapping]] = ..., model: _Optional[str] = ..., options: _Optional[_Union[Options, _Mapping]] = ..., image_sizes: _Optional[_Iterable[_Union[Size, _Mapping]]] = ..., row_subset: _Optional[_Union[RowSubset, _Mapping]] = ..., id: _Optional[str] = ..., model_revision: _Optional[str] = ..., max_queue_seconds: _Optional[float] = ...) -> None: ...
+    sent_at_seconds: float
+    def __init__(self, inputs: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., head: _Optional[_Union[Head, _Mapping]] = ..., model: _Optional[str] = ..., options: _Optional[_Union[Options, _Mapping]] = ..., image_sizes: _Optional[_Iterable[_Union[Size, _Mapping]]] = ..., row_subset: _Optional[_Union[RowSubset, _Mapping]] = ..., id: _Optional[str] = ..., model_revision: _Optional[str] = ..., max_queue_seconds: _Optional[float] = ..., sent_at_seconds: _Optional[float] = ...) -> None: ...
 
 class Detections(_message.Message):
     __slots__ = ("counts", "valid_counts", "invalid_counts", "truncated", "boxes", "scores", "classes", "indices", "extras", "keypoints", "rotated", "extra_count", "keypoint_count", "padded_count")

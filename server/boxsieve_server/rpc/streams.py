@@ -13,7 +13,8 @@ import grpc
 
 from boxsieve_server.admission.budget import Ticket
 from boxsieve_server.admission.control import RESERVATION_SECONDS
-from boxsieve_server.errors import Expired, NotServing
+from boxsieve_server.admission.lateness import Lateness
+from boxsieve_server.errors import Dropped, Expired, NotServing
 from boxsieve_server.rpc.dispatcher import WATCH_SECONDS, Context, Dispatcher, Endpoint, Handler, stated_size
 from boxsieve_server.rpc.reports import RequestRecord
 
@@ -69,6 +70,7 @@ class _Stream:
         )
         self._frames: deque[_Frame] = deque()
         self._frame_came, self._frame_left = asyncio.Event(), asyncio.Event()
+        self._lateness = Lateness()
         self._reservation: Ticket | None = None
         self._reading_since = self._writing_since = math.inf
 
@@ -138,6 +140,10 @@ class _Stream:
         frame = _Frame(RequestRecord(self._endpoint.name, self._context), b"", ticket)
         try:
             computation = dispatcher.read_computation(self._endpoint, frame.record, body)
+            if computation.sent_at is not None:
+                computation.max_queue_seconds -= self._lateness.of_frame(computation.sent_at)
+                if computation.max_queue_seconds <= 0:
+                    raise Dropped
             if not (reply := dispatcher.batcher.answer_if_slight(computation)):
                 frame.likely_reply_bytes = computation.likely_reply_bytes()
                 frame.outcome = answer = dispatcher.start(computation, frame.record, ticket)

@@ -37,6 +37,7 @@ class Computation:
         device: The one back end that can reach the inputs, or None for any.
         region_seconds: The time spent reading them from regions.
         max_queue_seconds: The longest wait after which its sender still wants it.
+        sent_at: When it was sent, by the sender's clock, if it has such a limit.
         on_long: Called on the event loop if the job joins a lane for long ones.
     """
 
@@ -46,6 +47,7 @@ class Computation:
     device: str | None = field(init=False)
     region_seconds: float = field(init=False, default=0.0)
     max_queue_seconds: float = field(init=False, default=math.inf)
+    sent_at: float | None = field(init=False, default=None)
     on_long: Callable[[], None] = field(init=False, default=lambda: None)
 
     def __post_init__(self) -> None:

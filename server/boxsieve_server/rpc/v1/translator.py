@@ -71,7 +71,10 @@ class Translator:
             [(size.height, size.width) for size in request.image_sizes] or None,
             _row_subset(request.row_subset) if request.HasField("row_subset") else None,
         )
-        job.max_queue_seconds = patience
+        if patience < math.inf:
+            job.max_queue_seconds = patience
+            if request.HasField("sent_at_seconds"):
+                job.sent_at = checks.number("sent_at_seconds", request.sent_at_seconds, -1e12, 1e12)
         return job
 
     def operator_call(self, request: pb.RunOperatorRequest, payloads: Payloads) -> LibraryCall:
