@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 
 from boxsieve import InvalidInput
+from boxsieve_client.cli.name_tables import read_table
 
 _COCO = """person, bicycle, car, motorcycle, airplane, bus, train, truck, boat, traffic light, fire hydrant,
 stop sign, parking meter, bench, bird, cat, dog, horse, sheep, cow, elephant, bear, zebra, giraffe, backpack,
@@ -20,20 +21,6 @@ dining table, toilet, tv, laptop, mouse, remote, keyboard, cell phone, microwave
 refrigerator, book, clock, vase, scissors, teddy bear, hair drier, toothbrush"""
 _UNUSED_COCO_IDS = {12, 26, 29, 30, 45, 66, 68, 69, 71, 83}
 
-_TABLE_SUFFIXES = (".csv", ".tsv")
-_WHOLE_NUMBER = re.compile(r"[0-9]{1,9}(\.0)?")
-_NAME_TITLES = (
-    "name",
-    "names",
-    "classname",
-    "categoryname",
-    "displayname",
-    "labelname",
-    "label",
-    "class",
-    "category",
-)
-_ID_TITLES = ("classid", "categoryid", "labelid", "id", "classindex", "index", "class", "label")
 _NUMBERED_LINE = re.compile(r'"?(\d{1,9})"?\s*([:,;\s])\s*(.+)')
 
 
@@ -62,7 +49,8 @@ def _parse(text: str, suffix: str) -> dict[int, str]:
     body = "\n".join(line for line in map(str.strip, text.splitlines()) if not line.startswith("# ")).strip()
     if suffix in (".yaml", ".yml") or body[:1] + body[-1:] in ("[]", "{}"):  # or a printed list or dict
         return _from_document(yaml.load(text, yaml.BaseLoader))  # every value stays text, even "no"
-    if table := _from_table([line for line in text.splitlines() if line and line[:2] != "# "], suffix):
+    rows = [line for line in text.splitlines() if line and not line.startswith("# ")]
+    if table := read_table(rows, is_csv_file=suffix in (".csv", ".tsv")):
         return table
     lines = body.splitlines()
     filled = [line for line in lines if line]
@@ -73,48 +61,6 @@ def _parse(text: str, suffix: str) -> dict[int, str]:
     elif len(filled) > 2 and lines[::2] == filled:  # double spacing; any other blank line is a class
         lines = filled
     return dict(enumerate(map(_unquoted, lines)))
-
-
-def _from_table(lines: Sequence[str], suffix: str) -> dict[int, str]:
-    """Empty unless the lines are a table that a list of names, numbered or not, could not be."""
-    delimiter = max(",;\t", key=lines[0].count) if lines else ","
-    rows = [
-        [cell.strip() for cell in row]
-        for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    ]
-    rows = [row for row in rows if any(row)]
-    if len(rows) < 2 or (len(rows[0]) < 2 and suffix not in _TABLE_SUFFIXES):
-        return {}
-    header = [re.sub(r"[^a-z0-9]", "", cell.lower()) for cell in rows[0]]
-    has_header = not rows[0][0] or not any(map(_WHOLE_NUMBER.fullmatch, rows[0]))
-    body = rows[has_header:]
-    columns = [[row[place] if place < len(row) else "" for row in body] for place in range(len(header))]
-    numbers = [place for place, cells in enumerate(columns) if all(map(_WHOLE_NUMBER.fullmatch, cells))]
-    words = [place for place, cells in enumerate(columns) if place not in numbers and any(cells)]
-    name_column = _titled(header, words, _NAME_TITLES)
-    if name_column is None and (not numbers or not words or suffix not in _TABLE_SUFFIXES):
-        return {}
-    if name_column is None and len(words) > 1:
-        raise ValueError("several columns could hold the names; add a header that calls one of them name")
-    names = columns[words[0] if name_column is None else name_column]
-    if (faulty := _titled(header, words, _ID_TITLES[:-2])) is not None and not numbers:
-        raise ValueError(f"the column {rows[0][faulty]!r} must have a class's number in every row")
-    id_column = _titled(header, numbers, _ID_TITLES)
-    if id_column is None and name_column is None:
-        if any(columns[place] != columns[numbers[0]] for place in numbers):
-            raise ValueError("several columns could hold the classes; add a header that calls one of them id")
-        id_column = numbers[0]
-    elif id_column is None and numbers[:1] == [0]:  # such as the untitled index that pandas writes
-        id_column = 0
-    ids = range(len(names)) if id_column is None else [int(float(cell)) for cell in columns[id_column]]
-    if len(set(ids)) < len(names):
-        raise ValueError("a class's number is in several rows; keep one row for each")
-    return dict(zip(ids, names, strict=True))
-
-
-def _titled(header: Sequence[str], places: Sequence[int], titles: Sequence[str]) -> int | None:
-    """Of these columns, the one whose title comes first."""
-    return next((place for title in titles for place in places if header[place] == title), None)
 
 
 def _from_numbered(lines: Sequence[str]) -> dict[int, str]:

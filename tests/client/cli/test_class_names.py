@@ -102,3 +102,8 @@ def test_both_coco_numberings():
         "toothbrush",
     ]
     assert [coco91[n] for n in (1, 13, 47, 67, 90)] == [coco[n] for n in (0, 11, 41, 60, 79)]
+
+
+def test_a_title_can_be_a_name_and_a_name_a_number(tmp_path):
+    assert list(read(tmp_path, "a.txt", "cap, label,\nbox, lid").values()) == ["cap", "label", "box", "lid"]
+    assert read(tmp_path, "a.csv", "id,name,colour\n0,30,red\n1,50,blue\n") == {0: "30", 1: "50"}
