@@ -37,11 +37,7 @@ TESTS = ("pytest", "hypothesis", "shapely")
 REAL_TENSORS = "tests/server/test_answers.py::test_real_tensors_give_their_stored_detections"
 # The last two check the emulator's models against the real thing.
 LIBRARY_TESTS = ("tests/library", "tests/cuda/test_arrays.py", "tests/cuda/test_language.py")
-# The files left out serve on the CPU only, and import packages that the kit has no room for.
-SERVICE_TESTS = (
-    *("tests/server", "tests/client", "tests/inference"),
-    *("--ignore=tests/server/test_security.py", "--ignore=tests/server/test_observing.py"),
-)
+SERVICE_TESTS = ("tests/server", "tests/client", "tests/inference")
 
 Command = Sequence[str]
 
@@ -93,7 +89,9 @@ def use_the_source_tree() -> None:
 
 
 def all_steps() -> list[Step]:
-    pytest = python("pytest", "--verbose", "-p", "no:cacheprovider", "-k", "cuda")
+    pytest = python(
+        "pytest", "--verbose", "-p", "no:cacheprovider", "-p", "scripts.absent_peers", "-k", "cuda"
+    )
     parallel = [*pytest, f"--numprocesses={min(len(os.sched_getaffinity(0)), 8)}", "--dist=worksteal"]
     sanitizer = [tool("compute-sanitizer", Path("/usr/local/cuda/bin")), "--error-exitcode=1"]
     cases = python("scripts.sanitizer_cases")
@@ -104,7 +102,12 @@ def all_steps() -> list[Step]:
         Step("synccheck", [[*sanitizer, "--tool=synccheck", *cases]], LIBRARY, 20),
         Step("racecheck", [[*sanitizer, "--tool=racecheck", *cases]], LIBRARY, 70),
         Step("library", [[*parallel, *LIBRARY_TESTS]], (*LIBRARY, *TESTS, "xdist"), 130),
-        Step("service", [[*parallel, *SERVICE_TESTS]], (*SERVICE, *TESTS, "xdist", "tritonclient"), 70),
+        Step(
+            "service",
+            [[*parallel, *SERVICE_TESTS]],
+            (*SERVICE, *TESTS, "xdist", "tritonclient", "trustme"),
+            70,
+        ),
     ]
 
 

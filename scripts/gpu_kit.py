@@ -18,7 +18,14 @@ MOST_BYTES = 64 * 2**20
 # These are large, or must suit the machine's CuPy and torch.
 ON_THE_MACHINE = ("numpy", "pytest", "hypothesis")
 # What the tests of the CUDA back end import.
-FOR_THE_TESTS = ("pytest-timeout", "pytest-xdist", "shapely", "tritonclient[grpc]")
+FOR_THE_TESTS = (
+    "pytest-timeout",
+    "pytest-xdist",
+    "shapely",
+    "tritonclient[grpc]",
+    "trustme",
+    "opentelemetry-proto",
+)
 PLATFORMS = ("manylinux2014_x86_64", *(f"manylinux_2_{minor}_x86_64" for minor in range(17, 29)))
 
 

@@ -57,6 +57,22 @@ def test_a_step_that_hangs_leaves_the_later_ones_their_time(tmp_path):
     assert [verdict.split()[1] for verdict in verdicts(tmp_path)] == ["FAILED", "PASSED"]
 
 
+@pytest.mark.parametrize(("module", "verdict"), [("supervision", "1 skipped"), ("shapely", "1 error")])
+def test_only_an_absent_peer_excuses_a_test_file(tmp_path, module, verdict):
+    (tmp_path / "test_one.py").write_text(f"raise ModuleNotFoundError(\"No module named '{module}'\")")
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-p",
+        "scripts.absent_peers",
+        "-p",
+        "no:cacheprovider",
+        tmp_path,
+    ]
+    assert verdict in subprocess.run(command, cwd=gpu_check.ROOT, capture_output=True, text=True).stdout
+
+
 def test_the_steps_name_files_that_exist():
     words = [word for step in gpu_check.all_steps() for command in step.commands for word in command]
     paths = [word.removeprefix("--ignore=").partition("::")[0] for word in words if "tests/" in word]
