@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from boxsieve import Head
 from boxsieve_client import Client, Frame
-from boxsieve_client.cli import drawing, run_output
-from boxsieve_client.cli.class_names import read_class_names
+from boxsieve_client.cli import picture_files, run_output
 from boxsieve_client.cli.terminal import describe_devices
 
 SAMPLE = Path(__file__).resolve().parents[1] / "examples" / "sample"
@@ -38,22 +38,20 @@ def running_server() -> Iterator[str]:
 
 def main() -> None:
     output = np.load(SAMPLE / "coffee_yolov8n.npz")["output"]
-    photo = drawing.open_photo(SAMPLE / "coffee.jpg")
+    photo = Image.open(SAMPLE / "coffee.jpg")
     frame = Frame(output, image_sizes=[(photo.height, photo.width)])
 
-    print("Starting boxsieve-server. Its first start compiles the kernels, and takes longer.", flush=True)
+    print("Starting boxsieve-server. On a GPU, its first start compiles the kernels.", flush=True)
     # Sent inline, the whole tensor meets the server's own score filter.
     with running_server() as address, Client(address, transport="inline") as client:
         devices = client.server_info().devices
-        [found] = client.stream([frame], Head("yolov8", input_size=(640, 640)))
+        [found] = client.stream([frame], Head("yolov8", input_size=(640, 640), class_names="coco"))
 
     print(f"\nStreamed YOLOv8n's output, {output.dtype} {list(output.shape)}, to {address}.")
     print(f"Back end: {describe_devices(devices)}\n")
-    names = read_class_names("coco")
-    run_output.print_image("coffee.jpg", found[0], names)
-    drawing.draw(photo, found[0], run_output.labels(found[0], names))
+    run_output.print_image("coffee.jpg", found[0])
     PICTURE.parent.mkdir(exist_ok=True)
-    drawing.save(photo, PICTURE)
+    picture_files.save(found[0].draw(photo), PICTURE)
     print(f"\nDrawn on the photo: {PICTURE}")
 
 

@@ -58,8 +58,13 @@ def assert_close(actual, expected, rtol=1e-5, atol=0.0):
 
 def assert_same_image(actual, expected):
     """Two single images, as `detections[i]` gives them, are identical, whatever their batches' padding."""
+    assert actual.names == expected.names
     for name, value in vars(expected).items():
-        if isinstance(value, int):
+        if name == "masks":
+            assert_same_bits(np.asarray(actual.masks), np.asarray(value), name)
+        elif name == "class_names":
+            continue  # A server sends only those that were found.
+        elif isinstance(value, int):
             assert getattr(actual, name) == value, f"{name}: {getattr(actual, name)} is not {value}"
         else:
             assert_same_bits(getattr(actual, name), value, name)

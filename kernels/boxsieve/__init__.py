@@ -8,6 +8,7 @@ from boxsieve.options import Options
 from boxsieve.postprocessing.pipeline import postprocess
 from boxsieve.postprocessing.postprocessor import Postprocessor
 from boxsieve.results.detections import Detections, ImageDetections
+from boxsieve.results.masks import Masks
 
 __all__ = [
     "Detections",
@@ -15,6 +16,7 @@ __all__ = [
     "Head",
     "ImageDetections",
     "InvalidInput",
+    "Masks",
     "Options",
     "Postprocessor",
     "merge",

@@ -17,6 +17,13 @@ INT64_MAX = 2**63 - 1
 T = TypeVar("T")
 
 
+class HashableDict(dict[Any, T]):
+    """For a checked mapping, so that a `Head` that holds one can key a cache."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
+
+
 def shown(value: object) -> str:
     """A caller's value for a message: escaped, and cut short if it is long."""
     return reprlib.repr(value)

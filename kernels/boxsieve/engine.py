@@ -4,28 +4,33 @@ A host prepares a call, reads its cost, and runs it under its own `Control`. Not
 """
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from types import ModuleType
 from typing import Any, Protocol
 
-from boxsieve import checks, ops
+from boxsieve import checks, class_names, ops
 from boxsieve.arrays import BFLOAT16, Array, is_torch_tensor, on_host, to_host
 from boxsieve.backends import backend_for, cuda_device_count
 from boxsieve.control import UNATTENDED, Cancellation, Control
 from boxsieve.cost import Cost, plan_cost
 from boxsieve.errors import Cancelled, ResultTooLarge
-from boxsieve.heads.head import ACTIVATIONS, BOX_FORMATS, LAYOUTS, RESIZES, as_head
-from boxsieve.heads.layouts import is_normalized, stated_class_count
-from boxsieve.inputs import as_array, named_arrays
+from boxsieve.heads import misreadings
+from boxsieve.heads.fields import ACTIVATIONS, BOX_FORMATS, RESIZES, is_rotated, named_extra_count
+from boxsieve.heads.head import as_head, head_from_file
+from boxsieve.heads.layouts import LAYOUTS
+from boxsieve.heads.naming import listed_outputs, named_arrays
+from boxsieve.heads.reading import is_normalized, stated_class_count
+from boxsieve.inputs import as_array
 from boxsieve.merging.merge import MergeRequest, MergeRules, prepare_merge
 from boxsieve.ops.arguments import floats
 from boxsieve.options import METHODS, OVERLAPS, as_options
 from boxsieve.planning.plan import Plan
 from boxsieve.postprocessing.batching import can_join, run_joined
-from boxsieve.postprocessing.prefilter import prefilter, prefilter_pays, read_columns
+from boxsieve.postprocessing.prefilter import prefilter, prefilter_pays
 from boxsieve.postprocessing.request import Request, RowSubset, prepare
-from boxsieve.results import geometry
+from boxsieve.results import geometry, masks, tables
 from boxsieve.results.allocation import real_slots
-from boxsieve.results.detections import from_fields
+from boxsieve.results.detections import from_fields, host_columns, with_arrays
 from boxsieve.results.fields import FIELDS, PER_DETECTION, PER_IMAGE, Field, Sizes
 from boxsieve.stages import Backend, Bound, Stages
 
@@ -60,26 +65,36 @@ __all__ = [
     "as_options",
     "backend_for",
     "checks",
+    "class_names",
     "cuda_device",
     "cuda_device_count",
     "floats",
     "from_fields",
     "geometry",
+    "head_from_file",
+    "host_columns",
     "is_normalized",
+    "is_rotated",
     "is_torch_tensor",
+    "listed_outputs",
+    "masks",
     "measure_cost",
+    "misreadings",
     "named_arrays",
+    "named_extra_count",
     "on_host",
+    "open_photo",
     "prefilter",
     "prefilter_pays",
     "prepare",
     "prepare_merge",
     "prepare_operator",
-    "read_columns",
     "real_slots",
     "run",
     "stated_class_count",
+    "tables",
     "to_host",
+    "with_arrays",
 ]
 
 
@@ -137,3 +152,10 @@ def cuda_device() -> ModuleType:
     from boxsieve.cuda import device
 
     return device
+
+
+def open_photo(path: Path) -> Any:
+    """As `draw` opens one. Asking loads Pillow."""
+    from boxsieve.results import drawing
+
+    return drawing.open_photo(path)

@@ -1,5 +1,6 @@
 """Where the pickles of release 0.1.0 look for these classes."""
 
-from boxsieve.heads.head import Head, PerInput
+from boxsieve.checks import HashableDict as PerInput
+from boxsieve.heads.head import Head
 
 __all__ = ["Head", "PerInput"]

@@ -1,7 +1,6 @@
 """Takes callers' tensors as NumPy or CuPy arrays, without copying them."""
 
 import sys
-from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,11 +8,8 @@ import numpy as np
 from boxsieve import checks
 from boxsieve.arrays import BFLOAT16, Array, is_torch_tensor, on_host
 from boxsieve.errors import InvalidInput
-from boxsieve.heads.head import Head
 
 _DLPACK_HOST, _DLPACK_CUDA, _DLPACK_PINNED, _DLPACK_MANAGED = 1, 2, 3, 13
-
-_REQUIRED_NAMES = {"boxes_scores": ("boxes", "scores"), "detr": ("boxes", "scores")}
 
 
 def as_array(name: str, value: Any) -> Array:
@@ -34,6 +30,8 @@ def as_host_array(name: str, value: Any) -> Array:
 
 def _import_array(name: str, value: Any) -> Array:
     if isinstance(value, np.ndarray | np.generic | list | tuple):
+        if isinstance(value, list | tuple) and value and is_torch_tensor(value[0]):
+            value = [as_array(name, item) for item in value]
         try:
             return np.asarray(value)
         except (TypeError, ValueError) as error:
@@ -66,29 +64,3 @@ def _from_host_torch(tensor: Any) -> Array:
     return (
         tensor.view(torch.int16).numpy().view(BFLOAT16) if tensor.dtype == torch.bfloat16 else tensor.numpy()
     )
-
-
-def named_arrays(inputs: Any, head: Head, take: Callable[[str, Any], Array] = as_array) -> dict[str, Array]:
-    """The inputs under the layout's own names. A one-tensor layout's is "output"."""
-    required = _REQUIRED_NAMES.get(head.layout)
-    if required is None:
-        return {"output": take("inputs", _only_tensor(inputs, head))}
-    allowed = (*required, "anchors") if head.layout == "boxes_scores" else required
-    if not isinstance(inputs, Mapping) or not set(required) <= inputs.keys() <= set(allowed):
-        got = f"the names {checks.shown(list(inputs))}" if isinstance(inputs, Mapping) else "no mapping"
-        anchors = ', and "anchors" if the boxes are deltas' if "anchors" in allowed else ""
-        raise InvalidInput(
-            f'inputs for the layout {head.layout} must be {{"boxes": ..., "scores": ...}}{anchors}, got {got}'
-        )
-    return {name: take(name, inputs[name]) for name in allowed if name in inputs}
-
-
-def _only_tensor(inputs: Any, head: Head) -> Any:
-    if hasattr(inputs, "strides") or not isinstance(inputs, Mapping):
-        return inputs
-    if len(inputs) != 1:
-        raise InvalidInput(
-            f"inputs for the layout {head.layout} must be one tensor, got the names "
-            f"{checks.shown(list(inputs))}; pass only the detection output"
-        )
-    return next(iter(inputs.values()))

@@ -10,7 +10,7 @@ from boxsieve.errors import InvalidInput
 from boxsieve.heads.head import Head
 
 METHODS = ("greedy", "none", "soft_gaussian", "soft_linear")
-OVERLAPS = ("iou", "ios", "diou")
+OVERLAPS = ("iou", "ios", "diou", "probiou")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,9 +28,10 @@ class Options:
         class_agnostic: Boxes of different classes suppress each other too.
         classes: Only these classes are candidates; None for all.
         method: "greedy", "soft_gaussian", "soft_linear" or "none". None is the layout's own:
-            "none" for detr, "greedy" for the others.
+            "none" for detr, rtdetr and end_to_end, "greedy" for the others.
         sigma: "soft_gaussian" multiplies a score by exp(-overlap**2 / sigma).
-        overlap: "iou", "ios" (intersection over the smaller box) or "diou" (distance IoU).
+        overlap: "iou", "ios" (intersection over the smaller box), "diou" (distance IoU) or, for rotated
+            boxes, "probiou" (of Gaussians, as in ultralytics).
         trust_objectness: A row whose objectness is not above the lowest score threshold is not read, as in
             YOLOv5's own code. It is quicker, but misses a NaN or a class score above 1 in such a row.
     """

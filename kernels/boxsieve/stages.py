@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from boxsieve.arrays import Array
 from boxsieve.control import UNATTENDED, Control
-from boxsieve.planning.plan import Plan
+from boxsieve.planning.plan import Plan, Tensor
 from boxsieve.planning.source_table import Sources
 from boxsieve.results.detections import Detections
 
@@ -48,6 +48,11 @@ class Stages(Protocol):
 
     def pick_rows(self, plan: Plan, inputs: Mapping[str, Array]) -> Array:
         """The "wide_indices" of a plan with one image and no limit, without padding, delivered."""
+
+    def draw_masks(
+        self, layout: Tensor, protos: Array, coefficients: Array, windows: Array, byte_count: int
+    ) -> Array:
+        """The bits of the windows that boxsieve.planning.masks describes."""
 
     def list_valid_rows(
         self, rows: Array, threshold: float, score_index: int, id_index: int

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from boxsieve import Detections
-from boxsieve.engine import PER_DETECTION, PER_IMAGE, Sizes, from_fields, real_slots
+from boxsieve.engine import PER_DETECTION, PER_IMAGE, Sizes, class_names, from_fields, real_slots
+from boxsieve_protos.masks import decode_masks, encode_masks
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 
 
@@ -22,6 +23,11 @@ def encode_detections(found: Detections, limit: int | None, message: pb.Detectio
             setattr(message, field.name, padded[real].tobytes())
     message.rotated, message.extra_count, message.keypoint_count = Sizes.of(fields)
     message.padded_count = max(counts, default=0) if limit is None else limit
+    for masks in found.masks or ():
+        encode_masks(masks, message.masks.add())
+    if found.class_names is not None:
+        labels = np.unique(found.classes[real]).tolist()
+        message.class_names.update(zip(labels, class_names.names_of(found.class_names, labels), strict=True))
 
 
 def decode_detections(message: pb.Detections) -> Detections:
@@ -36,7 +42,10 @@ def decode_detections(message: pb.Detections) -> Detections:
             fields[name] = np.ndarray(shape, dtype, bytearray(padding) * size)
             if data:
                 fields[name][real] = np.frombuffer(data, dtype).reshape(-1, *shape[2:])
-    return from_fields(fields)
+    attached: dict[str, Any] = {"class_names": dict(message.class_names)} if message.class_names else {}
+    if message.masks:
+        attached["masks"] = tuple(map(decode_masks, message.masks, counts.tolist()))
+    return from_fields(fields | attached)
 
 
 @lru_cache(256)

@@ -7,7 +7,7 @@ from boxsieve import Head, InvalidInput
 from boxsieve_protos.enums import enum_name, set_enum
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 
-_PER_INPUT = "_per_input"
+_MAPPING_SUFFIXES = {"scale": "_per_input", "zero_point": "_per_input", "class_names": "_per_class"}
 
 
 def encode_head(head: Head) -> pb.Head:
@@ -19,12 +19,15 @@ def encode_head(head: Head) -> pb.Head:
             set_enum(message, name, value)
         elif name == "input_size":
             message.input_size.height, message.input_size.width = value
+        elif name == "anchor_sizes":
+            for pairs in value:
+                message.anchor_sizes.add(sides=[side for pair in pairs for side in pair])
         elif isinstance(value, tuple):
             getattr(message, name).extend(value)
         elif isinstance(value, Mapping):
-            if not all(isinstance(key, str) for key in value):
+            if name != "class_names" and not all(isinstance(key, str) for key in value):
                 raise InvalidInput(f"the keys of {name} must be input names, got {list(value)}")
-            getattr(message, name + _PER_INPUT).update(value)
+            getattr(message, name + _MAPPING_SUFFIXES[name]).update(value)
         else:
             setattr(message, name, value)
     return message
@@ -33,13 +36,15 @@ def encode_head(head: Head) -> pb.Head:
 def decode_head(message: pb.Head) -> Head:
     fields: dict[str, Any] = {}
     for field, value in message.ListFields():
-        name = field.name.removesuffix(_PER_INPUT)
+        name = field.name.partition("_per_")[0]
         if name in fields:
-            raise InvalidInput(f"a head must have {name} or {name}{_PER_INPUT}, got both")
+            raise InvalidInput(f"a head must have {name} or {field.name}, got both")
         if field.enum_type:
             fields[name] = enum_name(message, name)
         elif name == "input_size":
             fields[name] = (value.height, value.width)
+        elif name == "anchor_sizes":
+            fields[name] = [anchors.sides for anchors in value]
         else:
             fields[name] = value
     fields["layout"] = enum_name(message, "layout")

@@ -5,10 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from boxsieve import Detections, InvalidInput
-from boxsieve.engine import PER_DETECTION, Field, MergeRequest, MergeRules, checks, prepare_merge, to_host
+from boxsieve import Detections, InvalidInput, Masks
+from boxsieve.engine import (
+    PER_DETECTION,
+    Field,
+    MergeRequest,
+    MergeRules,
+    checks,
+    prepare_merge,
+    to_host,
+    with_arrays,
+)
 from boxsieve_protos.detections import encode_detections, sizes_of
 from boxsieve_protos.enums import enum_name, set_enum
+from boxsieve_protos.masks import decode_masks
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 
 _MOST_CHANNELS = 2**20
@@ -22,8 +32,7 @@ def encode_merge(request: MergeRequest) -> pb.MergeRequest:
     set_enum(message, "method", rules.method)
     set_enum(message, "overlap", rules.overlap)
     for batch in request.batches:
-        part = Detections(**{name: to_host(array) for name, array in batch.items()})
-        encode_detections(part, None, message.parts.add())
+        encode_detections(with_arrays(batch, to_host), None, message.parts.add())
     for x, y, weight in request.sources.placements.tolist():
         message.offsets.add(x=x, y=y)
         message.weights.append(weight)
@@ -48,7 +57,16 @@ def decode_merge(message: pb.MergeRequest) -> MergeRequest:
         message.weights[:] or None,
         MergeRules(class_agnostic=message.class_agnostic, bounded_scores=message.bounded_scores, **given),
         source_counts,
+        _source_masks(message),
     )
+
+
+def _source_masks(message: pb.MergeRequest) -> list[Masks]:
+    if not any(part.masks for part in message.parts):
+        return []
+    if any(len(part.masks) != len(part.counts) for part in message.parts):
+        raise InvalidInput("parts must have masks for every image, or for none")
+    return [masks for part in message.parts for masks in map(decode_masks, part.masks, part.counts)]
 
 
 def _as_one_image(name: str, part: pb.Detections) -> Detections:
@@ -73,4 +91,5 @@ def _as_one_image(name: str, part: pb.Detections) -> Detections:
         valid_counts=np.array([total], np.int32),
         invalid_counts=np.array([min(invalid_count, checks.INT32_MAX)], np.int32),
         truncated=np.array([any(part.truncated)]),
+        class_names=dict(part.class_names) or None,
     )

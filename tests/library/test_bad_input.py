@@ -164,7 +164,7 @@ def test_a_bad_option(name, value):
     [
         ("yolov8", "class_count", 0),
         ("yolov8", "keypoint_count", -1),
-        ("yolov8", "box_format", "yxyx"),
+        ("yolov8", "box_format", "yxhw"),
         ("yolov8", "activation", "relu"),
         ("yolov8", "input_size", 640),
         ("yolov8", "input_size", (640, 0)),
@@ -190,7 +190,7 @@ def test_a_bad_head(layout, name, value):
         ("yolo11 YOLOv11 yolo11n-pose yolov8n yolov8-seg yolov9 yolo12 pose obb", "uses the layout yolov8"),
         ("yolov5s yolov7", "uses the layout yolov5"),
         ("yolox_nano", "uses the layout yolox"),
-        ("yolo26 yolov10n", "use rows for an end-to-end export"),
+        ("yolo26 yolov10n", "uses the layout end_to_end"),
         ("SSD mobilenet_ssd EfficientNMS", "uses the layout boxes_scores"),
     ],
 )

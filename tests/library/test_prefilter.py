@@ -8,7 +8,7 @@ import pytest
 import boxsieve
 from boxsieve.backends import backend_for
 from boxsieve.engine import prepare, run
-from boxsieve.inputs import named_arrays
+from boxsieve.heads.naming import named_arrays
 from boxsieve.postprocessing.prefilter import prefilter
 from tests import real_tensors
 from tests.compare import assert_same_image

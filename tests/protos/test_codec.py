@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from boxsieve import Head, InvalidInput, Options
-from boxsieve.heads.head import ACTIVATIONS, BOX_FORMATS, LAYOUTS, RESIZES
+from boxsieve.engine import ACTIVATIONS, BOX_FORMATS, LAYOUTS, RESIZES
 from boxsieve.options import METHODS, OVERLAPS
 from boxsieve_protos.detections import decode_detections, encode_detections
 from boxsieve_protos.heads import decode_head, encode_head
@@ -17,7 +17,13 @@ from tests.compare import assert_identical, assert_same_bits
 from tests.frames import random_rows
 
 HEADS = [
-    *(Head(layout, input_size=(32, 64)) for layout in LAYOUTS),
+    *(Head(layout, input_size=(32, 64)) for layout in LAYOUTS if layout != "yolov5_raw"),
+    Head(
+        "yolov5_raw", input_size=(32, 64), anchor_sizes=[[(1, 2), (3, 4.5)], [5, 6, 7, 8]], channels_last=True
+    ),
+    Head("yolov8_raw", input_size=(32, 64), bin_count=1, mask_count=3, class_names=["cat", "", "犬"]),
+    Head("yolov5", keypoint_count=2, keypoint_dims=2, keypoints_normalized=False, extras_first=True),
+    Head("rows", box_format="cxcywhr", angle_index=0, class_names={7: "cat"}),
     *(Head("rows", box_format=name) for name in BOX_FORMATS),
     *(Head("yolov8", activation=name) for name in ACTIVATIONS),
     *(Head("yolov8", resize=name) for name in RESIZES),

@@ -1,19 +1,22 @@
 """A caller's arguments as a request whose inputs are captured. Each function may raise `InvalidInput`."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from boxsieve import Head, InvalidInput, Options
+from boxsieve import Detections, Head, InvalidInput, Options
 from boxsieve.engine import (
     Array,
     MergeRequest,
     as_array,
     checks,
+    listed_outputs,
     named_arrays,
     on_host,
     prefilter,
     prefilter_pays,
+    prepare,
 )
 from boxsieve_client.calls.query import Query
 from boxsieve_client.calls.remote_ops import OperatorCall
@@ -38,9 +41,10 @@ async def encode_frame(
     transport, source = session.transport, query.source
     given = _arrays(inputs, source)
     arrays, header = transport.staged(given), query.serialized
-    if label or image_sizes is not None:
+    sizes = () if image_sizes is None else _image_sizes(image_sizes, arrays)
+    if label or sizes:
         fields = pb.PostprocessRequest(id=label)
-        for height, width in () if image_sizes is None else _image_sizes(image_sizes, arrays):
+        for height, width in sizes:
             fields.image_sizes.add(height=height, width=width)
         header += fields.SerializeToString()
     whole = None
@@ -54,7 +58,18 @@ async def encode_frame(
             whole = whole._replace(arrays={name: array.copy("K") for name, array in whole.arrays.items()})
     request = await transport.encode(POSTPROCESS, header, arrays)
     request.deliver, request.whole = _delivery(given), whole
+    if sizes and not request.deliver:
+        known = (source, query.options) if isinstance(source, Head) else session.facts.definition(query)
+        if known:
+            request.deliver = partial(_with_warnings, given, known[0], known[1], sizes)
     return request
+
+
+def _with_warnings(arrays: Arrays, head: Head, options: Options, sizes: Any, found: Detections) -> Detections:
+    """Those that a call in this process would give."""
+    with suppress(InvalidInput):  # The server's model has changed.
+        prepare(arrays, head, options, image_sizes=sizes).warn_of_misreading(found)
+    return found
 
 
 async def encode_operator(session: Session, call: OperatorCall) -> EncodedRequest:
@@ -65,16 +80,20 @@ async def encode_operator(session: Session, call: OperatorCall) -> EncodedReques
 
 def encode_merge_request(request: MergeRequest) -> EncodedRequest:
     """Detections are small, so they travel inline under every transport."""
-    return EncodedRequest(MERGE, encode_merge(request).SerializeToString(), _delivery(request.batches[0]))
+    return EncodedRequest(
+        MERGE, encode_merge(request).SerializeToString(), _delivery({"": request.batches[0].boxes})
+    )
 
 
 def _prefiltered(
     transport: str, header: bytes, arrays: Arrays, head: Head, options: Options, revision: str = ""
 ) -> tuple[bytes, Arrays]:
     """As they were, where `auto` would gain nothing."""
-    if transport == "auto" and not prefilter_pays(arrays, head, options):
+    if transport == "auto" and not prefilter_pays(arrays, head):
         return header, arrays
     arrays, subset = prefilter(arrays, head, options)
+    if subset is None:
+        return header, arrays
     fields = pb.PostprocessRequest(model_revision=revision)
     fields.row_subset.rows = subset.rows.astype("<i4", copy=False).tobytes()
     fields.row_subset.row_count = subset.row_count
@@ -104,9 +123,9 @@ async def _prefiltered_for_model(
 def _arrays(inputs: Any, source: Head | str) -> Arrays:
     if isinstance(source, Head):
         return named_arrays(inputs, source)
-    if not isinstance(inputs, Mapping):
-        return {"": as_array("inputs", inputs)}
-    return {str(name): as_array(str(name), value) for name, value in inputs.items()}
+    return {
+        str(name): as_array(str(name) or "inputs", value) for name, value in listed_outputs(inputs).items()
+    }
 
 
 def _image_sizes(sizes: Any, arrays: Mapping[str, Array]) -> tuple[tuple[int, int], ...]:

@@ -12,6 +12,7 @@ from boxsieve import Head, InvalidInput, Options
 from boxsieve_client.calls.query import Query
 from boxsieve_client.errors import ServiceError
 from boxsieve_client.server_info import decode_model
+from boxsieve_protos.models import listed_models
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 
 _LEAST_PAUSE_S = 1.0
@@ -52,12 +53,13 @@ class ServerFacts:
     def forget_models(self) -> None:
         latest = pb.GetServerInfoResponse.FromString(self.latest.SerializeToString())
         latest.ClearField("models")
+        latest.ClearField("newer_models")
         self._remember(latest)
 
     def _remember(self, latest: pb.GetServerInfoResponse) -> None:
         @lru_cache(_CACHED_DEFINITIONS)
         def definition(query: Query) -> Definition | None:
-            message = latest.models.get(str(query.source))
+            message = listed_models(latest).get(str(query.source))
             if message and message.revision:  # An older server cannot tell that a prefilter is stale.
                 with suppress(InvalidInput):  # A newer server's layout, or options that it will refuse.
                     model = decode_model(message)

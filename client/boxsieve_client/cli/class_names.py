@@ -10,25 +10,16 @@ from typing import Any
 import yaml
 
 from boxsieve import InvalidInput
+from boxsieve.engine import class_names
 from boxsieve_client.cli.name_tables import read_table
-
-_COCO = """person, bicycle, car, motorcycle, airplane, bus, train, truck, boat, traffic light, fire hydrant,
-stop sign, parking meter, bench, bird, cat, dog, horse, sheep, cow, elephant, bear, zebra, giraffe, backpack,
-umbrella, handbag, tie, suitcase, frisbee, skis, snowboard, sports ball, kite, baseball bat, baseball glove,
-skateboard, surfboard, tennis racket, bottle, wine glass, cup, fork, knife, spoon, bowl, banana, apple,
-sandwich, orange, broccoli, carrot, hot dog, pizza, donut, cake, chair, couch, potted plant, bed,
-dining table, toilet, tv, laptop, mouse, remote, keyboard, cell phone, microwave, oven, toaster, sink,
-refrigerator, book, clock, vase, scissors, teddy bear, hair drier, toothbrush"""
-_UNUSED_COCO_IDS = {12, 26, 29, 30, 45, 66, 68, 69, 71, 83}
 
 _NUMBERED_LINE = re.compile(r'"?(\d{1,9})"?\s*([:,;\s])\s*(.+)')
 
 
 def read_class_names(source: str) -> dict[int, str]:
     """Names by class number. `source` is "coco" (0 to 79), "coco91" (the data set's own ids) or a path."""
-    if source in ("coco", "coco91"):
-        ids = range(80) if source == "coco" else sorted(set(range(1, 91)) - _UNUSED_COCO_IDS)
-        return dict(zip(ids, (name.strip() for name in _COCO.split(",")), strict=True))
+    if source in class_names.KNOWN_NAMES:
+        return dict(class_names.as_mapping(class_names.KNOWN_NAMES[source]))
     path = Path(source)
     if not path.exists():
         raise InvalidInput(f"--names takes coco, coco91 or a file, and there is no file {source}")

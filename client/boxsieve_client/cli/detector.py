@@ -1,16 +1,27 @@
 """The flags that spell a `Head` and its `Options`, each named after its field."""
 
+import os
 import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any, NamedTuple
 
 import typer
 
 from boxsieve import Head, InvalidInput, Options
-from boxsieve.engine import ACTIVATIONS, BOX_FORMATS, LAYOUTS, METHODS, OVERLAPS, RESIZES, as_options
+from boxsieve.engine import (
+    ACTIVATIONS,
+    BOX_FORMATS,
+    LAYOUTS,
+    METHODS,
+    OVERLAPS,
+    RESIZES,
+    as_options,
+    head_from_file,
+)
+from boxsieve_client.cli.class_names import read_class_names
 from boxsieve_client.cli.flags import flag_name, parse_list, parse_one, parse_size
 from boxsieve_client.server_info import Model, ServerInfo
 
@@ -29,7 +40,10 @@ def _option(metavar: str | None, text: str, default: object = None) -> Any:
 
 @dataclass
 class HeadFlags:
-    layout: Annotated[str | None, _head("LAYOUT", f"{', '.join(LAYOUTS)}.", "--head")] = None
+    layout: Annotated[
+        str | None,
+        _head("LAYOUT|FILE", f"{', '.join(LAYOUTS)}; or a model's .onnx or config.json.", "--head"),
+    ] = None
     model: Annotated[str | None, _head("NAME", "A model of the server's, in place of --head.")] = None
     class_count: Annotated[int | None, _head("N", "Classes; unset, a YOLO head must hold 80.")] = None
     keypoint_count: Annotated[int | None, _head("N", "Keypoints of a pose head.")] = None
@@ -37,7 +51,7 @@ class HeadFlags:
     activation: Annotated[str | None, _head("NAME", f"{', '.join(ACTIVATIONS)}.")] = None
     background_class: Annotated[int | None, _head("N", "A class that is never a detection.")] = None
     variances: Annotated[str | None, _head("LIST", "Of anchor deltas, such as 0.1,0.2.")] = None
-    strides: Annotated[str | None, _head("LIST", "Of a yolox head, such as 8,16,32.")] = None
+    strides: Annotated[str | None, _head("LIST", "Of an undecoded head, such as 8,16,32.")] = None
     scale: Annotated[str | None, _head("X", "Of int8 or uint8 values; or boxes=X,scores=Y.")] = None
     zero_point: Annotated[str | None, _head("N", "Of int8 or uint8 values; or boxes=M,scores=N.")] = None
     input_size: Annotated[str | None, _head("H,W", "The network's input; one number if square.")] = None
@@ -46,6 +60,21 @@ class HeadFlags:
     coord_start: Annotated[int | None, _head("N", "The first box column of a rows head.")] = None
     score_index: Annotated[int | None, _head("N", "The score column of a rows head.")] = None
     id_index: Annotated[int | None, _head("N", "The class column of a rows head; -1 for none.")] = None
+    angle_index: Annotated[int | None, _head("N", "The angle's column in rotated rows.")] = None
+    keypoint_dims: Annotated[int | None, _head("2|3", "2 if keypoints have no visibility.")] = None
+    keypoints_normalized: Annotated[bool | None, _head(None, "Where keypoints and boxes differ in it.")] = (
+        None
+    )
+    extras_first: Annotated[bool | None, _head(None, "Extras stand before the classes.")] = None
+    channels_last: Annotated[bool | None, _head(None, "Of maps and prototypes.")] = None
+    mask_count: Annotated[int | None, _head("N", "Mask coefficients of a segmentation head.")] = None
+    bin_count: Annotated[int | None, _head("N", "Bins for each side of a yolov8_raw box.")] = None
+    anchor_sizes: Annotated[
+        str | None, _head("LISTS", "Of yolov5_raw, by stride: 10,13,16,30/30,61,62,45.")
+    ] = None
+    class_names: Annotated[
+        str | None, _head("LIST|FILE", "As --names, or cat,dog; their count is checked.")
+    ] = None
 
 
 @dataclass
@@ -65,6 +94,7 @@ class OptionFlags:
     method: Annotated[str | None, _option("NAME", f"{', '.join(METHODS)}.")] = None
     sigma: Annotated[float | None, _option("X", "The width of soft_gaussian.", _DEFAULT.sigma)] = None
     overlap: Annotated[str | None, _option("NAME", f"{', '.join(OVERLAPS)}.", _DEFAULT.overlap)] = None
+    trust_objectness: Annotated[bool | None, _option(None, "Skip rows of low objectness unread.")] = None
 
 
 class Detector(NamedTuple):
@@ -89,7 +119,9 @@ def choose_detector(
     if given.setdefault("layout", default_layout) is None:
         raise InvalidInput(f"say how to read the tensor with --head: one of {', '.join(LAYOUTS)}")
     with naming_flags():
-        return Detector(Head(**given), Options(**overrides), None)
+        layout = given.pop("layout")
+        is_file = layout.lower().endswith((".onnx", ".json"))
+        return Detector((head_from_file if is_file else Head)(layout, **given), Options(**overrides), None)
 
 
 def _find_model(name: str, head_fields: Collection[str], server: ServerInfo | None) -> Model:
@@ -105,21 +137,25 @@ def _find_model(name: str, head_fields: Collection[str], server: ServerInfo | No
 
 @contextmanager
 def naming_flags(model: str | None = None) -> Iterator[None]:
-    """Reword the library's refusals, which name Python arguments, to name flags.
+    """Word the library's refusals in flags. No flag can change the head of a `model`, so that is in TOML."""
+    head_fields = []
 
-    No flag can change the head of a `model`, so its fields keep the names that they have in TOML.
-    """
+    def spell(name: str, value: str) -> str:
+        if model is not None and hasattr(HeadFlags, name):
+            head_fields.append(name)
+            return f"{name} = {value.replace('(', '[').replace(')', ']')}" if value else name
+        if name in _OTHER_FLAGS or hasattr(HeadFlags, name) or hasattr(OptionFlags, name):
+            typed = value.strip('"') if value.startswith('"') else value.strip("()").replace(" ", "").upper()
+            return f"{_OTHER_FLAGS.get(name, flag_name(name))} {typed}".strip()
+        return name
+
     try:
         yield
     except InvalidInput as error:
-        message = _OPTION_FIELD.sub(lambda name: flag_name(name[0]), str(error))
-        if model is None:
-            message = _HEAD_FIELD.sub(lambda name: flag_name(name[0]), message)
-        elif _HEAD_FIELD.search(message):
-            message = message.replace("=(height, width)", " = [HEIGHT, WIDTH]") + f"; {in_toml('it', model)}"
-        for python, shell in _REWORDINGS.items():
-            message = message.replace(python, shell)
-        raise InvalidInput(message) from None
+        message = error.worded(spell)
+        raise InvalidInput(
+            f"{message}; {in_toml('it', model)}" if model and head_fields else message
+        ) from None
 
 
 def in_toml(setting: str, model: str) -> str:
@@ -146,6 +182,13 @@ def _per_input(flag: str, text: str, kind: type) -> Any:
     return {name.strip(): parse_one(flag, value, kind) for name, _, value in pairs}
 
 
+def _class_names(flag: str, text: str) -> Any:
+    if "," in text and not os.path.exists(text):
+        return [name.strip() for name in text.split(",")]
+    names = read_class_names(text)
+    return list(names.values()) if list(names) == list(range(len(names))) else names
+
+
 def _limit(flag: str, text: str) -> int | None:
     return None if text.lower() == "none" else parse_one(flag, text, int)
 
@@ -156,6 +199,10 @@ _PARSERS: dict[str, Callable[[str, str], Any]] = {
     "scale": partial(_per_input, kind=float),
     "zero_point": partial(_per_input, kind=int),
     "input_size": parse_size,
+    "anchor_sizes": lambda flag, text: [
+        parse_list(flag, part, float) for part in re.split(r"[/;]|\]\s*,\s*\[", text)
+    ],
+    "class_names": _class_names,
     "score_threshold": _per_class,
     "iou_threshold": _per_class,
     "max_detections": _limit,
@@ -164,15 +211,4 @@ _PARSERS: dict[str, Callable[[str, str], Any]] = {
     "classes": partial(parse_list, kind=int),
 }
 
-_REWORDINGS = {
-    "image_sizes": "--image or --image-size",
-    "=(height, width)": " HEIGHT,WIDTH",
-    'resize="top_left"': "--resize top_left",
-    " in a Head": "",
-}
-
-# Names without an underscore are also plain words ("classes", "scale"), and stay as they are.
-_HEAD_FIELD, _OPTION_FIELD = (
-    re.compile("|".join(rf"\b{field.name}\b" for field in fields(kind) if "_" in field.name))
-    for kind in (Head, Options)
-)
+_OTHER_FLAGS = {"layout": "--head", "image_sizes": "--image or --image-size", "font": "--font"}

@@ -1,16 +1,15 @@
 """Signs that a run which succeeded has read its tensor, or named its classes, wrongly."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
-import numpy as np
-
+import boxsieve
 from boxsieve import Head, ImageDetections
-from boxsieve.engine import is_normalized, prepare, read_columns, stated_class_count
+from boxsieve.engine import LAYOUTS, is_normalized, misreadings, stated_class_count
 from boxsieve_client.cli.detector import Detector, in_toml
 from boxsieve_client.cli.tensor_files import Arrays
 from boxsieve_client.cli.terminal import counted
 
-_LARGEST_FRACTION = 2  # a box may reach past the input's edge
 _SURELY_PIXELS = 8
 
 
@@ -21,17 +20,18 @@ def likely_misreadings(
     names: Mapping[int, str],
     has_photos: bool,
 ) -> Iterator[str]:
-    head = detector.head
+    head, layout = detector.head, LAYOUTS[detector.head.layout]
 
     def cure(flag: str, setting: str) -> str:
         return flag if detector.model is None else in_toml(setting, detector.model)
 
-    if head.layout == "yolox" and has_photos and head.resize is None:
-        advice = cure("pass --resize top_left", 'resize = "top_left"')
-        yield f"a centred letterbox was undone, but YOLOX pads at the right and bottom; {advice}"
-    if head.layout != "yolox" and any(map(len, found)):
-        largest = _largest_coordinate(inputs, detector, found)
-        if not is_normalized(head) and largest <= _LARGEST_FRACTION:
+    if has_photos and head.resize is None and (resize := layout.upstream_resize):
+        advice = cure(f"pass --resize {resize}", f'resize = "{resize}"')
+        if layout.resize(head) != resize:
+            yield f"a centred letterbox was undone, but {head.layout} models usually have {resize}; {advice}"
+    if not layout.has_grids and any(map(len, found)):
+        largest = _largest_coordinate(inputs, detector)
+        if not is_normalized(head) and largest <= misreadings.LARGEST_FRACTION:
             advice = cure("pass --normalized", "normalized = true")
             yield f"the boxes look like fractions of the input, but were read as pixels; {advice}"
         if is_normalized(head) and largest > _SURELY_PIXELS:
@@ -41,16 +41,10 @@ def likely_misreadings(
         yield from _misfit_names(inputs, head, found, names)
 
 
-def _largest_coordinate(inputs: Arrays, detector: Detector, found: Sequence[ImageDetections]) -> float:
-    """Of the detections' rows as they are stored, since the answer may be scaled and clipped."""
-    plan = prepare(inputs, detector.head, detector.options).plan
-    if "anchors" in inputs:
-        anchors = read_columns(plan, inputs, detector.head, "anchors")
-        rows = [anchors[image.indices] for image in found]
-    else:
-        boxes = read_columns(plan, inputs, detector.head, "boxes")
-        rows = [stored[image.indices] for stored, image in zip(boxes, found, strict=True)]
-    return float(np.nanmax(abs(np.concatenate(rows)[..., :4])))
+def _largest_coordinate(inputs: Arrays, detector: Detector) -> float:
+    """Of the boxes as they are stored, since the answer may be scaled and clipped."""
+    head = replace(detector.head, normalized=False, keypoints_normalized=None, input_size=(1, 1))
+    return float(abs(boxsieve.postprocess(inputs, head, detector.options).boxes[..., :4]).max())
 
 
 def _misfit_names(
@@ -65,7 +59,8 @@ def _misfit_names(
         return
     # A background in the last column may go without a name.
     named = count - (
-        head.background_class == count - 1 or (head.layout, head.background_class) == ("detr", None)
+        head.background_class == count - 1
+        or (head.background_class is None and LAYOUTS[head.layout].background_last)
     )
     if last + 1 not in (named, count):
         advice = (

@@ -1,9 +1,9 @@
 """`boxsieve run`."""
 
+import warnings
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from math import isqrt
 from pathlib import Path
 from typing import Annotated
 
@@ -11,8 +11,9 @@ import typer
 
 import boxsieve
 from boxsieve import Detections, Head, InvalidInput
+from boxsieve.engine import LAYOUTS, misreadings, open_photo, prepare
 from boxsieve_client import Client
-from boxsieve_client.cli import drawing, run_output
+from boxsieve_client.cli import picture_files, run_output
 from boxsieve_client.cli.class_names import read_class_names
 from boxsieve_client.cli.connection import ConnectionFlags, TransportFlag
 from boxsieve_client.cli.detector import Detector, HeadFlags, OptionFlags, choose_detector, naming_flags
@@ -57,7 +58,7 @@ class PhotoFlags:
                 )
         drawn = self.draw or []
         for position, path in enumerate(drawn):
-            drawing.check_picture_name(path)
+            picture_files.check_picture_name(path)
             check_output_path("--draw", path, [*(self.image or []), *drawn[:position]])
 
 
@@ -91,26 +92,25 @@ def run(
         detector = choose_detector(head_flags, option_flags, server)
         inputs = _choose_image(read_inputs(file, detector.head, keys), batch_index)
         photo_flags.check(image_count(inputs))
-        photos = [drawing.open_photo(path) for path in photo_flags.image or ()]
+        photos = [open_photo(path) for path in photo_flags.image or ()]
         sizes = [(photo.height, photo.width) for photo in photos]
         sizes += [parse_size("--image-size", text) for text in photo_flags.image_size or ()]
-        if sizes and detector.model is None:
+        if (sizes or detector.head.mask_count) and detector.model is None:
             detector = detector._replace(head=_with_input_size(detector.head, inputs))
         found = _postprocess(inputs, detector, sizes or None, client, device)
+    found = replace(found, class_names=class_names or found.class_names)
     for image, photo, path in zip(found, photos, photo_flags.draw or (), strict=False):
-        drawing.draw(photo, image, run_output.labels(image, class_names), font)
-        drawing.save(photo, path)
+        with naming_flags():
+            picture_files.save(image.draw(photo, font=font), path)
     for warning in likely_misreadings(inputs, detector, list(found), class_names, has_photos=bool(sizes)):
         note(f"warning: {warning}")
     if as_json:
         devices = list(server.devices) if server else [device or "cpu"]
-        say_json(
-            {"devices": devices, "images": [run_output.image_record(each, class_names) for each in found]}
-        )
+        say_json({"devices": devices, "images": [run_output.image_record(each) for each in found]})
         return
     say(f"{connection.server}, on {describe_devices(server.devices)}" if server else f"on {device or 'cpu'}")
     for number, image in enumerate(found, batch_index or 0):
-        run_output.print_image(f"image {number}", image, class_names)
+        run_output.print_image(f"image {number}", image)
 
 
 def _check_place(server: str | None, device: str | None, transport: str) -> None:
@@ -129,21 +129,18 @@ def _choose_image(inputs: Arrays, index: int | None) -> Arrays:
 
 
 def _with_input_size(head: Head, inputs: Arrays) -> Head:
-    """Strides 8, 16 and 32 give 21 cells to each block of 32 x 32 pixels. yolov5 has 3 rows a cell."""
-    if head.input_size is not None or head.layout not in ("yolov8", "yolov5"):
-        return head
-    _, second, third = inputs["output"].shape
-    row_count, rows_per_block = (third, 21) if head.layout == "yolov8" else (second, 63)
-    blocks = isqrt(row_count // rows_per_block)
+    layout = LAYOUTS[head.layout]
     if (
-        not blocks
-        or blocks**2 * rows_per_block != row_count
+        head.input_size is not None
+        or not layout.rows_per_cell
         or (head.normalized and head.resize == "stretch")
     ):
         return head
-    side = 32 * blocks
-    note(f"taking the network's input to be {side} x {side}, from its {row_count} rows; --input-size sets it")
-    return replace(head, input_size=(side, side))
+    row_count = inputs["output"].shape[layout.row_axes["output"]]
+    if size := misreadings.square_input(head, row_count):
+        taken = f"taking the network's input to be {size[0]} x {size[1]}, from its {row_count} rows"
+        note(f"{taken}; --input-size sets it")
+    return replace(head, input_size=size)
 
 
 def _postprocess(
@@ -153,7 +150,16 @@ def _postprocess(
     client: Client | None,
     device: str | None,
 ) -> Detections:
-    with naming_flags(detector.model):
+    # A server's refusal would come as text, which cannot be worded in flags.
+    with (
+        naming_flags(detector.model),
+        warnings.catch_warnings(action="ignore", category=misreadings.Misreading),
+    ):
+        request = prepare(inputs, detector.head, detector.options, image_sizes=sizes)
+        if sizes and (
+            doubt := misreadings.check_photos(detector.head, request.plan.row_count, request.tables["photos"])
+        ):
+            note(f"warning: {doubt}")
         if client is None:
             return boxsieve.postprocess(
                 inputs, detector.head, detector.options, image_sizes=sizes, device=device

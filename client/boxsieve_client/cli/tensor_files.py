@@ -16,6 +16,7 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from boxsieve import Head, InvalidInput
+from boxsieve.engine import LAYOUTS, named_arrays
 from boxsieve_client.cli.terminal import note, printable
 
 Arrays = dict[str, NDArray[Any]]
@@ -26,7 +27,8 @@ KeyFlag = Annotated[
     typer.Option(
         "--key",
         metavar="[INPUT=]KEY",
-        help="The array to read from an .npz: KEY, or boxes=KEY, scores=KEY and anchors=KEY|none.",
+        help="The array to read from an .npz: KEY (once for each map), protos=KEY, or "
+        "boxes=KEY, scores=KEY and anchors=KEY|none.",
     ),
 ]
 
@@ -46,7 +48,7 @@ _DAMAGE = (
 
 def read_inputs(path: Path, head: Head, key_flags: Sequence[str] | None) -> Arrays:
     """The arrays that `head` reads, by input name, each with its batch axis."""
-    names = ("boxes", "scores") if head.layout in ("boxes_scores", "detr") else ("output",)
+    names = (*LAYOUTS[head.layout].row_axes, *["protos"] * bool(head.mask_count))
     with path.open("rb") as opened, _explaining_damage(path):
         file: IO[bytes] = opened if opened.seekable() else io.BytesIO(opened.read())
         magic = file.read(len(npy.MAGIC_PREFIX))
@@ -61,6 +63,8 @@ def read_inputs(path: Path, head: Head, key_flags: Sequence[str] | None) -> Arra
 
 
 def image_count(arrays: Arrays) -> int:
+    if not arrays.keys() & {"output", "scores"}:
+        return len(next(iter(arrays.values())))
     batch = arrays["output" if "output" in arrays else "scores"]
     if batch.ndim != 3:
         raise InvalidInput(f"a detector's output has 3 axes, or 2 without the batch, got shape {batch.shape}")
@@ -90,7 +94,7 @@ def _read_npy(file: IO[bytes], path: Path, names: Sequence[str], key_flags: Sequ
     if len(names) > 1:
         raise InvalidInput(
             f"this head reads two arrays, but {path} is one; save both with "
-            "numpy.savez(path, boxes=..., scores=...)"
+            f"numpy.savez(path, {names[0]}=..., {names[1]}=...)"
         )
     return {"output": _read_array(file, str(path))}
 
@@ -103,7 +107,14 @@ def _read_npz(file: IO[bytes], path: Path, names: Sequence[str], head: Head, fla
                 f"{path} holds no NumPy arrays; from torch, use numpy.save(path, tensor.cpu().numpy())"
             )
         shapes = {key: _read_header(archive.open(member))[0] for key, member in members.items()}
-        keys = _parse_keys(flags, (*names, "anchors") if head.layout == "boxes_scores" else names)
+        layout = LAYOUTS[head.layout]
+        if layout.takes_maps and (maps := _choose_maps(path, shapes, flags)):
+            read = {
+                name: _read_array(archive.open(members[key]), f"{key!r} in {path}")
+                for name, key in maps.items()
+            }
+            return named_arrays(read, head)
+        keys = _parse_keys(flags, (*names, *layout.optional_inputs))
         for name, key in keys.items():
             if key not in shapes and (name, key) != ("anchors", _NO_ANCHORS):
                 raise InvalidInput(f"{path} has no key {key!r}; it holds {_listed(shapes)}")
@@ -113,7 +124,7 @@ def _read_npz(file: IO[bytes], path: Path, names: Sequence[str], head: Head, fla
         for name in names:
             if name not in keys:
                 keys[name] = _choose_key(path, name, head, shapes, taken=list(keys.values()))
-        if head.layout == "boxes_scores" and "anchors" not in keys:
+        if layout.optional_inputs and "anchors" not in keys:
             keys["anchors"] = _choose_anchors(path, head, shapes, keys)
         return {
             name: _read_array(archive.open(members[key]), f"{key!r} in {path}")
@@ -157,11 +168,24 @@ def _parse_keys(flags: Sequence[str], names: Sequence[str]) -> dict[str, str]:
     return keys
 
 
+def _choose_maps(path: Path, shapes: Shapes, flags: Sequence[str]) -> dict[str, str]:
+    """Keys by input name: those that the flags give, or else of every array with a map's axes."""
+    keys = {"protos" if flag.startswith("protos=") else flag: flag.removeprefix("protos=") for flag in flags}
+    for key in keys.values():
+        if key not in shapes:
+            raise InvalidInput(f"{path} has no key {key!r}; it holds {_listed(shapes)}")
+    if keys.keys() <= {"protos"}:
+        keys |= {key: key for key, shape in shapes.items() if len(shape) > 3 and key not in keys.values()}
+    return keys if len(keys) > 2 or all(len(shapes[key]) > 3 for key in keys.values()) else {}
+
+
 def _key_form(name: str) -> str:
     return "KEY" if name == "output" else f"{name}=KEY"
 
 
 def _could_be(name: str, shape: tuple[int, ...]) -> bool:
+    if name == "protos":
+        return len(shape) == 4
     if name == "boxes":
         return 2 <= len(shape) <= 4 and shape[-1] in (4, 5)
     return len(shape) in (2, 3) or (name == "scores" and len(shape) == 1)
@@ -170,7 +194,11 @@ def _could_be(name: str, shape: tuple[int, ...]) -> bool:
 def _choose_key(path: Path, name: str, head: Head, shapes: Shapes, taken: Sequence[str]) -> str:
     """The key named after the input, or else the only one whose shape fits."""
     wants_logits = name == "scores" and head.activation in ("sigmoid", "softmax")
-    for key in (*["logits"] * wants_logits, name, *(_DETR_KEYS[name] if head.layout == "detr" else ())):
+    for key in (
+        *["logits"] * wants_logits,
+        name,
+        *(_DETR_KEYS.get(name, ()) if LAYOUTS[head.layout].normalized else ()),
+    ):
         if key in shapes and key not in taken:
             return key
     free = {key: shape for key, shape in shapes.items() if key not in (*taken, "anchors")}
@@ -225,8 +253,11 @@ def _listed(shapes: Shapes) -> str:
 
 
 def _with_batch_axis(arrays: Arrays) -> Arrays:
-    if "output" in arrays:
-        return {"output": arrays["output"][None] if arrays["output"].ndim == 2 else arrays["output"]}
+    if "scores" not in arrays:
+        is_one_image = "output" in arrays and arrays["output"].ndim == 2
+        return {
+            name: array[None] if is_one_image and array.ndim < 4 else array for name, array in arrays.items()
+        }
     boxes, scores = arrays["boxes"], arrays["scores"]
     if scores.ndim == 1:
         scores = scores[:, None]

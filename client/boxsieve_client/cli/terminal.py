@@ -8,10 +8,13 @@ from typing import Any
 
 from rich.cells import cell_len
 
+from boxsieve.engine import tables
+
+counted = tables.counted
+
 
 def printable(text: object) -> str:
-    """One line, with escape sequences and other control characters spelled out."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
+    return tables.printable(str(text))
 
 
 def say(text: object) -> None:
@@ -47,7 +50,3 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[object]], left: Seq
 
 def describe_devices(devices: Mapping[str, str]) -> str:
     return ", ".join(f"{name} ({description})" for name, description in devices.items())
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

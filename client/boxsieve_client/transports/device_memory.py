@@ -1,11 +1,12 @@
 """The client's dealings with a GPU. Importing this loads CuPy, so it waits for input that is on one."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from boxsieve import Detections
-from boxsieve.engine import Array, cuda_device
+from boxsieve.engine import Array, cuda_device, with_arrays
 
 device = cuda_device()
 
@@ -30,7 +31,7 @@ def copy_into(memory: Array, array: Array) -> Array:
 def to_device(device_index: int, result: Any) -> Any:
     """A host array, a tuple of them or `Detections`, on a GPU's current stream."""
     if isinstance(result, Detections):
-        return Detections(**{name: to_device(device_index, array) for name, array in vars(result).items()})
+        return with_arrays(result, partial(to_device, device_index))
     if isinstance(result, tuple):
         return tuple(to_device(device_index, array) for array in result)
     with device.OnDevice(device_index):

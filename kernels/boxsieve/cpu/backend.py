@@ -11,12 +11,14 @@ from boxsieve.control import UNATTENDED, Control
 from boxsieve.cpu import kernels
 from boxsieve.cpu.rows import RowStages
 from boxsieve.inputs import as_host_array
-from boxsieve.planning.plan import Plan
+from boxsieve.planning.masks import mask_job
+from boxsieve.planning.plan import Plan, Tensor
 from boxsieve.planning.source_table import Sources, join_on_host
 from boxsieve.results.detections import Detections, from_fields
 
 # About 0.1 ms of select, which is what starting a thread can cost.
 _LEAST_SCORES_PER_THREAD = 2**20
+_LEAST_MASK_BYTES_PER_THREAD = 2**16
 
 
 class CpuBackend:
@@ -80,6 +82,15 @@ class CpuStages(RowStages):
     def pick_rows(self, plan: Plan, inputs: Mapping[str, Array]) -> Array:
         found = self.sieve(plan, inputs)
         return found["wide_indices"][0, : found["counts"].item()]
+
+    def draw_masks(
+        self, layout: Tensor, protos: Array, coefficients: Array, windows: Array, byte_count: int
+    ) -> Array:
+        bits = np.empty(byte_count, np.uint8)
+        job = mask_job(layout, protos, coefficients, windows, bits, lambda array: array.ctypes.data)
+        thread_count = min(kernels.THREAD_LIMIT, byte_count // _LEAST_MASK_BYTES_PER_THREAD)
+        kernels.ACTIVE.draw_masks(bytes(job), thread_count, self._flag)
+        return bits
 
     def sieve(self, plan: Plan, inputs: Mapping[str, Array], *, deliver: bool = True) -> dict[str, Array]:
         program, arrays = plan.program, plan.program_inputs(inputs)

@@ -36,6 +36,11 @@ class Kernels(Protocol):
     def mark_rows(self, program: bytes, inputs: Inputs, marks: Array) -> None:
         """Set bool `marks` [N] for each row that is a candidate or invalid in any image."""
 
+    def copy_rows(self, program: bytes, inputs: Inputs, rows: Array, row_count: int, table: Array) -> None:
+        """Fill float32 `table` [B, row_count, channels] with these int32 rows of a job's maps."""
+
+    def draw_masks(self, job: bytes, thread_count: int, flag: Array) -> None: ...
+
     def usable_variants(self) -> list[str]:
         """Widest first."""
 

@@ -19,7 +19,8 @@ from boxsieve.cuda.join import join_sources
 from boxsieve.cuda.sieve import sieve
 from boxsieve.cuda.sources import MODULES, Module
 from boxsieve.cuda.worker import Worker, address_of, ceil_div, view_of
-from boxsieve.planning.plan import Plan
+from boxsieve.planning.masks import mask_job
+from boxsieve.planning.plan import Plan, Tensor
 from boxsieve.planning.source_table import Sources
 from boxsieve.results.allocation import ResultLayout
 from boxsieve.results.detections import Detections, from_fields, when_read
@@ -167,6 +168,14 @@ class CudaStages:
         if counts is None:
             counts = self._worker.download(memory.ptr + layout.offsets.counts, (1,), np.int32)
         return device.array_at(memory + layout.offsets.wide_indices, (counts.item(),), np.int64)
+
+    def draw_masks(
+        self, layout: Tensor, protos: Array, coefficients: Array, windows: Array, byte_count: int
+    ) -> Array:
+        bits = self._worker.empty((byte_count,), np.uint8)
+        job = mask_job(layout, protos, coefficients, windows, bits, address_of)
+        self._worker.launch_per_item("draw_masks", 1, byte_count, job)
+        return bits
 
     def list_valid_rows(
         self, rows: Array, threshold: float, score_index: int, id_index: int

@@ -28,6 +28,7 @@ _COMPARE_BOXES = {
 _OTHERS = {
     "select.cu": ("select_candidates",),
     "merge.cu": ("join_source", "enclose_suppressed", "fuse_ranked"),
+    "masks.cu": ("draw_masks",),
     "rank.cu": ("sort_chunks", "merge_runs"),
     "gather.cu": ("gather_results", "write_words"),
     "compact.cu": ("mark_nonzero", "mark_valid_rows", "scan_counts", "list_positions", "list_coordinates"),

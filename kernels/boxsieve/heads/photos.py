@@ -8,15 +8,16 @@ from numpy.typing import NDArray
 
 from boxsieve import checks
 from boxsieve.errors import InvalidInput
-from boxsieve.heads.head import Head
-from boxsieve.heads.layouts import is_normalized
+from boxsieve.heads.fields import HeadFields, is_rotated
+from boxsieve.heads.layouts import LAYOUTS
+from boxsieve.heads.reading import is_normalized
 
 Size = tuple[int, int]
 Axis = tuple[float, float, float]
 """Padding, gain and side: a photo coordinate is (input coordinate - padding) * gain, within [0, side]."""
 
 
-def photo_table(head: Head, image_sizes: Any, image_count: int) -> NDArray[np.float32]:
+def photo_table(head: HeadFields, image_sizes: Any, image_count: int) -> NDArray[np.float32]:
     """The x and y `Axis` of each image, as [B, 2, 3]. Calls may share the array."""
     if type(image_sizes) in (list, tuple) and all(map(_is_plain, image_sizes)):
         return _cached_table(head, tuple(image_sizes), image_count)
@@ -27,7 +28,7 @@ def _is_plain(size: Any) -> bool:
     return type(size) is tuple and len(size) == 2 and type(size[0]) is type(size[1]) is int
 
 
-def _table(head: Head, image_sizes: Any, image_count: int) -> NDArray[np.float32]:
+def _table(head: HeadFields, image_sizes: Any, image_count: int) -> NDArray[np.float32]:
     is_list = checks.is_sequence(image_sizes)
     if not is_list or len(image_sizes) != image_count or not all(map(checks.is_sequence, image_sizes)):
         rule = f"one (height, width) for each of the {image_count} images, such as [(1080, 1920)]"
@@ -41,20 +42,22 @@ _cached_table = lru_cache(maxsize=64)(_table)
 
 
 @lru_cache(maxsize=256)
-def _axes(head: Head, photo: Size) -> tuple[Axis, Axis]:
-    resize = head.resize or ("stretch" if head.layout == "detr" and head.input_size is None else "letterbox")
+def _axes(head: HeadFields, photo: Size) -> tuple[Axis, Axis]:
+    resize = head.resize or LAYOUTS[head.layout].resize(head)
     if head.input_size is None and not (resize == "stretch" and is_normalized(head)):
         raise InvalidInput(
-            "image_sizes needs the head's input_size=(height, width), unless the head is normalized and "
-            'its resize is "stretch"'
+            "was given, but the resize cannot be undone",
+            field="image_sizes",
+            cure="that needs ${input_size=(height, width)}, unless the head is normalized and has "
+            '${resize="stretch"}',
         )
     network = head.input_size or (1, 1)
     fit = min(network[0] / photo[0], network[1] / photo[1])
     y, x = (_axis(resize, side, input_side, fit) for side, input_side in zip(photo, network, strict=True))
-    if head.box_format == "cxcywhr" and resize == "stretch" and x[1] != y[1]:
+    if is_rotated(head) and resize == "stretch" and x[1] != y[1]:
         raise InvalidInput(
-            f"a photo of size {photo} was stretched unequally, so its rotated boxes are no rectangles; "
-            "letterbox the photo, or leave out image_sizes"
+            f"a photo of size {photo} was stretched unequally, so its rotated boxes are no rectangles",
+            cure="letterbox the photo, or leave out $image_sizes",
         )
     return x, y
 

@@ -1,6 +1,7 @@
 """`merge`: one image's detections from those of several tiles or models."""
 
 import math
+from collections import ChainMap
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -9,22 +10,21 @@ import numpy as np
 from boxsieve import checks
 from boxsieve.arrays import Array, to_host
 from boxsieve.backends import refuse_capture, stages_for
+from boxsieve.class_names import as_mapping
 from boxsieve.cost import Cost, plan_cost
-from boxsieve.errors import InvalidInput
-from boxsieve.inputs import as_array
+from boxsieve.merging.parts import checked_parts
 from boxsieve.planning.job import BoxFormat, LabelRule, Method, Overlap
 from boxsieve.planning.plan import Draft, Plan, Tensor
 from boxsieve.planning.source_table import Part, Sources
-from boxsieve.results.detections import Detections, ImageDetections, as_batch
-from boxsieve.results.fields import FIELDS, PER_DETECTION, PER_IMAGE, Sizes
+from boxsieve.results.detections import Detections
+from boxsieve.results.fields import FIELDS, Sizes
+from boxsieve.results.masks import Masks, joined_masks
 from boxsieve.stages import Stages
 
 METHODS = ("greedy", "enclose", "fuse")
 OVERLAPS = ("iou", "ios")
 
 _MOST = 1e30  # Of an offset or a weight, so that it stays finite as a float32.
-
-Batch = dict[str, Array]
 
 
 class MergeRules(NamedTuple):
@@ -36,9 +36,10 @@ class MergeRules(NamedTuple):
 
 
 class MergeRequest(NamedTuple):
-    batches: list[Batch]
+    batches: list[Detections]
     sources: Sources
     rules: MergeRules
+    masks: list[Masks]  # each source's, or none
 
     @property
     def cost(self) -> Cost:
@@ -48,23 +49,33 @@ class MergeRequest(NamedTuple):
         """Every box is a candidate."""
 
     def run(self, stages: Stages) -> Detections:
-        batches, sources, _ = self
+        batches, sources, _, masks = self
         table_bytes = 4 * math.prod(sources.table_shape)
         stages.control.check_result_size(table_bytes, table_bytes)
         merged = stages.sieve(_plan(self), {"table": stages.join_sources(sources)})
         # What a source lost stays on record.
-        invalid_count = sum(int(to_host(each["invalid_counts"]).sum()) for each in (merged, *batches))
+        invalid_count = sum(
+            int(to_host(each).sum())
+            for each in (merged["invalid_counts"], *(batch.invalid_counts for batch in batches))
+        )
         losses = {
             "invalid_counts": np.array([min(invalid_count, checks.INT32_MAX)], np.int32),
-            "truncated": np.array([any(to_host(batch["truncated"]).any() for batch in batches)]),
+            "truncated": np.array([any(to_host(batch.truncated).any() for batch in batches)]),
         }
         merged |= {name: stages.deliver(stages.place(array)) for name, array in losses.items()}
         merged["extras"] = merged["extras"][..., sources.widths[4] :]
-        return Detections(**merged)
+        if masks:
+            merged["masks"] = (joined_masks(masks, sources.placements[:, :2])[to_host(merged["indices"][0])],)
+        named = [
+            as_mapping(names)
+            for names in {id(b.class_names): b.class_names for b in batches}.values()
+            if names
+        ]
+        return Detections(**merged, class_names=dict(ChainMap(*map(dict, named))) or None)
 
 
 def merge(
-    parts: Iterable[Detections | ImageDetections],
+    parts: Iterable[Any],
     *,
     offsets: Any = None,
     weights: Any = None,
@@ -78,7 +89,8 @@ def merge(
     """Join the detections of several tiles or models into one image's.
 
     Args:
-        parts: Results of `postprocess`. Each image of each part is a source.
+        parts: Results of `postprocess`, `supervision.Detections`, or (boxes, scores, classes) of one image.
+            Each image of each part is a source.
         offsets: Each source's (x, y), added to its boxes and keypoints.
         weights: Each source's positive weight, which multiplies its scores.
         method: What becomes of a box that overlaps a better one of its class by more than `threshold`.
@@ -91,20 +103,25 @@ def merge(
 
     Returns:
         A batch of one image. `indices` count through the sources' detections in order, without padding.
-        Classes, keypoints and extras are those of each group's best box.
+        Classes, keypoints, extras and masks are those of each group's best box.
     """
     rules = MergeRules(method, overlap, threshold, class_agnostic, bounded_scores)
     request = prepare_merge(parts, offsets, weights, rules)
-    arrays = [array for batch in request.batches for array in batch.values()]
+    arrays = [getattr(batch, field.name) for batch in request.batches for field in FIELDS]
     with stages_for(arrays, device, originals=()) as stages:
         return request.run(stages)
 
 
 def prepare_merge(
-    parts: Any, offsets: Any, weights: Any, rules: MergeRules, source_counts: Array | None = None
+    parts: Any,
+    offsets: Any,
+    weights: Any,
+    rules: MergeRules,
+    source_counts: Array | None = None,
+    source_masks: Sequence[Masks] = (),
 ) -> MergeRequest:
     """Check a call. With `source_counts`, the parts' images are unpadded runs of sources of those sizes."""
-    batches = _checked_parts(parts)
+    batches = checked_parts(parts)
     sources = _sources(batches, offsets, weights, source_counts)
     rules = MergeRules(
         checks.choice("method", rules.method, METHODS),
@@ -113,47 +130,15 @@ def prepare_merge(
         checks.flag("class_agnostic", rules.class_agnostic),
         checks.flag("bounded_scores", rules.bounded_scores),
     )
-    if Sizes.of(batches[0]).rotated and rules.method != "greedy":
+    masks = [*source_masks, *(each for batch in batches for each in batch.masks or ())]
+    if Sizes.of(vars(batches[0])).rotated and rules.method != "greedy":
         raise checks.refuse("method", '"greedy" for rotated boxes', rules.method)
-    return MergeRequest(batches, sources, rules)
-
-
-def _checked_parts(parts: Any) -> list[Batch]:
-    if isinstance(parts, Detections | ImageDetections):
-        parts = [parts]
-    if not isinstance(parts, Iterable):
-        raise checks.refuse("parts", "a list of Detections", parts)
-    checked = [_checked_part(f"parts[{position}]", part) for position, part in enumerate(parts)]
-    if not any(len(part["counts"]) for part in checked):
-        raise InvalidInput("parts must hold at least one image, got none")
-    for position, part in enumerate(checked):
-        for field in (each.name for each in PER_DETECTION):
-            shape, wanted = part[field].shape[2:], checked[0][field].shape[2:]
-            if shape != wanted:
-                raise InvalidInput(
-                    f"parts[{position}].{field} has entries of shape {list(shape)}, but those of parts[0] "
-                    f"are {list(wanted)}; merge only results of the same kind of head"
-                )
-    return checked
-
-
-def _checked_part(name: str, part: Any) -> Batch:
-    if not isinstance(part, Detections | ImageDetections):
-        raise checks.refuse(name, "a boxsieve.Detections", part)
-    batch = part if isinstance(part, Detections) else as_batch(part)
-    arrays = {field.name: as_array(name, getattr(batch, field.name)) for field in FIELDS}
-    leading = arrays["scores"].shape
-    for field in FIELDS:
-        array, rank = arrays[field.name], 1 if field in PER_IMAGE else 2 + len(field.entry)
-        if array.dtype != field.dtype or array.ndim != rank or array.shape[:2] != leading[:rank]:
-            raise InvalidInput(
-                f"{name}.{field.name} must be {field.dtype} of rank {rank}, to match scores {list(leading)}, "
-                f"got {array.dtype} {list(array.shape)}"
-            )
-    sizes = Sizes.of(arrays)
-    if any(arrays[field.name].shape[2:] != sizes.entry(field) for field in PER_DETECTION):
-        raise InvalidInput(f"{name} must have boxes [B, M, 4 or 5] and keypoints [B, M, K, 3]")
-    return arrays
+    if masks and rules.method != "greedy":
+        cure = "or drop them with dataclasses.replace(part, masks=None)"
+        raise checks.refuse(
+            "method", '"greedy" for masks, which cannot follow a box that moves', rules.method, cure
+        )
+    return MergeRequest(batches, sources, rules, masks)
 
 
 def _per_source(name: str, values: Any, shape: tuple[int, ...], entry: str, low: float) -> Array:
@@ -171,7 +156,7 @@ def _per_source(name: str, values: Any, shape: tuple[int, ...], entry: str, low:
     return array
 
 
-def _sources(batches: Sequence[Batch], offsets: Any, weights: Any, counts: Array | None) -> Sources:
+def _sources(batches: Sequence[Detections], offsets: Any, weights: Any, counts: Array | None) -> Sources:
     parts = [_part(f"parts[{position}]", batch) for position, batch in enumerate(batches)]
     if counts is None:
         counts = np.concatenate([part.counts for part in parts])
@@ -184,21 +169,21 @@ def _sources(batches: Sequence[Batch], offsets: Any, weights: Any, counts: Array
     return Sources(parts, counts, placements + 0)
 
 
-def _part(name: str, batch: Batch) -> Part:
-    image_count, width, keypoint_count, _ = batch["keypoints"].shape
-    refuse_capture(batch["counts"])
-    counts = to_host(batch["counts"])
+def _part(name: str, batch: Detections) -> Part:
+    image_count, width, keypoint_count, _ = batch.keypoints.shape
+    refuse_capture(batch.counts)
+    counts = to_host(batch.counts)
     for image, count in enumerate(counts.tolist()):
         if not 0 <= count <= width:
             raise checks.refuse(f"{name}.counts[{image}]", f"from 0 to {width}", count)
-    keypoints = batch["keypoints"].reshape(image_count, width, 3 * keypoint_count)
-    scores, classes = batch["scores"][..., None], batch["classes"][..., None]
-    return Part(counts, (batch["boxes"], scores, classes, scores, keypoints, batch["extras"]))
+    keypoints = batch.keypoints.reshape(image_count, width, 3 * keypoint_count)
+    scores, classes = batch.scores[..., None], batch.classes[..., None]
+    return Part(counts, (batch.boxes, scores, classes, scores, keypoints, batch.extras))
 
 
 def _plan(request: MergeRequest) -> Plan:
-    batches, sources, rules = request
-    sizes = Sizes.of(batches[0])
+    batches, sources, rules, _ = request
+    sizes = Sizes.of(vars(batches[0]))
     draft = Draft()
     row_count, column_count = sources.table_shape
     tensor = Tensor("table", (row_count, column_count), (4 * column_count, 4), np.dtype(np.float32))

@@ -7,10 +7,9 @@ import ctypes
 from enum import IntEnum
 from typing import Annotated, Any, TypeVar, get_type_hints
 
-from boxsieve.heads.head import MAX_STRIDES
-
 NO_LIMIT = 2**31 - 1
 ABSENT = -1
+MAX_STRIDES = 8
 
 
 class Storage(IntEnum):
@@ -61,10 +60,19 @@ class CornerRule(IntEnum):
     ZERO_AREA = 2  # as given, with area 0; a centre box's area comes from its stored size
 
 
+class GridRule(IntEnum):
+    """How a box is told relative to its cell."""
+
+    OFFSETS = 0  # YOLOX's
+    BINS = 1  # YOLOv8's
+    ANCHORS = 2  # YOLOv5's
+
+
 class Overlap(IntEnum):
     IOU = 0
     IOS = 1
     DIOU = 2
+    PROBIOU = 3
 
 
 class Method(IntEnum):
@@ -109,6 +117,17 @@ class View(ctypes.Structure):
 
 
 @c_struct
+class Map(ctypes.Structure):
+    """Where one grid's rows lie. The views' rows are the cells of a line; extras follow the scores."""
+
+    scores: View
+    boxes: View  # and the objectness after them
+    scores_line_stride: Int64
+    boxes_line_stride: Int64
+    anchor_stride: Int64
+
+
+@c_struct
 class Results(ctypes.Structure):
     """One allocation that holds every output, `width` entries an image, at these offsets or ABSENT."""
 
@@ -143,6 +162,7 @@ class Job(ctypes.Structure):
     wanted_classes: View  # ascending
     photos: View  # per image and axis (row): padding, gain, side
     score_bounds: View  # per row of a merge: the most that its score is reported as
+    anchor_sizes: View  # per grid (image) and anchor (row): width, height
     results: Results
 
     box_class_stride: Int64
@@ -155,6 +175,7 @@ class Job(ctypes.Structure):
     capacity: Int32  # the most candidates that one image can have
     images_per_box_set: Int32
     keypoint_count: Int32
+    keypoint_dims: Int32
 
     # Select
     activation: Int32
@@ -171,7 +192,13 @@ class Job(ctypes.Structure):
     corner_rule: Int32
     x_scale: Float32
     y_scale: Float32
+    keypoint_x_scale: Float32
+    keypoint_y_scale: Float32
+    y_first: Int32
     variances: Annotated[Any, ctypes.c_float * 4]
+    grid_rule: Int32
+    anchors_per_cell: Int32
+    has_maps: Int32
     grid_count: Int32
     grid_strides: Annotated[Any, ctypes.c_int32 * MAX_STRIDES]
     grid_columns: Annotated[Any, ctypes.c_int32 * MAX_STRIDES]
@@ -189,3 +216,5 @@ class Job(ctypes.Structure):
     max_candidates: Int32
     source_count: Int32  # of a fusion
     total_weight: Float32
+
+    maps: Annotated[Any, Map * MAX_STRIDES]

@@ -19,6 +19,7 @@ from boxsieve.planning.job import (
     BoxFormat,
     CornerRule,
     Job,
+    Map,
     Method,
     Overlap,
     Storage,
@@ -104,6 +105,7 @@ class Plan:
     width: int | None  # None: the largest count
     most_kept: int
     input_bytes: int
+    prototypes: Tensor | None  # of masks, as [B, channels, h, w]
 
     @property
     def bytes_per_detection(self) -> int:
@@ -141,20 +143,26 @@ class Plan:
 class Draft:
     """A plan under construction. Rules that need no working out are set on `job` directly."""
 
-    def __init__(self) -> None:
+    def __init__(self, full_row_count: int | None = None) -> None:
+        """`full_row_count` is N, where the inputs hold only some of the rows."""
+        self.is_subset, self.full_row_count = full_row_count is not None, full_row_count or 0
+        self.prototypes: Tensor | None = None
         self.job = Job(
             images_per_box_set=1,
             id_limit=2**31,
             score_threshold=math.nan,
             x_scale=1,
             y_scale=1,
+            keypoint_x_scale=1,
+            keypoint_y_scale=1,
+            keypoint_dims=3,
             max_per_class=NO_LIMIT,
             max_candidates=NO_LIMIT,
         )
-        self._bindings: list[tuple[int, str, int]] = []
+        self._bindings: dict[int, tuple[str, int]] = {}
         self._tables: dict[str, Array] = {}
         self._input_bytes: dict[str, int] = {}
-        self._row_count = self._image_count = self._class_count = 0
+        self._row_count = self.image_count = self._class_count = 0
 
     def attach(
         self,
@@ -174,15 +182,29 @@ class Draft:
         if count is not None:
             view.column_count = count
         setattr(self.job, role, view)
-        self._bindings.append((getattr(Job, role).offset // 8, tensor.name, start * view.column_stride))
+        self._bind(getattr(Job, role).offset, tensor, start * view.column_stride)
+
+    def _bind(self, offset_in_job: int, tensor: Tensor, offset: int) -> None:
+        self._bindings[offset_in_job // 8] = tensor.name, offset
         self._input_bytes[tensor.name] = math.prod(tensor.shape) * tensor.dtype.itemsize
+
+    def attach_to_map(self, at: int, role: str, tensor: Tensor, start: int, line_axis: int) -> None:
+        """Make the job's view `role`, which was just attached, that of a map too."""
+        view = getattr(self.job, role)
+        setattr(self.job.maps[at], role, view)
+        setattr(self.job.maps[at], f"{role}_line_stride", tensor.strides[line_axis])
+        offset = Job.maps.offset + at * ctypes.sizeof(Map) + getattr(Map, role).offset
+        self._bind(offset, tensor, start * view.column_stride)
+        self.job.has_maps = True
 
     def attach_table(self, role: str, table: Array, axes: Sequence[int | None] = (None, None, 0)) -> None:
         self._tables[role] = table
         self.attach(role, Tensor(role, *signature(table)), axes)
 
     def set_extent(self, image_count: int, row_count: int, class_count: int) -> None:
-        self._image_count, self._row_count, self._class_count = image_count, row_count, class_count
+        self.image_count, self._row_count, self._class_count = image_count, row_count, class_count
+        if not self.is_subset:
+            self.full_row_count = row_count
 
     def set_threshold(self, role: str, value: float | Sequence[float]) -> None:
         """Set "score_threshold" or "iou_threshold". With one per class, the job's own is the lowest."""
@@ -196,7 +218,7 @@ class Draft:
         score_count = self._row_count * self._class_count
         capacity = score_count if job.multi_label else min(self._row_count, score_count)
         self._check_extent(score_count, capacity)
-        job.image_count, job.capacity = self._image_count, capacity
+        job.image_count, job.capacity = self.image_count, capacity
         job.row_count = self._row_count if capacity else 0
         job.max_detections = NO_LIMIT if limit is None else min(limit, NO_LIMIT)
         if job.max_per_class >= capacity:
@@ -205,10 +227,10 @@ class Draft:
         job.least_iou = _least_iou(job)
         return Plan(
             template=job,
-            bindings=tuple(self._bindings),
+            bindings=tuple((word, *place) for word, place in self._bindings.items()),
             tables=self._tables,
             outputs=outputs,
-            image_count=self._image_count,
+            image_count=self.image_count,
             row_count=self._row_count,
             class_count=self._class_count,
             capacity=capacity,
@@ -216,6 +238,7 @@ class Draft:
             width=width,
             most_kept=min(capacity, job.max_detections, job.max_candidates),
             input_bytes=sum(self._input_bytes.values()),
+            prototypes=self.prototypes,
         )
 
     def _check_extent(self, score_count: int, capacity: int) -> None:
@@ -223,7 +246,7 @@ class Draft:
             raise InvalidInput(
                 f"an image may have at most {MAX_ELEMENTS:,} scores, got {score_count:,}; split it into tiles"
             )
-        candidates = self._image_count * max(capacity, 1)
+        candidates = self.image_count * max(capacity, 1)
         if candidates > MAX_CANDIDATES:
             raise InvalidInput(
                 f"a call may have at most {MAX_CANDIDATES:,} possible candidates, got {candidates:,}; "
@@ -244,7 +267,7 @@ def _screen(job: Job) -> float:
 
 def _least_iou(job: Job) -> float:
     """What lets suppression skip pairs by their hulls alone. The margin covers float32 rounding."""
-    if job.iou_threshold < 0:
+    if job.iou_threshold < 0 or job.overlap == Overlap.PROBIOU:
         return -1
     bounded_by_hulls = (
         job.overlap != Overlap.IOS

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from boxsieve.arrays import on_host
-from boxsieve.postprocessing.request import Request
+from boxsieve.postprocessing.request import Request, names_attribute
 from boxsieve.results.detections import Detections
 from boxsieve.stages import Backend, Stages
 
@@ -16,6 +16,7 @@ def can_join(request: Request, backend: Backend) -> bool:
         backend.name != "cpu"
         and request.plan.limit is not None
         and request.full_row_count is None
+        and request.plan.prototypes is None
         and "anchors" not in request.inputs
         and all(map(on_host, request.inputs.values()))
     )
@@ -30,6 +31,9 @@ def run_joined(requests: Sequence[Request], stages: Stages) -> list[Detections]:
     )
     size = first.plan.image_count
     return [
-        Detections(**{name: array[part * size : (part + 1) * size] for name, array in joined.items()})
+        Detections(
+            **{name: array[part * size : (part + 1) * size] for name, array in joined.items()},
+            **names_attribute(first.head),
+        )
         for part in range(len(requests))
     ]

@@ -21,8 +21,8 @@ def postprocess(
     """Turn a detector's raw output into its final boxes.
 
     Args:
-        inputs: One array, or a mapping of names to arrays: NumPy, CuPy or anything with DLPack, with any
-            strides. The first axis is the image.
+        inputs: One array, or several as a runtime returns them, in a list or by name: NumPy, CuPy or anything
+            with DLPack, with any strides. The first axis is the image.
         head: How to read `inputs`. A string names a layout with its defaults.
         options: Thresholds and limits. Any field can also be given as a keyword, which wins.
         image_sizes: Each photo's (height, width), to get boxes and keypoints in photo pixels, clipped.
@@ -38,4 +38,7 @@ def postprocess(
     """
     request = prepare(inputs, head, as_options(options, option_fields), image_sizes=image_sizes)
     with stages_for(request.inputs.values(), device, originals=(inputs,)) as stages:
-        return request.run(stages)
+        found = request.run(stages)
+    if image_sizes is not None:
+        request.warn_of_misreading(found)
+    return found

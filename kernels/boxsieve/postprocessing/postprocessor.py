@@ -11,11 +11,13 @@ from boxsieve.backends import backend_of
 from boxsieve.control import UNATTENDED
 from boxsieve.errors import InvalidInput
 from boxsieve.heads.head import Head
+from boxsieve.heads.misreadings import check_photos, warn
+from boxsieve.heads.naming import named_arrays
 from boxsieve.heads.photos import photo_table
-from boxsieve.inputs import as_host_array, named_arrays
+from boxsieve.inputs import as_host_array
 from boxsieve.options import Options, as_options
 from boxsieve.planning.plan import Plan, Signature, signature
-from boxsieve.postprocessing.request import Request, prepare
+from boxsieve.postprocessing.request import Request, names_attribute, prepare
 from boxsieve.results.detections import Detections, from_fields
 from boxsieve.stages import Backend, Dedicated
 
@@ -49,6 +51,9 @@ class Postprocessor:
         if request.plan.width is None:
             rule = "a number, since a Postprocessor allocates its results once"
             raise checks.refuse("max_detections", rule, None, "set one, or call postprocess")
+        if request.head.mask_count:
+            problem = "must be unset for a Postprocessor, since the size of masks is known only after a wait"
+            raise InvalidInput(problem, field="mask_count", cure="call postprocess")
         backend = backend_of(request.inputs.values(), device)
         if len(set(map(on_host, request.inputs.values()))) > 1:
             name = next(name for name, array in request.inputs.items() if on_host(array))
@@ -64,7 +69,7 @@ class Postprocessor:
             self._dedicated = _Uploader(backend, request)
         else:
             self._dedicated = backend.dedicate((self._plan, self._plan_with_photos), request.inputs, photos)
-        self._found = from_fields(self._dedicated.outputs)
+        self._found = from_fields(self._dedicated.outputs | names_attribute(request.head))
 
     def __call__(self, inputs: Any, image_sizes: Any = None) -> Detections:
         """The next call overwrites the results. A graph keeps the `image_sizes` of its capture."""
@@ -76,6 +81,8 @@ class Postprocessor:
             self._dedicated.run(self._plan, arrays, inputs)
         else:
             arrays["photos"] = photo_table(self._head, image_sizes, self._plan.image_count)
+            if doubt := check_photos(self._head, self._plan.row_count, arrays["photos"]):
+                warn(doubt)
             self._dedicated.run(self._plan_with_photos, arrays, inputs)
         return self._found
 

@@ -1,5 +1,6 @@
 """Checks a `postprocess` call and plans it, without loading a back end."""
 
+import math
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -8,17 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxsieve import checks
-from boxsieve.arrays import Array
+from boxsieve.arrays import Array, on_host
 from boxsieve.cost import Cost, plan_cost
 from boxsieve.errors import InvalidInput
 from boxsieve.heads.head import Head, as_head
-from boxsieve.heads.layouts import read_head
+from boxsieve.heads.layouts import LAYOUTS
+from boxsieve.heads.misreadings import check_photos, warn, warn_of_fractions
+from boxsieve.heads.naming import named_arrays
 from boxsieve.heads.photos import photo_table
-from boxsieve.inputs import named_arrays
+from boxsieve.heads.reading import read_head
 from boxsieve.options import Options, as_options
 from boxsieve.planning.job import NO_LIMIT, BoxFormat, Job, LabelRule, Method, Overlap
 from boxsieve.planning.plan import Draft, Plan, Signature, Tensor, signature
-from boxsieve.results.detections import Detections
+from boxsieve.postprocessing.masks import draw_masks
+from boxsieve.results.detections import Detections, from_fields
 from boxsieve.results.fields import Sizes
 from boxsieve.stages import Bound, Stages
 
@@ -62,11 +66,28 @@ class Request(NamedTuple):
         return plan, placed
 
     def run(self, stages: Stages) -> Detections:
-        return stages.detect(*self.bind(stages))
+        plan, placed = self.bind(stages)
+        if plan.prototypes is None:
+            return stages.detect(plan, placed, **names_attribute(self.head))
+        found = stages.sieve(plan, placed)
+        masks = draw_masks(stages, self.head, plan, placed["protos"], self.tables.get("photos"), found)
+        return from_fields(found | {"masks": masks} | names_attribute(self.head))
+
+    def warn_of_misreading(self, found: Detections) -> None:
+        """For the caller's own process, where it gave `image_sizes`."""
+        photos = self.tables["photos"]
+        if doubt := check_photos(self.head, self.full_row_count or self.plan.row_count, photos):
+            warn(doubt)
+        if all(map(on_host, self.inputs.values())):
+            warn_of_fractions(self.head, photos, found.counts, found.boxes)
 
     def plan_for(self, inputs: Mapping[str, Array]) -> Plan:
         """The plan for copies of the inputs, whose strides or batch size may differ."""
         return _plan_for(self.head, self.options, inputs, "photos" in self.tables, self.full_row_count)
+
+
+def names_attribute(head: Head) -> dict[str, Any]:
+    return {} if head.class_names is None else {"class_names": head.class_names}
 
 
 def prepare(
@@ -84,6 +105,7 @@ def prepare(
     tables: dict[str, Array] = {}
     if image_sizes is not None:
         tables["photos"] = photo_table(head, image_sizes, plan.image_count)
+        check_photos(head, full_row_count or plan.row_count, tables["photos"])
     if row_subset is not None:
         tables["row_numbers"] = _row_numbers(row_subset, plan.row_count)
     return Request(head, options, arrays, tables, full_row_count, plan)
@@ -120,8 +142,10 @@ def _plan(
     names: tuple[str, ...],
     *signatures: Signature,
 ) -> Plan:
-    draft = Draft()
-    read_head(draft, head, dict(zip(names, signatures, strict=True)), full_row_count)
+    if head.mask_count and head.input_size is None and not has_photos:
+        raise InvalidInput("masks need a size in pixels", cure="set ${input_size=(height, width)}")
+    draft = Draft(full_row_count)
+    read_head(draft, head, dict(zip(names, signatures, strict=True)))
     _read_filter(draft, head, options)
     _read_suppression(draft.job, head, options)
     if has_photos:
@@ -140,12 +164,16 @@ def _read_filter(draft: Draft, head: Head, options: Options) -> None:
     for name in ("score_threshold", "iou_threshold"):
         value = getattr(options, name)
         if isinstance(value, tuple):
-            if head.layout == "detr" and len(value) + 1 == class_count and job.background == len(value):
-                value += value[-1:]  # The background's is never used.
+            if (
+                LAYOUTS[head.layout].background_last
+                and len(value) + 1 == class_count
+                and head.background_class in (None, len(value))
+            ):
+                value += (math.inf,)  # What has no threshold is never reported.
             if class_count not in (None, len(value)):
                 raise InvalidInput(
-                    f"{name} must be one number, or one for each of the {class_count} classes, "
-                    f"got {len(value)}"
+                    f"must be one number, or one for each of the {class_count} classes, got {len(value)}",
+                    field=name,
                 )
             job.id_limit = min(job.id_limit, len(value))
         draft.set_threshold(name, value)
@@ -160,10 +188,18 @@ def _read_filter(draft: Draft, head: Head, options: Options) -> None:
 
 
 def _read_suppression(job: Job, head: Head, options: Options) -> None:
-    job.method = Method[(options.method or ("none" if head.layout == "detr" else "greedy")).upper()]
+    job.method = Method[(options.method or LAYOUTS[head.layout].method).upper()]
     job.overlap = Overlap[options.overlap.upper()]
     if job.overlap == Overlap.DIOU and job.box_format == BoxFormat.CXCYWHR:
-        raise InvalidInput('overlap "diou" is defined for upright boxes only; use "iou" or "ios"')
+        raise InvalidInput(
+            '"diou" is defined for upright boxes only', field="overlap", cure='use "iou" or "ios"'
+        )
+    if job.overlap == Overlap.PROBIOU and job.box_format != BoxFormat.CXCYWHR:
+        raise InvalidInput(
+            '"probiou" is for rotated boxes',
+            field="overlap",
+            cure='use "iou", or set ${box_format="cxcywhr"}',
+        )
     job.class_agnostic = options.class_agnostic
     job.decay_rate = -1 / options.sigma
     job.max_per_class = NO_LIMIT if options.max_per_class is None else options.max_per_class

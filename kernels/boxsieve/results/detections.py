@@ -2,17 +2,33 @@
 
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import InitVar, dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from boxsieve import checks
 from boxsieve.arrays import Array, all_to_host, to_host
-from boxsieve.results import export
+from boxsieve.class_names import ClassNames, checked_class_names, names_of
+from boxsieve.results import export, tables
 from boxsieve.results.fields import FIELDS, PER_DETECTION, PER_IMAGE
+from boxsieve.results.masks import Masks
 
 _ARRAY_NAMES = tuple(field.name for field in FIELDS)
+
+if TYPE_CHECKING:
+    from typing import Optional as Attached
+else:
+
+    class Attached:
+        """Only some results have it. It is no field, so that `fields()` and `vars()` list arrays alone."""
+
+        def __class_getitem__(cls, kind):
+            return InitVar[kind | None]
+
+
+def _attach(result: object, **attached: Any) -> None:
+    vars(result).update({name: value for name, value in attached.items() if value is not None})
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -28,12 +44,46 @@ class ImageDetections:
     valid_count: int
     invalid_count: int
     truncated: bool
+    masks: Attached[Masks] = None
+    class_names: Attached[ClassNames] = None
+
+    def __post_init__(self, masks: Any, class_names: Any) -> None:  # type: ignore[override]
+        _attach(self, masks=masks, class_names=class_names)
+
+    @property
+    def names(self) -> list[str]:
+        """Each detection's name among the head's `class_names`, or else its class as text."""
+        return names_of(self.class_names, to_host(self.classes).tolist())
 
     def __len__(self) -> int:
         return len(self.scores)
 
-    def to_supervision(self, class_names: Sequence[str] | None = None) -> Any:
-        """As a `supervision.Detections`. Rotated boxes become hulls, with their corners in `data`."""
+    def __getitem__(self, which: Any) -> "ImageDetections":
+        """Some of the detections, by a boolean mask, an index, a list of them or a slice."""
+        if not isinstance(which, slice):
+            given = to_host(which) if hasattr(which, "__dlpack__") else which
+            which = np.atleast_1d(np.arange(len(self))[given])
+        chosen = {field.name: getattr(self, field.name)[which] for field in PER_DETECTION}
+        return replace(self, **chosen, masks=None if self.masks is None else self.masks[which])
+
+    def __str__(self) -> str:
+        return tables.image_table(host_columns(self), self.valid_count, self.invalid_count, self.truncated)
+
+    def draw(self, photo: Any, class_names: ClassNames | None = None, *, font: Any = None) -> Any:
+        """A copy of `photo` with the detections, which are in its pixels, as a Pillow image.
+
+        Args:
+            photo: A Pillow image, an RGB uint8 array [H, W, 3], or a path.
+            class_names: Unset, the head's.
+            font: A TrueType or OpenType file, for names outside ASCII.
+        """
+        from boxsieve.results import drawing
+
+        names = self.class_names if class_names is None else checked_class_names("class_names", class_names)
+        return drawing.draw(photo, host_columns(replace(self, class_names=names)), font)
+
+    def to_supervision(self, class_names: ClassNames | None = None) -> Any:
+        """As a `supervision.Detections`. Keypoints, and the corners of rotated boxes, are in its `data`."""
         return export.to_supervision(host_columns(self), class_names)
 
 
@@ -56,6 +106,8 @@ class Detections:
         invalid_counts: int32 [B], the rows dropped for a NaN score or a box that is not finite.
         truncated: bool [B], whether `max_candidates` removed a candidate, or `max_detections` was
             reached while a lower-ranked candidate exists.
+        masks: Each image's `Masks`, if the head has a `mask_count`; otherwise None.
+        class_names: The head's, or None.
     """
 
     counts: Array
@@ -68,9 +120,17 @@ class Detections:
     valid_counts: Array
     invalid_counts: Array
     truncated: Array
+    masks: Attached[tuple[Masks, ...]] = None
+    class_names: Attached[ClassNames] = None
+
+    def __post_init__(self, masks: Any, class_names: Any) -> None:  # type: ignore[override]
+        _attach(self, masks=masks, class_names=class_names)
 
     def __len__(self) -> int:
         return len(self.counts)
+
+    def __str__(self) -> str:
+        return tables.batch_table(self)
 
     def __iter__(self) -> Iterator[ImageDetections]:
         totals = self._per_image()
@@ -99,6 +159,8 @@ class Detections:
         return ImageDetections(
             **{field.name: getattr(self, field.name)[image, :count] for field in PER_DETECTION},
             **{field.singular: totals[field.name].item(image) for field in PER_IMAGE if field.singular},
+            masks=None if self.masks is None else self.masks[image],
+            class_names=self.class_names,
         )
 
     def to_coco(
@@ -106,7 +168,7 @@ class Detections:
         image_ids: Sequence[int | str] | None = None,
         category_ids: Sequence[int] | Mapping[int, int] | None = None,
     ) -> list[dict[str, Any]]:
-        """COCO result records, ready for `json.dump`. Rotated boxes become hulls with a `segmentation`.
+        """COCO result records, ready for `json.dump`. Masks and rotated boxes give a `segmentation`.
 
         Args:
             image_ids: Each image's id. Unset, its position in the batch.
@@ -114,13 +176,14 @@ class Detections:
         """
         return export.to_coco(list(map(host_columns, self)), image_ids, category_ids)
 
-    def to_supervision(self, class_names: Sequence[str] | None = None) -> list[Any]:
+    def to_supervision(self, class_names: ClassNames | None = None) -> list[Any]:
         """A `supervision.Detections` for each image."""
         return [image.to_supervision(class_names) for image in self]
 
 
 def host_columns(image: ImageDetections) -> export.Columns:
-    return {field.name: to_host(getattr(image, field.name)) for field in PER_DETECTION}
+    columns = {field.name: to_host(getattr(image, field.name)) for field in PER_DETECTION}
+    return columns | {"masks": image.masks, "names": None if image.class_names is None else image.names}
 
 
 def as_batch(image: ImageDetections) -> Detections:
@@ -129,7 +192,14 @@ def as_batch(image: ImageDetections) -> Detections:
         field.name: np.array([getattr(image, field.singular) if field.singular else len(image)], field.dtype)
         for field in PER_IMAGE
     }
-    return Detections(**totals, **{field.name: getattr(image, field.name)[None] for field in PER_DETECTION})
+    entries = {field.name: getattr(image, field.name)[None] for field in PER_DETECTION}
+    masks = None if image.masks is None else (image.masks,)
+    return Detections(**totals, **entries, masks=masks, class_names=image.class_names)
+
+
+def with_arrays(found: Detections, convert: Callable[[Array], Array]) -> Detections:
+    """The same detections, with each of their arrays converted."""
+    return from_fields(vars(found) | {name: convert(getattr(found, name)) for name in _ARRAY_NAMES})
 
 
 def from_fields(fields: dict[str, Array]) -> Detections:

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from boxsieve import checks
+from boxsieve.class_names import ClassNames, checked_class_names
 from boxsieve.errors import InvalidInput
 from boxsieve.results import geometry
 
 Columns = dict[str, Any]
-"""One image's fields that have an entry for each detection, on the host."""
+"""One image's fields that have an entry for each detection, on the host; and masks and names, or None."""
 
 
 def _for_class(name: str, table: Sequence[Any] | Mapping[int, Any], label: int) -> Any:
@@ -50,19 +51,31 @@ def _coco_records(
     }
     if geometry.is_rotated(boxes):
         columns["segmentation"] = geometry.corners(boxes).reshape(len(boxes), 1, 8).tolist()
+    if image["masks"] is not None:
+        columns["segmentation"] = image["masks"].rle()
     if keypoints.shape[1]:
         columns["keypoints"] = keypoints.reshape(len(boxes), 3 * keypoints.shape[1]).tolist()
     return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
 
 
-def to_supervision(image: Columns, class_names: Sequence[str] | None) -> Any:
+def to_supervision(image: Columns, class_names: ClassNames | None) -> Any:
     import supervision
 
     boxes, classes = image["boxes"], image["classes"].astype(int)
     data = {"xyxyxyxy": geometry.corners(boxes)} if geometry.is_rotated(boxes) else {}
+    names = image["names"]
     if class_names is not None:
+        if isinstance(class_names, str):
+            class_names = checked_class_names("class_names", class_names)
         names = [_for_class("class_names", class_names, label) for label in classes.tolist()]
+    if names is not None:
         data["class_name"] = np.array(names, str)
+    if image["keypoints"].shape[1]:
+        data["keypoints"] = image["keypoints"].copy()
     return supervision.Detections(
-        xyxy=geometry.hulls(boxes).copy(), confidence=image["scores"].copy(), class_id=classes, data=data
+        xyxy=geometry.hulls(boxes).copy(),
+        mask=None if image["masks"] is None else np.asarray(image["masks"]),
+        confidence=image["scores"].copy(),
+        class_id=classes,
+        data=data,
     )

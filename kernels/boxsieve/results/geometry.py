@@ -44,3 +44,10 @@ def hulls(boxes: Array) -> Array:
         return boxes
     points = corners(boxes)
     return np.hstack([points.min(axis=1), points.max(axis=1)])
+
+
+def from_corners(points: Array) -> Array:
+    """The rotated boxes [n, 5] that have these `corners`."""
+    along, across = points[:, 0] - points[:, 3], points[:, 0] - points[:, 1]
+    sides = np.hypot(*along.T), np.hypot(*across.T)
+    return np.column_stack([points.mean(axis=1), *sides, np.arctan2(along[:, 1], along[:, 0])])

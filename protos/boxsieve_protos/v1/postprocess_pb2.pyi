@@ -69,7 +69,7 @@ class Size(_message.Message):
     def __init__(self, height: _Optional[int] = ..., width: _Optional[int] = ...) -> None: ...
 
 class Head(_message.Message):
-    __slots__ = ("layout", "class_count", "keypoint_count", "box_format", "activation", "background_class", "variances", "strides", "scale", "scale_per_input", "zero_point", "zero_point_per_input", "input_size", "normalized", "resize", "coord_start", "score_index", "id_index")
+    __slots__ = ("layout", "class_count", "keypoint_count", "box_format", "activation", "background_class", "variances", "strides", "scale", "scale_per_input", "zero_point", "zero_point_per_input", "input_size", "normalized", "resize", "coord_start", "score_index", "id_index", "angle_index", "keypoint_dims", "keypoints_normalized", "extras_first", "channels_last", "mask_count", "bin_count", "anchor_sizes", "class_names", "class_names_per_class")
     class Layout(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         LAYOUT_UNSPECIFIED: _ClassVar[Head.Layout]
@@ -79,6 +79,10 @@ class Head(_message.Message):
         LAYOUT_BOXES_SCORES: _ClassVar[Head.Layout]
         LAYOUT_DETR: _ClassVar[Head.Layout]
         LAYOUT_ROWS: _ClassVar[Head.Layout]
+        LAYOUT_RTDETR: _ClassVar[Head.Layout]
+        LAYOUT_END_TO_END: _ClassVar[Head.Layout]
+        LAYOUT_YOLOV8_RAW: _ClassVar[Head.Layout]
+        LAYOUT_YOLOV5_RAW: _ClassVar[Head.Layout]
     LAYOUT_UNSPECIFIED: Head.Layout
     LAYOUT_YOLOV8: Head.Layout
     LAYOUT_YOLOV5: Head.Layout
@@ -86,6 +90,10 @@ class Head(_message.Message):
     LAYOUT_BOXES_SCORES: Head.Layout
     LAYOUT_DETR: Head.Layout
     LAYOUT_ROWS: Head.Layout
+    LAYOUT_RTDETR: Head.Layout
+    LAYOUT_END_TO_END: Head.Layout
+    LAYOUT_YOLOV8_RAW: Head.Layout
+    LAYOUT_YOLOV5_RAW: Head.Layout
     class BoxFormat(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         BOX_FORMAT_UNSPECIFIED: _ClassVar[Head.BoxFormat]
@@ -93,11 +101,13 @@ class Head(_message.Message):
         BOX_FORMAT_CXCYWH: _ClassVar[Head.BoxFormat]
         BOX_FORMAT_XYWH: _ClassVar[Head.BoxFormat]
         BOX_FORMAT_CXCYWHR: _ClassVar[Head.BoxFormat]
+        BOX_FORMAT_YXYX: _ClassVar[Head.BoxFormat]
     BOX_FORMAT_UNSPECIFIED: Head.BoxFormat
     BOX_FORMAT_XYXY: Head.BoxFormat
     BOX_FORMAT_CXCYWH: Head.BoxFormat
     BOX_FORMAT_XYWH: Head.BoxFormat
     BOX_FORMAT_CXCYWHR: Head.BoxFormat
+    BOX_FORMAT_YXYX: Head.BoxFormat
     class Activation(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         ACTIVATION_UNSPECIFIED: _ClassVar[Head.Activation]
@@ -118,6 +128,11 @@ class Head(_message.Message):
     RESIZE_LETTERBOX: Head.Resize
     RESIZE_TOP_LEFT: Head.Resize
     RESIZE_STRETCH: Head.Resize
+    class Anchors(_message.Message):
+        __slots__ = ("sides",)
+        SIDES_FIELD_NUMBER: _ClassVar[int]
+        sides: _containers.RepeatedScalarFieldContainer[float]
+        def __init__(self, sides: _Optional[_Iterable[float]] = ...) -> None: ...
     class ScalePerInputEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -132,6 +147,13 @@ class Head(_message.Message):
         key: str
         value: int
         def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    class ClassNamesPerClassEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: int
+        value: str
+        def __init__(self, key: _Optional[int] = ..., value: _Optional[str] = ...) -> None: ...
     LAYOUT_FIELD_NUMBER: _ClassVar[int]
     CLASS_COUNT_FIELD_NUMBER: _ClassVar[int]
     KEYPOINT_COUNT_FIELD_NUMBER: _ClassVar[int]
@@ -150,6 +172,16 @@ class Head(_message.Message):
     COORD_START_FIELD_NUMBER: _ClassVar[int]
     SCORE_INDEX_FIELD_NUMBER: _ClassVar[int]
     ID_INDEX_FIELD_NUMBER: _ClassVar[int]
+    ANGLE_INDEX_FIELD_NUMBER: _ClassVar[int]
+    KEYPOINT_DIMS_FIELD_NUMBER: _ClassVar[int]
+    KEYPOINTS_NORMALIZED_FIELD_NUMBER: _ClassVar[int]
+    EXTRAS_FIRST_FIELD_NUMBER: _ClassVar[int]
+    CHANNELS_LAST_FIELD_NUMBER: _ClassVar[int]
+    MASK_COUNT_FIELD_NUMBER: _ClassVar[int]
+    BIN_COUNT_FIELD_NUMBER: _ClassVar[int]
+    ANCHOR_SIZES_FIELD_NUMBER: _ClassVar[int]
+    CLASS_NAMES_FIELD_NUMBER: _ClassVar[int]
+    CLASS_NAMES_PER_CLASS_FIELD_NUMBER: _ClassVar[int]
     layout: Head.Layout
     class_count: int
     keypoint_count: int
@@ -168,7 +200,17 @@ class Head(_message.Message):
     coord_start: int
     score_index: int
     id_index: int
-    def __init__(self, layout: _Optional[_Union[Head.Layout, str]] = ..., class_count: _Optional[int] = ..., keypoint_count: _Optional[int] = ..., box_format: _Optional[_Union[Head.BoxFormat, str]] = ..., activation: _Optional[_Union[Head.Activation, str]] = ..., background_class: _Optional[int] = ..., variances: _Optional[_Iterable[float]] = ..., strides: _Optional[_Iterable[int]] = ..., scale: _Optional[float] = ..., scale_per_input: _Optional[_Mapping[str, float]] = ..., zero_point: _Optional[int] = ..., zero_point_per_input: _Optional[_Mapping[str, int]] = ..., input_size: _Optional[_Union[Size, _Mapping]] = ..., normalized: bool = ..., resize: _Optional[_Union[Head.Resize, str]] = ..., coord_start: _Optional[int] = ..., score_index: _Optional[int] = ..., id_index: _Optional[int] = ...) -> None: ...
+    angle_index: int
+    keypoint_dims: int
+    keypoints_normalized: bool
+    extras_first: bool
+    channels_last: bool
+    mask_count: int
+    bin_count: int
+    anchor_sizes: _containers.RepeatedCompositeFieldContainer[Head.Anchors]
+    class_names: _containers.RepeatedScalarFieldContainer[str]
+    class_names_per_class: _containers.ScalarMap[int, str]
+    def __init__(self, layout: _Optional[_Union[Head.Layout, str]] = ..., class_count: _Optional[int] = ..., keypoint_count: _Optional[int] = ..., box_format: _Optional[_Union[Head.BoxFormat, str]] = ..., activation: _Optional[_Union[Head.Activation, str]] = ..., background_class: _Optional[int] = ..., variances: _Optional[_Iterable[float]] = ..., strides: _Optional[_Iterable[int]] = ..., scale: _Optional[float] = ..., scale_per_input: _Optional[_Mapping[str, float]] = ..., zero_point: _Optional[int] = ..., zero_point_per_input: _Optional[_Mapping[str, int]] = ..., input_size: _Optional[_Union[Size, _Mapping]] = ..., normalized: bool = ..., resize: _Optional[_Union[Head.Resize, str]] = ..., coord_start: _Optional[int] = ..., score_index: _Optional[int] = ..., id_index: _Optional[int] = ..., angle_index: _Optional[int] = ..., keypoint_dims: _Optional[int] = ..., keypoints_normalized: bool = ..., extras_first: bool = ..., channels_last: bool = ..., mask_count: _Optional[int] = ..., bin_count: _Optional[int] = ..., anchor_sizes: _Optional[_Iterable[_Union[Head.Anchors, _Mapping]]] = ..., class_names: _Optional[_Iterable[str]] = ..., class_names_per_class: _Optional[_Mapping[int, str]] = ...) -> None: ...
 
 class Options(_message.Message):
     __slots__ = ("score_threshold", "score_threshold_per_class", "iou_threshold", "iou_threshold_per_class", "max_detections", "max_per_class", "max_candidates", "multi_label", "class_agnostic", "classes", "method", "sigma", "overlap", "trust_objectness")
@@ -192,10 +234,12 @@ class Options(_message.Message):
         OVERLAP_IOU: _ClassVar[Options.Overlap]
         OVERLAP_IOS: _ClassVar[Options.Overlap]
         OVERLAP_DIOU: _ClassVar[Options.Overlap]
+        OVERLAP_PROBIOU: _ClassVar[Options.Overlap]
     OVERLAP_UNSPECIFIED: Options.Overlap
     OVERLAP_IOU: Options.Overlap
     OVERLAP_IOS: Options.Overlap
     OVERLAP_DIOU: Options.Overlap
+    OVERLAP_PROBIOU: Options.Overlap
     class Classes(_message.Message):
         __slots__ = ("ids", "all")
         IDS_FIELD_NUMBER: _ClassVar[int]
@@ -266,7 +310,14 @@ class PostprocessRequest(_message.Message):
     def __init__(self, inputs: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., head: _Optional[_Union[Head, _Mapping]] = ..., model: _Optional[str] = ..., options: _Optional[_Union[Options, _Mapping]] = ..., image_sizes: _Optional[_Iterable[_Union[Size, _Mapping]]] = ..., row_subset: _Optional[_Union[RowSubset, _Mapping]] = ..., id: _Optional[str] = ..., model_revision: _Optional[str] = ..., max_queue_seconds: _Optional[float] = ..., sent_at_seconds: _Optional[float] = ...) -> None: ...
 
 class Detections(_message.Message):
-    __slots__ = ("counts", "valid_counts", "invalid_counts", "truncated", "boxes", "scores", "classes", "indices", "extras", "keypoints", "rotated", "extra_count", "keypoint_count", "padded_count")
+    __slots__ = ("counts", "valid_counts", "invalid_counts", "truncated", "boxes", "scores", "classes", "indices", "extras", "keypoints", "rotated", "extra_count", "keypoint_count", "padded_count", "masks", "class_names")
+    class ClassNamesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: int
+        value: str
+        def __init__(self, key: _Optional[int] = ..., value: _Optional[str] = ...) -> None: ...
     COUNTS_FIELD_NUMBER: _ClassVar[int]
     VALID_COUNTS_FIELD_NUMBER: _ClassVar[int]
     INVALID_COUNTS_FIELD_NUMBER: _ClassVar[int]
@@ -281,6 +332,8 @@ class Detections(_message.Message):
     EXTRA_COUNT_FIELD_NUMBER: _ClassVar[int]
     KEYPOINT_COUNT_FIELD_NUMBER: _ClassVar[int]
     PADDED_COUNT_FIELD_NUMBER: _ClassVar[int]
+    MASKS_FIELD_NUMBER: _ClassVar[int]
+    CLASS_NAMES_FIELD_NUMBER: _ClassVar[int]
     counts: _containers.RepeatedScalarFieldContainer[int]
     valid_counts: _containers.RepeatedScalarFieldContainer[int]
     invalid_counts: _containers.RepeatedScalarFieldContainer[int]
@@ -295,7 +348,19 @@ class Detections(_message.Message):
     extra_count: int
     keypoint_count: int
     padded_count: int
-    def __init__(self, counts: _Optional[_Iterable[int]] = ..., valid_counts: _Optional[_Iterable[int]] = ..., invalid_counts: _Optional[_Iterable[int]] = ..., truncated: _Optional[_Iterable[bool]] = ..., boxes: _Optional[bytes] = ..., scores: _Optional[bytes] = ..., classes: _Optional[bytes] = ..., indices: _Optional[bytes] = ..., extras: _Optional[bytes] = ..., keypoints: _Optional[bytes] = ..., rotated: bool = ..., extra_count: _Optional[int] = ..., keypoint_count: _Optional[int] = ..., padded_count: _Optional[int] = ...) -> None: ...
+    masks: _containers.RepeatedCompositeFieldContainer[Masks]
+    class_names: _containers.ScalarMap[int, str]
+    def __init__(self, counts: _Optional[_Iterable[int]] = ..., valid_counts: _Optional[_Iterable[int]] = ..., invalid_counts: _Optional[_Iterable[int]] = ..., truncated: _Optional[_Iterable[bool]] = ..., boxes: _Optional[bytes] = ..., scores: _Optional[bytes] = ..., classes: _Optional[bytes] = ..., indices: _Optional[bytes] = ..., extras: _Optional[bytes] = ..., keypoints: _Optional[bytes] = ..., rotated: bool = ..., extra_count: _Optional[int] = ..., keypoint_count: _Optional[int] = ..., padded_count: _Optional[int] = ..., masks: _Optional[_Iterable[_Union[Masks, _Mapping]]] = ..., class_names: _Optional[_Mapping[int, str]] = ...) -> None: ...
+
+class Masks(_message.Message):
+    __slots__ = ("size", "windows", "bits")
+    SIZE_FIELD_NUMBER: _ClassVar[int]
+    WINDOWS_FIELD_NUMBER: _ClassVar[int]
+    BITS_FIELD_NUMBER: _ClassVar[int]
+    size: Size
+    windows: bytes
+    bits: bytes
+    def __init__(self, size: _Optional[_Union[Size, _Mapping]] = ..., windows: _Optional[bytes] = ..., bits: _Optional[bytes] = ...) -> None: ...
 
 class Timing(_message.Message):
     __slots__ = ("queue_seconds", "compute_seconds")
@@ -364,7 +429,7 @@ class GetServerInfoRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class GetServerInfoResponse(_message.Message):
-    __slots__ = ("version", "devices", "models", "operators", "shared_memory", "max_message_bytes", "max_result_bytes", "connection_age_seconds")
+    __slots__ = ("version", "devices", "models", "operators", "shared_memory", "max_message_bytes", "max_result_bytes", "connection_age_seconds", "newer_models")
     class Device(_message.Message):
         __slots__ = ("name", "description")
         NAME_FIELD_NUMBER: _ClassVar[int]
@@ -388,6 +453,13 @@ class GetServerInfoResponse(_message.Message):
         key: str
         value: GetServerInfoResponse.Model
         def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[GetServerInfoResponse.Model, _Mapping]] = ...) -> None: ...
+    class NewerModelsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: GetServerInfoResponse.Model
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[GetServerInfoResponse.Model, _Mapping]] = ...) -> None: ...
     VERSION_FIELD_NUMBER: _ClassVar[int]
     DEVICES_FIELD_NUMBER: _ClassVar[int]
     MODELS_FIELD_NUMBER: _ClassVar[int]
@@ -396,6 +468,7 @@ class GetServerInfoResponse(_message.Message):
     MAX_MESSAGE_BYTES_FIELD_NUMBER: _ClassVar[int]
     MAX_RESULT_BYTES_FIELD_NUMBER: _ClassVar[int]
     CONNECTION_AGE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    NEWER_MODELS_FIELD_NUMBER: _ClassVar[int]
     version: str
     devices: _containers.RepeatedCompositeFieldContainer[GetServerInfoResponse.Device]
     models: _containers.MessageMap[str, GetServerInfoResponse.Model]
@@ -404,7 +477,8 @@ class GetServerInfoResponse(_message.Message):
     max_message_bytes: int
     max_result_bytes: int
     connection_age_seconds: float
-    def __init__(self, version: _Optional[str] = ..., devices: _Optional[_Iterable[_Union[GetServerInfoResponse.Device, _Mapping]]] = ..., models: _Optional[_Mapping[str, GetServerInfoResponse.Model]] = ..., operators: _Optional[_Iterable[str]] = ..., shared_memory: bool = ..., max_message_bytes: _Optional[int] = ..., max_result_bytes: _Optional[int] = ..., connection_age_seconds: _Optional[float] = ...) -> None: ...
+    newer_models: _containers.MessageMap[str, GetServerInfoResponse.Model]
+    def __init__(self, version: _Optional[str] = ..., devices: _Optional[_Iterable[_Union[GetServerInfoResponse.Device, _Mapping]]] = ..., models: _Optional[_Mapping[str, GetServerInfoResponse.Model]] = ..., operators: _Optional[_Iterable[str]] = ..., shared_memory: bool = ..., max_message_bytes: _Optional[int] = ..., max_result_bytes: _Optional[int] = ..., connection_age_seconds: _Optional[float] = ..., newer_models: _Optional[_Mapping[str, GetServerInfoResponse.Model]] = ...) -> None: ...
 
 class RegisterRegionRequest(_message.Message):
     __slots__ = ("shared_memory_name", "cuda", "holder")

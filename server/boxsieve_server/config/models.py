@@ -2,15 +2,25 @@
 
 import reprlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, lru_cache, partial
 from math import prod
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
 from boxsieve import Head, InvalidInput, Options
-from boxsieve.engine import LAYOUTS, Plan, checks, named_arrays, prepare, stated_class_count
+from boxsieve.engine import (
+    LAYOUTS,
+    Plan,
+    checks,
+    head_from_file,
+    is_rotated,
+    named_arrays,
+    prepare,
+    stated_class_count,
+)
 from boxsieve_protos.models import encode_model
 from boxsieve_protos.options import LIMITS
 from boxsieve_protos.tensors import checked_shape
@@ -53,14 +63,15 @@ class Model:
         if self.inputs is None:
             return None
         specs = {name: spec for name, spec in self.inputs.items() if name != IMAGE_SIZES}
-        named_arrays({name: np.empty(0) for name in specs}, self.head)
+        named_arrays({name: np.empty([0] * len(spec.shape)) for name, spec in specs.items()}, self.head)
         if any(ANY_SIZE in spec.shape[name != "anchors" :] for name, spec in specs.items()):
             return None
         arrays = {
             name: np.broadcast_to(np.zeros((), spec.dtype), checked_shape(name, [*map(abs, spec.shape)]))
             for name, spec in specs.items()
         }
-        return prepare(arrays, self.head, self.options).plan
+        head = self.head  # Masks may take their size from each request's photos.
+        return prepare(arrays, replace(head, input_size=head.input_size or (1, 1)), self.options).plan
 
 
 class Catalog:
@@ -89,20 +100,20 @@ class Catalog:
         return self.models[name]
 
 
-def parse_models(tables: Any) -> dict[str, Model]:
-    """Raises `InvalidInput`, naming the key at fault."""
+def parse_models(tables: Any, folder: Path = Path()) -> dict[str, Model]:
+    """Raises `InvalidInput`, naming the key at fault. Files that heads name are found from `folder`."""
     if not isinstance(tables, dict):
         raise checks.refuse("models", "a table per model, written [models.NAME]", tables)
-    return {name: _parse_model(f"models.{name}", table) for name, table in tables.items()}
+    return {name: _parse_model(f"models.{name}", table, folder) for name, table in tables.items()}
 
 
-def _parse_model(key: str, table: Any) -> Model:
+def _parse_model(key: str, table: Any, folder: Path) -> Model:
     _check_undivided(key, table)
     _check_table(key, table, Model)
     if "head" not in table:
         raise InvalidInput(f'{key}.head is missing; add one, such as head = {{ layout = "yolov8" }}')
     model = Model(
-        _parse_head(f"{key}.head", table["head"]),
+        _parse_head(f"{key}.head", table["head"], folder),
         _parse_options(f"{key}.options", table.get("options", {})),
         _parse_inputs(f"{key}.inputs", table["inputs"]) if "inputs" in table else None,
     )
@@ -130,25 +141,24 @@ def _check_options_suit(head: Head, options: Options) -> None:
     """Plan for no rows of as many classes, which needs no knowledge of the model's tensors."""
     if (class_count := stated_class_count(head)) is None:
         return
-    is_detr = head.layout == "detr"
-    stand_in = Head(
-        "detr" if is_detr else "boxes_scores",
-        box_format=head.box_format,
-        background_class=head.background_class if is_detr else None,
-    )
-    boxes = np.empty((1, 0, 5 if head.box_format == "cxcywhr" else 4), np.float32)
-    prepare(
-        {"boxes": boxes, "scores": np.empty((1, 0, class_count + is_detr), np.float32)}, stand_in, options
-    )
+    has_background = LAYOUTS[head.layout].background_last and head.activation != "sigmoid"
+    stand_in = head if has_background else Head("boxes_scores", box_format=head.box_format)
+    boxes = np.empty((1, 0, 4 + is_rotated(head)), np.float32)
+    scores = np.empty((1, 0, class_count + has_background), np.float32)
+    prepare({"boxes": boxes, "scores": scores}, replace(stand_in, scale=None, zero_point=None), options)
 
 
-def _parse_head(key: str, value: Any) -> Head:
-    table = {"layout": value} if isinstance(value, str) else value
+def _parse_head(key: str, value: Any, folder: Path) -> Head:
+    if isinstance(value, str):
+        value = {"file" if value.lower().endswith((".onnx", ".json")) else "layout": value}
+    table = (
+        {name: item for name, item in value.items() if name != "file"} if isinstance(value, dict) else value
+    )
     _check_table(key, table, Head)
-    if "layout" not in table:
+    if not value.keys() & {"layout", "file"}:
         raise InvalidInput(f"{key}.layout is missing; it is one of {', '.join(LAYOUTS)}")
     try:
-        return Head(**table)
+        return head_from_file(folder / str(value["file"]), **table) if "file" in value else Head(**table)
     except InvalidInput as error:
         raise InvalidInput(f"{key}: {error}") from None
 
@@ -181,8 +191,8 @@ def _parse_input(key: str, table: Any, holds_sizes: bool) -> TensorSpec:
     shape = checks.each(f"{key}.shape", table["shape"], partial(checks.integer, low=ANY_SIZE))
     if holds_sizes and shape[1:] != (2,):
         raise checks.refuse(f"{key}.shape", "[B, 2], a height and a width for each image", list(shape))
-    if not 2 <= len(shape) <= 4:
-        raise checks.refuse(f"{key}.shape", "2 to 4 sizes, with the batch axis", list(shape))
+    if not 2 <= len(shape) <= 5:
+        raise checks.refuse(f"{key}.shape", "2 to 5 sizes, with the batch axis", list(shape))
     dtypes = _SIZE_DTYPES if holds_sizes else _TENSOR_DTYPES
     return TensorSpec(shape, np.dtype(checks.choice(f"{key}.dtype", table.get("dtype", dtypes[0]), dtypes)))
 

@@ -156,7 +156,7 @@ def _read_file(path: Path) -> tuple[dict[str, Any], dict[str, Model]]:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         for key in table:
             checks.choice("a top-level key", key, _FILE_KEYS)
-        return table, parse_models(table.pop("models", {}))
+        return table, parse_models(table.pop("models", {}), path.parent)
     except OSError as error:
         raise CannotStart(f"cannot read the configuration file {path}: {error.strerror}") from None
     except UnicodeDecodeError as error:

@@ -1,7 +1,6 @@
 // From a candidate's row and column to its class and box.
 #pragma once
-#include "maths.h"
-#include "storage.h"
+#include "grids.h"
 
 // `sides` is x1, y1, x2, y2, or cx, cy, w, h when rotated. The stored size is for CornerRule::ZERO_AREA.
 struct Box {
@@ -24,12 +23,13 @@ __device__ inline float for_class(const View& table, float otherwise, i64 label)
   return listed ? read<float>(table.at(0, 0, int(label))) : otherwise;
 }
 
-__device__ inline i64 row_number(const Job& job, int image, int row) {
-  return job.row_numbers.address ? load_integer(job.row_numbers, job.row_numbers.at(image, row)) : row;
+__device__ inline float4 load_x_first(const Job& job, const View& view, const char* at) {
+  const float4 v = load_four(view, at);
+  return job.y_first ? make_float4(v.y, v.x, v.w, v.z) : v;
 }
 
 __device__ inline float4 apply_anchor(const Job& job, int row, float4 delta) {
-  float4 anchor = load_four(job.anchors, job.anchors.at(0, row));
+  float4 anchor = load_x_first(job, job.anchors, job.anchors.at(0, row));
   if (job.box_format == BoxFormat::XYXY) {
     anchor.z -= anchor.x;
     anchor.w -= anchor.y;
@@ -43,25 +43,14 @@ __device__ inline float4 apply_anchor(const Job& job, int row, float4 delta) {
       exact_exp(delta.z * job.variances[2]) * anchor.z, exact_exp(delta.w * job.variances[3]) * anchor.w);
 }
 
-__device__ inline float4 apply_grid(const Job& job, int cell, float4 offset) {
-  int grid = 0;
-  while (grid + 1 < job.grid_count && cell >= job.grid_cells[grid]) cell -= job.grid_cells[grid++];
-  const float stride = float(job.grid_strides[grid]);
-  const int columns = job.grid_columns[grid];
-  return make_float4((offset.x + float(cell % columns)) * stride, (offset.y + float(cell / columns)) * stride,
-                     exact_exp(offset.z) * stride, exact_exp(offset.w) * stride);
-}
-
 __device__ inline Box decode_box(const Job& job, int image, int row, int column) {
   const int box_set = job.images_per_box_set == 1 ? image : image / job.images_per_box_set;
   const char* at = job.boxes.at(box_set, row) + column * job.box_class_stride;
-  float4 v = load_four(job.boxes, at);
+  float4 v = job.grid_count ? grid_box(job, image, row) : load_x_first(job, job.boxes, at);
   BoxFormat format = job.box_format;
   if (job.anchors.address) {
     v = apply_anchor(job, row, v);
     format = BoxFormat::CXCYWH;
-  } else if (job.grid_count) {
-    v = apply_grid(job, int(row_number(job, image, row)), v);
   }
   v = make_float4(v.x * job.x_scale, v.y * job.y_scale, v.z * job.x_scale, v.w * job.y_scale);
   switch (format) {

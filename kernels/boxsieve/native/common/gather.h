@@ -62,19 +62,25 @@ __device__ inline void gather_detection(const Job& job, int image, u64 key, i64 
 // A GPU's arithmetic and a CPU's disagree on which NaN they return.
 __device__ inline float one_nan(float value) { return isnan(value) ? __int_as_float(0x7fc00000) : value; }
 
-__device__ inline float keypoint_part(const Job& job, int image, int part, float value) {
+__device__ inline float keypoint_part(const Job& job, int image, int row, int part, float value) {
+  if (job.grid_rule == GridRule::BINS) value = grid_keypoint(job, image, row, part, value);
   if (part == 2) return value;
-  value *= part == 0 ? job.x_scale : job.y_scale;
+  value *= part == 0 ? job.keypoint_x_scale : job.keypoint_y_scale;
   return job.photos.address ? photo_axis(job, image, part).clipped(value) : value;
 }
 
 __device__ inline void gather_extra(const Job& job, int image, u64 key, i64 slot, int channel) {
   const bool real = key != kNoKey;
-  const float value = real ? load(job.extras, job.extras.at(image, row_of(job, key), channel)) : 0.0f;
+  const int row = real ? row_of(job, key) : 0;
+  const float value = real ? stored_extra(job, image, row, channel) : 0.0f;
   put(job, job.results.extras, slot * job.extras.column_count + channel, one_nan(value));
-  if (channel < job.keypoint_count * 3)
-    put(job, job.results.keypoints, slot * job.keypoint_count * 3 + channel,
-        real ? one_nan(keypoint_part(job, image, channel % 3, value)) : 0.0f);
+  if (channel >= job.keypoint_count * job.keypoint_dims) return;
+  const int keypoint = job.keypoint_dims == 3 ? channel / 3 : channel / 2;
+  const int part = channel - keypoint * job.keypoint_dims;
+  const i64 first = (slot * job.keypoint_count + keypoint) * 3;
+  put(job, job.results.keypoints, first + part,
+      real ? one_nan(keypoint_part(job, image, row, part, value)) : 0.0f);
+  if (job.keypoint_dims == 2 && part == 0) put(job, job.results.keypoints, first + 2, real ? 1.0f : 0.0f);
 }
 
 // `any_left`: suppression ended before it had seen every candidate.

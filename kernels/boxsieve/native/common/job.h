@@ -12,7 +12,8 @@ enum class Activation : int { NONE, SIGMOID, SOFTMAX };
 enum class NanRule : int { DROP_ROW, DROP_SCORE, RANK_FIRST };
 enum class LabelRule : int { COLUMN, CLASS_ID, TRUNCATED, EXACT };
 enum class CornerRule : int { AS_GIVEN, REORDERED, ZERO_AREA };
-enum class Overlap : int { IOU, IOS, DIOU };
+enum class GridRule : int { OFFSETS, BINS, ANCHORS };
+enum class Overlap : int { IOU, IOS, DIOU, PROBIOU };
 enum class Method : int { GREEDY, NONE, SOFT_GAUSSIAN, SOFT_LINEAR, ENCLOSE, FUSE };
 
 struct View {
@@ -27,6 +28,11 @@ struct View {
   }
 };
 
+struct Map {
+  View scores, boxes;
+  i64 scores_line_stride, boxes_line_stride, anchor_stride;
+};
+
 struct Results {
   char* address;
   i64 width;
@@ -36,10 +42,10 @@ struct Results {
 
 struct Job {
   View scores, objectness, ids, boxes, anchors, extras, row_counts, row_numbers;
-  View score_thresholds, iou_thresholds, wanted_classes, photos, score_bounds;
+  View score_thresholds, iou_thresholds, wanted_classes, photos, score_bounds, anchor_sizes;
   Results results;
   i64 box_class_stride, angle_offset, background, id_limit;
-  int image_count, row_count, capacity, images_per_box_set, keypoint_count;
+  int image_count, row_count, capacity, images_per_box_set, keypoint_count, keypoint_dims;
 
   Activation activation;
   NanRule nan_rule;
@@ -49,8 +55,12 @@ struct Job {
 
   BoxFormat box_format;
   CornerRule corner_rule;
-  float x_scale, y_scale, variances[4];
-  int grid_count, grid_strides[kMaxStrides], grid_columns[kMaxStrides], grid_cells[kMaxStrides];
+  float x_scale, y_scale, keypoint_x_scale, keypoint_y_scale;
+  int y_first;
+  float variances[4];
+  GridRule grid_rule;
+  int anchors_per_cell, has_maps, grid_count, grid_strides[kMaxStrides], grid_columns[kMaxStrides],
+      grid_cells[kMaxStrides];
 
   Method method;
   Overlap overlap;
@@ -58,6 +68,8 @@ struct Job {
   float iou_threshold, least_iou, decay_rate;
   int max_detections, max_per_class, max_candidates, source_count;
   float total_weight;
+
+  Map maps[kMaxStrides];
 };
 
 // What select found in one image. Zero between calls: gather clears it, which saves a launch.

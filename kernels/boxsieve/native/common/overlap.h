@@ -20,6 +20,8 @@ __device__ inline float shared_area(const RotatedShape& kept, const RotatedShape
 // NaN where it is undefined, which exceeds no threshold.
 template <class Shape>
 __device__ inline float overlap_of(const Job& job, const Shape& kept, const Shape& candidate) {
+  if constexpr (sizeof(Shape) == sizeof(RotatedShape))
+    if (job.overlap == Overlap::PROBIOU) return gaussian_overlap(kept, candidate);
   const float4 a = kept.hull, b = candidate.hull;
   const float width = lesser(a.z, b.z) - greater(a.x, b.x), height = lesser(a.w, b.w) - greater(a.y, b.y);
   const bool touching = width > 0.0f && height > 0.0f;

@@ -11,6 +11,8 @@ using i64 = long long;
 #ifdef __CUDACC__
 #include <cuda_fp16.h>
 
+#define BOXSIEVE_OUT_OF_LINE static __device__ __attribute__((noinline, unused))
+
 template <class T>
 __device__ inline T read(const char* at) {
   return *reinterpret_cast<const T*>(at);
@@ -27,6 +29,7 @@ __device__ inline float greater(float a, float b) { return fmaxf(a, b); }
 #include <cstring>
 
 #define __device__
+#define BOXSIEVE_OUT_OF_LINE [[gnu::noinline]] inline
 
 using std::isfinite;
 using std::isnan;

@@ -48,3 +48,26 @@ __device__ inline float rotated_intersection(const RotatedShape& kept, const Rot
                      (edge_integral(frame, x2, y2, x3, y3) + edge_integral(frame, x3, y3, x0, y0));
   return clamp(area, 0.0f, frame.area);
 }
+
+// Each box as a Gaussian with the variance of its rectangle: 1 less their Hellinger distance. Every sum is of
+// positive terms, so that thin boxes lose nothing to cancellation.
+__device__ inline float gaussian_overlap(const RotatedShape& a, const RotatedShape& b) {
+  if (!(a.half_width > 0.0f && a.half_height > 0.0f && b.half_width > 0.0f && b.half_height > 0.0f))
+    return 0.0f;
+  const auto square = [](float value) { return value * value; };
+  const auto spread = [&](const RotatedShape& box) {
+    const float dx = a.x - b.x, dy = a.y - b.y;
+    return square(box.half_height * (dx * box.turn.cosine + dy * box.turn.sine)) +
+           square(box.half_width * (dy * box.turn.cosine - dx * box.turn.sine));
+  };
+  const float cosine = a.turn.cosine * b.turn.cosine + a.turn.sine * b.turn.sine;
+  const float sine = a.turn.sine * b.turn.cosine - a.turn.cosine * b.turn.sine;
+  const float own_a = a.half_width * a.half_height, own_b = b.half_width * b.half_height;
+  const float aligned = square(a.half_width * b.half_height) + square(b.half_width * a.half_height);
+  const float crossed = square(a.half_width * b.half_width) + square(a.half_height * b.half_height);
+  const float determinant =
+      (square(own_a) + square(own_b)) + (aligned * square(cosine) + crossed * square(sine));
+  const float likeness =
+      exact_exp(-0.75f * (spread(a) + spread(b)) / determinant) * sqrtf(4.0f * own_a * own_b / determinant);
+  return 1.0f - sqrtf(1.0f - (likeness > 1.0f ? 1.0f : likeness));
+}

@@ -20,7 +20,7 @@ struct Findings {
 
 __device__ inline float objectness_of(const Job& job, int image, int row) {
   if (!job.objectness.address) return 1.0f;
-  const float stored = load(job.objectness, job.objectness.at(image, row));
+  const float stored = stored_objectness(job, image, row);
   return job.activation == Activation::NONE ? stored : sigmoid(stored);
 }
 
@@ -42,12 +42,12 @@ __device__ inline Row read_row(const Job& job, int image, int row) {
   Row terms = {image, row, objectness_of(job, image, row), 0.0f, 0.0f};
   if (job.activation != Activation::SOFTMAX) return terms;
   // Summed in column order by one thread, because another order would round differently.
-  const auto logit = [&](int column) { return load(job.scores, job.scores.at(image, row, column)); };
-  terms.softmax_peak = logit(0);
+  const Columns logits = scores_of(job, image, row);
+  terms.softmax_peak = logits[0];
   for (int column = 1; column < job.scores.column_count; ++column)
-    terms.softmax_peak = greater(terms.softmax_peak, logit(column));
+    terms.softmax_peak = greater(terms.softmax_peak, logits[column]);
   for (int column = 0; column < job.scores.column_count; ++column)
-    terms.softmax_sum += exact_exp(logit(column) - terms.softmax_peak);
+    terms.softmax_sum += exact_exp(logits[column] - terms.softmax_peak);
   return terms;
 }
 
@@ -57,7 +57,7 @@ __device__ inline float screen_factor(const Job& job, float objectness) {
 }
 
 __device__ inline float score_at(const Job& job, const Row& row, int column) {
-  float score = load(job.scores, job.scores.at(row.image, row.row, column));
+  float score = stored_score(job, row.image, row.row, column);
   if (job.activation == Activation::SIGMOID) score = sigmoid(score);
   if (job.activation == Activation::SOFTMAX) score = exact_exp(score - row.softmax_peak) / row.softmax_sum;
   return score * row.objectness;

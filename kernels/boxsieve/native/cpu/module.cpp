@@ -1,5 +1,6 @@
 // The CPU kernels as a Python module. cpu/kernels.py describes each function.
 #include "interpreter.h"
+#include "masks.h"
 #include "sieve.h"
 
 namespace {
@@ -85,6 +86,28 @@ void mark_rows(const nb::bytes& program, const nb::tuple& inputs, nb::handle mar
   });
 }
 
+void copy_rows(const nb::bytes& program, const nb::tuple& inputs, nb::handle rows, int row_count,
+               nb::handle table) {
+  const Job job = bind_job(program, inputs);
+  const int* const numbers = reinterpret_cast<int*>(address_of(rows));
+  float* next = reinterpret_cast<float*>(address_of(table));
+  const int box_count = job.boxes.column_count + (job.objectness.address != nullptr);
+  Call(nb::none()).for_each(job.image_count, 1, [&](int image, Watch&) {
+    for (int i = 0; i < row_count; ++i) {
+      const Columns box = box_columns_of(job, image, numbers[i]), scores = scores_of(job, image, numbers[i]);
+      for (int column = 0; column < box_count; ++column) *next++ = box[column];
+      for (int column = 0; column < job.scores.column_count + job.extras.column_count; ++column)
+        *next++ = scores[column];
+    }
+  });
+}
+
+void draw_masks(const nb::bytes& packed, int thread_count, nb::handle flag) {
+  const MaskJob job = unpack<MaskJob>(packed);
+  Call(flag).for_each(int(job.window_count), thread_count,
+                      [&](int window, Watch& watch) { MaskPainter(job, job.windows[window]).paint(watch); });
+}
+
 nb::list usable_variants() {
   nb::list names;
 #ifdef __x86_64__
@@ -119,5 +142,7 @@ BOXSIEVE_MODULE(BOXSIEVE_MODULE_NAME) {
              "thread_count"_a, "flag"_a.none());
   module.def("pick_rows", pick_rows);
   module.def("mark_rows", mark_rows);
+  module.def("copy_rows", copy_rows);
+  module.def("draw_masks", draw_masks, "job"_a, "thread_count"_a, "flag"_a.none());
   module.def("usable_variants", usable_variants);
 }

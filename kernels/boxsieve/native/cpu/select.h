@@ -12,14 +12,14 @@
 // Float32 corners, as torchvision's operators usually get them, need no decoding.
 inline bool has_plain_corners(const Job& job) {
   return job.boxes.storage == Storage::FLOAT32 && job.boxes.column_stride == 4 &&
-         job.box_format == BoxFormat::XYXY && !job.anchors.address && !job.grid_count &&
+         job.box_format == BoxFormat::XYXY && !job.anchors.address && !job.grid_count && !job.y_first &&
          job.x_scale == 1.0f && job.y_scale == 1.0f && job.images_per_box_set == 1 &&
          job.scores.column_count == 1;
 }
 
 // Rows whose scores one view holds, numbered from `first` in their image.
 struct RowRun {
-  const View &scores, &objectness;
+  View scores, objectness;
   int first, count;
 };
 
@@ -33,9 +33,10 @@ class Selection {
     if (job_.nan_rule == NanRule::RANK_FIRST && has_plain_corners(job_) &&
         job_.scores.storage == Storage::FLOAT32 && (!job_.ids.address || job_.ids.storage >= Storage::INT8)) {
       take_every_finite_box();
+    } else if (job_.has_maps) {
+      select_in_maps();
     } else {
-      const RowRun run = {job_.scores, job_.objectness, 0, job_.row_count};
-      with_storage(run.scores, [&](auto stored) { select<decltype(stored)::value>(run); });
+      select_in({job_.scores, job_.objectness, 0, job_.row_count});
     }
     for (int i = 0; matters_ && i < count_; ++i) matters_[row_of(job_, keys_[i])] = 1;
     return {0, count_, invalid_count_};
@@ -75,6 +76,26 @@ class Selection {
       count += !isnan((sides.x * 0.0f + sides.y * 0.0f) + (sides.z * 0.0f + sides.w * 0.0f));
     }
     count_ = count, invalid_count_ = row_count - count;
+  }
+
+  // A run is one anchor's cells of a map, or one line of them if the lines are padded.
+  void select_in_maps() {
+    for (int row = 0; row < job_.row_count;) {
+      const int grid = cell_of(job_, row).grid, columns = job_.grid_columns[grid];
+      const Map& map = job_.maps[grid];
+      const bool is_unpadded = map.scores_line_stride == columns * map.scores.row_stride;
+      RowRun run = {scores_of(job_, 0, row).view, {}, row, is_unpadded ? job_.grid_cells[grid] : columns};
+      if (job_.objectness.address) {
+        run.objectness = box_columns_of(job_, 0, row).view;
+        run.objectness.address += 4 * run.objectness.column_stride;
+      }
+      select_in(run);
+      row += run.count;
+    }
+  }
+
+  void select_in(const RowRun& run) {
+    with_storage(run.scores, [&](auto stored) { select<decltype(stored)::value>(run); });
   }
 
   template <Storage kStorage>

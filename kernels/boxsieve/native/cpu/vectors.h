@@ -77,3 +77,16 @@ class Lanes {
 
   u64 bits_;
 };
+
+// A bit for each lane that is above 0.
+inline u32 positive_lanes(Vector<float> values) {
+#if defined(__AVX512BW__)
+  return _mm512_cmp_ps_mask(values, _mm512_setzero_ps(), _CMP_GT_OQ);
+#elif defined(__AVX2__)
+  return _mm256_movemask_ps(__m256(values > 0.0f));
+#elif defined(__SSE2__)
+  return _mm_movemask_ps(__m128(values > 0.0f));
+#else
+  return vaddvq_u32(std::bit_cast<uint32x4_t>((values > 0.0f) & Vector<int>{1, 2, 4, 8}));
+#endif
+}

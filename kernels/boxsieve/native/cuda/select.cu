@@ -15,15 +15,15 @@ struct Share : Row {
 };
 
 // The hot loop. Bit k says that the share's k-th column from `first` may pass, or is NaN.
-__device__ inline u32 screen_batch(const Job& job, const Share& share, int first) {
+__device__ inline u32 screen_batch(const Job& job, const Share& share, const Columns& scores, int first) {
   const float factor = screen_factor(job, share.objectness);
-  const char* at = job.scores.at(share.image, share.row, first);
-  const i64 step = share.slice_count * job.scores.column_stride;
+  const char* at = scores.at(first);
+  const i64 step = share.slice_count * scores.view.column_stride;
   const int columns_left = job.scores.column_count - first;
-  return with_storage(job.scores, [&](auto stored) {
+  return with_storage(scores.view, [&](auto stored) {
     const auto hit = [&](float value) { return !(value * factor <= job.screen); };
     const auto next = [&] {
-      const float value = load_as<decltype(stored)::value>(job.scores, at);
+      const float value = load_as<decltype(stored)::value>(scores.view, at);
       at += step;
       return value;
     };
@@ -50,9 +50,10 @@ __device__ inline u32 screen_batch(const Job& job, const Share& share, int first
 
 template <class Visit>
 __device__ inline void for_each_hit(const Job& job, const Share& share, Visit visit) {
+  const Columns scores = scores_of(job, share.image, share.row);
   for (int first = share.slice; first < job.scores.column_count;
        first += kLoadsInFlight * share.slice_count) {
-    for (u32 hits = screen_batch(job, share, first); hits; hits &= hits - 1) {
+    for (u32 hits = screen_batch(job, share, scores, first); hits; hits &= hits - 1) {
       const int column = first + (__ffs(hits) - 1) * share.slice_count;
       visit(column, score_at(job, share, column));
     }

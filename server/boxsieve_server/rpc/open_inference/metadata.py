@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from boxsieve import Head
-from boxsieve.engine import PER_DETECTION, PER_IMAGE, Sizes, geometry
+from boxsieve.engine import LAYOUTS, PER_DETECTION, PER_IMAGE, Sizes, geometry, is_rotated, named_extra_count
 from boxsieve_protos.inference import messages_pb2 as pb
 from boxsieve_server.config.models import ANY_SIZE, Model, TensorSpec
 from boxsieve_server.rpc.open_inference.tensors import DATATYPES
@@ -20,7 +20,6 @@ OUTPUT_FIELDS = {
 """The field of `Detections` that each output holds. The first four names are TensorRT's EfficientNMS's."""
 
 _PLATFORM = "boxsieve"
-_TWO_TENSORS = ("boxes_scores", "detr")
 
 Specs = Mapping[str, TensorSpec]
 
@@ -53,16 +52,22 @@ def _batch_of(dtype: Any, *sizes: int) -> TensorSpec:
     return TensorSpec((ANY_SIZE, *sizes), np.dtype(dtype))
 
 
-def _is_rotated(head: Head) -> bool:
-    return head.box_format == "cxcywhr"
+def attached_outputs(head: Head) -> Specs:
+    """The outputs that only some heads have."""
+    specs = {} if head.class_names is None else {"detection_names": _batch_of(object, ANY_SIZE)}
+    if head.mask_count:
+        specs["detection_mask_windows"] = _batch_of(np.int32, ANY_SIZE, 4)
+        specs["detection_mask_bits"] = _batch_of(np.uint8, ANY_SIZE)
+    return specs
 
 
 def _layouts_inputs(head: Head) -> Specs:
     dtype = np.float32 if head.scale is None else np.int8
-    if head.layout not in _TWO_TENSORS:
-        return {"output": _batch_of(dtype, ANY_SIZE, ANY_SIZE)}
+    if "output" in LAYOUTS[head.layout].row_axes:
+        protos = {"protos": _batch_of(dtype, ANY_SIZE, ANY_SIZE, ANY_SIZE)} if head.mask_count else {}
+        return {"output": _batch_of(dtype, ANY_SIZE, ANY_SIZE)} | protos
     inputs = {
-        "boxes": _batch_of(dtype, ANY_SIZE, geometry.box_size(_is_rotated(head))),
+        "boxes": _batch_of(dtype, ANY_SIZE, geometry.box_size(is_rotated(head))),
         "scores": _batch_of(dtype, ANY_SIZE, ANY_SIZE),
     }
     return inputs | ({"anchors": TensorSpec((ANY_SIZE, 4), np.dtype(np.float32))} if head.variances else {})
@@ -72,18 +77,20 @@ def _extra_count(model: Model) -> int:
     head = model.head
     if plan := model.stated_plan():
         return dict(plan.outputs)["extras"][0]
-    if head.layout in _TWO_TENSORS:
+    if "output" not in (layout := LAYOUTS[head.layout]).row_axes:
         return 0
     # Without class_count, a YOLO tensor has no channels but those that its head accounts for.
-    return 3 * head.keypoint_count if head.layout != "rows" and head.class_count is None else ANY_SIZE
+    return named_extra_count(head) if layout.class_count and head.class_count is None else ANY_SIZE
 
 
 def _outputs(model: Model) -> Specs:
     """The number of detections is left free, since a request can change max_detections."""
-    sizes = Sizes(_is_rotated(model.head), _extra_count(model), model.head.keypoint_count)
+    sizes = Sizes(is_rotated(model.head), _extra_count(model), model.head.keypoint_count)
     specs = {field.name: _batch_of(field.dtype, 1) for field in PER_IMAGE}
     specs |= {field.name: _batch_of(field.dtype, ANY_SIZE, *sizes.entry(field)) for field in PER_DETECTION}
-    return {output: specs[field] for output, field in OUTPUT_FIELDS.items()}
+    return {output: specs[field] for output, field in OUTPUT_FIELDS.items()} | dict(
+        attached_outputs(model.head)
+    )
 
 
 def _listed(specs: Specs) -> list[dict[str, Any]]:
@@ -94,6 +101,10 @@ def _listed(specs: Specs) -> list[dict[str, Any]]:
 
 def _configured(specs: Specs, batched: bool) -> list[dict[str, Any]]:
     return [
-        {"name": name, "data_type": f"TYPE_{DATATYPES[spec.dtype]}", "dims": spec.shape[batched:]}
+        {
+            "name": name,
+            "data_type": f"TYPE_{DATATYPES[spec.dtype]}".replace("BYTES", "STRING"),
+            "dims": spec.shape[batched:],
+        }
         for name, spec in specs.items()
     ]

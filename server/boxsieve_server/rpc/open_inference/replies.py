@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import grpc
+import numpy as np
 from numpy.typing import NDArray
 
 from boxsieve import Detections, InvalidInput
+from boxsieve.engine import masks
 from boxsieve_protos.inference import messages_pb2 as pb
 from boxsieve_protos.rpc import MAX_ID_LENGTH
 from boxsieve_server.observability.statistics import Statistics, Totals
@@ -32,7 +34,8 @@ class Reply:
     def __call__(self, found: Detections, timing: Timing) -> bytes:
         began = time.perf_counter_ns()
         arrays = {name: _output(found, name) for name in self.outputs}
-        _write_shared(arrays, {name: place for name, place in self.outputs.items() if place})
+        contents = {name: _contents(array) for name, array in arrays.items()}
+        _write_shared(contents, {name: place for name, place in self.outputs.items() if place})
         envelope = _envelope(self.request_id) if self.on_stream else None
         response = envelope.infer_response if envelope else pb.ModelInferResponse(id=self.request_id)
         response.model_name, response.model_version = self.model_name, VERSION
@@ -45,7 +48,7 @@ class Reply:
                 parameters=place.parameters if place else None,
             )
             # Triton's clients pair outputs with contents by position, so a shared one has an empty entry.
-            response.raw_output_contents.append(b"" if place else array.tobytes())
+            response.raw_output_contents.append(b"" if place else contents[name].tobytes())
         reply = (envelope or response).SerializeToString()
         self.statistics.record(
             self.model_name,
@@ -88,8 +91,30 @@ def _envelope(request_id: str) -> pb.ModelStreamInferResponse:
 
 
 def _output(found: Detections, name: str) -> NDArray[Any]:
-    array: NDArray[Any] = getattr(found, OUTPUT_FIELDS[name])
-    return array[:, None] if array.ndim == 1 else array
+    if name in OUTPUT_FIELDS:
+        array: NDArray[Any] = getattr(found, OUTPUT_FIELDS[name])
+        return array[:, None] if array.ndim == 1 else array
+    if name == "detection_names":
+        return _padded([image.names for image in found], np.full(found.scores.shape, "", object))
+    packed = [masks.packed(each) for each in found.masks or ()]
+    if name == "detection_mask_windows":
+        return _padded([windows for windows, _ in packed], np.zeros((*found.scores.shape, 4), np.int32))
+    longest = max((len(bits) for _, bits in packed), default=0)
+    return _padded([bits for _, bits in packed], np.zeros((len(found), longest), np.uint8))
+
+
+def _padded(images: list[Any], padding: NDArray[Any]) -> NDArray[Any]:
+    for row, image in zip(padding, images, strict=True):
+        row[: len(image)] = image
+    return padding
+
+
+def _contents(array: NDArray[Any]) -> NDArray[Any]:
+    """The protocol gives each text as its length and then its bytes."""
+    if array.dtype != object:
+        return array
+    texts = [text.encode() for text in array.flat]
+    return np.frombuffer(b"".join(len(text).to_bytes(4, "little") + text for text in texts), np.uint8)
 
 
 def _write_shared(arrays: Mapping[str, NDArray[Any]], places: Mapping[str, Place]) -> None:

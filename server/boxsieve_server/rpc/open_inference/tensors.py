@@ -27,7 +27,10 @@ _TYPES: dict[str, tuple[Any, str | None]] = {
     "UINT32": (np.uint32, "uint_contents"),
     "UINT64": (np.uint64, "uint64_contents"),
 }
-DATATYPES = {np.dtype(dtype): name for name, (dtype, _) in _TYPES.items()} | {np.dtype(bool): "BOOL"}
+DATATYPES = {np.dtype(dtype): name for name, (dtype, _) in _TYPES.items()} | {
+    np.dtype(bool): "BOOL",
+    np.dtype(object): "BYTES",
+}
 # Integers are decoded one by one on the event loop.
 _MAX_TYPED_INTEGERS = 2**21
 

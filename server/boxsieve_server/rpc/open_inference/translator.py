@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from boxsieve import InvalidInput
+from boxsieve import Head, InvalidInput
 from boxsieve.engine import checks, to_host
 from boxsieve_protos.inference import messages_pb2 as pb
 from boxsieve_protos.rpc import MAX_ID_LENGTH
@@ -17,7 +17,7 @@ from boxsieve_server.observability.statistics import Statistics
 from boxsieve_server.regions.memory import SharedTensor
 from boxsieve_server.rpc.dispatcher import Endpoint
 from boxsieve_server.rpc.open_inference.memory import Place, SharedMemory
-from boxsieve_server.rpc.open_inference.metadata import OUTPUT_FIELDS, VERSION, Description
+from boxsieve_server.rpc.open_inference.metadata import OUTPUT_FIELDS, VERSION, Description, attached_outputs
 from boxsieve_server.rpc.open_inference.parameters import read_options
 from boxsieve_server.rpc.open_inference.replies import Reply
 from boxsieve_server.rpc.open_inference.tensors import Input, from_raw, from_typed, spec_of
@@ -25,7 +25,7 @@ from boxsieve_server.rpc.parsing import PayloadField, Payloads
 from boxsieve_server.scheduling.computations import Postprocessing
 from boxsieve_server.scheduling.limits import check_image_count
 
-_MAX_INPUTS = 4  # Boxes, scores, anchors and image sizes.
+_MAX_INPUTS = 26  # Three maps for each of eight strides, prototypes and image sizes.
 
 Tensor = NDArray[Any] | SharedTensor
 
@@ -61,8 +61,8 @@ class Translator:
         if len(request_id) > MAX_ID_LENGTH:
             raise InvalidInput(f"id must have at most {MAX_ID_LENGTH} characters, got {len(request_id)}")
         usual_outputs = self.describe(name, request.model_version).outputs
-        outputs = self._outputs(request.outputs) or dict.fromkeys(usual_outputs)
         model = self._catalog.find(name)
+        outputs = self._outputs(request.outputs, model.head) or dict.fromkeys(usual_outputs)
         options = read_options(request.parameters, model.options)
         inputs = self._inputs(request, payloads)
         image_sizes = self._image_sizes(inputs.pop(IMAGE_SIZES)) if IMAGE_SIZES in inputs else None
@@ -74,10 +74,10 @@ class Translator:
             image_sizes,
         )
 
-    def _outputs(self, requested: Iterable[Any]) -> dict[str, Place | None]:
+    def _outputs(self, requested: Iterable[Any], head: Head) -> dict[str, Place | None]:
         outputs = {}
         for output in requested:
-            name = checks.choice("an output's name", output.name, OUTPUT_FIELDS)
+            name = checks.choice("an output's name", output.name, (*OUTPUT_FIELDS, *attached_outputs(head)))
             if name in outputs:
                 raise InvalidInput(f"the output {name} was asked for more than once")
             outputs[name] = self._memory.place_of(f"the output {name}", output.parameters)

@@ -1,21 +1,27 @@
-"""Drawing boxes, rotated boxes and keypoints on a photo."""
+"""Drawing boxes, masks and keypoints on a photo."""
 
 import colorsys
-import io
 import math
+import os
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps, UnidentifiedImageError
 
-from boxsieve import ImageDetections, InvalidInput
-from boxsieve_client.cli.terminal import printable
+from boxsieve import checks
+from boxsieve.errors import InvalidInput
+from boxsieve.results.export import Columns
+from boxsieve.results.masks import Masks
+from boxsieve.results.tables import printable
 
 Point = tuple[float, float]
 Colour = tuple[int, ...]
 
 _VISIBLE = 0.5
+_MASK_OPACITY = 120
 # Which of COCO's 17 body keypoints are joined: the face, the arms, the trunk and the legs.
 _BODY_LINES = ((3, 1, 0, 2, 4), (9, 7, 5, 6, 8, 10), (5, 11, 12, 6), (15, 13, 11), (16, 14, 12))
 
@@ -34,49 +40,52 @@ def open_photo(path: Path) -> Image.Image:
     return photo.convert("RGB")
 
 
-def check_picture_name(path: Path) -> None:
-    if Image.registered_extensions().get(path.suffix.lower()) not in Image.SAVE:
-        raise InvalidInput(f"--draw needs a picture's file name, such as out.jpg or out.png, got {path}")
+def _copy_of(photo: Any) -> Image.Image:
+    if isinstance(photo, str | os.PathLike):
+        return open_photo(Path(photo))
+    if isinstance(photo, np.ndarray) and photo.dtype == np.uint8 and photo.shape[2:] == (3,):
+        photo = Image.fromarray(photo)
+    if not isinstance(photo, Image.Image):
+        raise checks.refuse("photo", "a Pillow image, an RGB uint8 array [H, W, 3] or a path", photo)
+    return photo.convert("RGB")
 
 
-def save(photo: Image.Image, path: Path) -> None:
-    """Encodes first, so that a format which refuses the photo leaves an existing file as it was."""
-    encoded = io.BytesIO()
-    encoded.name = path.name  # Pillow chooses the format by it
-    try:
-        photo.save(encoded, quality=90)
-    except (ValueError, OSError) as error:
-        raise InvalidInput(f"cannot save {path} in that format; try .jpg or .png: {error}") from None
-    path.write_bytes(encoded.getvalue())
-
-
-def draw(
-    photo: Image.Image, found: ImageDetections, labels: Sequence[str], font_file: Path | None = None
-) -> None:
-    """Draw on `photo`, in whose pixels `found` is. Better detections go on top."""
+def draw(original: Any, found: Columns, font_file: Path | None) -> Image.Image:
+    """Better detections go on top."""
+    photo, classes = _copy_of(original), found["classes"].tolist()
+    labels = found["names"] or list(map(str, classes))
     canvas = ImageDraw.Draw(photo)
     stroke = max(2, round(max(photo.size) / 450))
     font = _font(font_file, 8 * stroke)
-    worst_first = range(len(found) - 1, -1, -1)
-    outlines = [_corners(box, reach=4 * max(photo.size)) for box in found.boxes.tolist()]
-    colours = [_colour(class_id) for class_id in found.classes.tolist()]
+    worst_first = range(len(classes) - 1, -1, -1)
+    outlines = [_corners(box, reach=4 * max(photo.size)) for box in found["boxes"].tolist()]
+    colours = [_colour(class_id) for class_id in classes]
+    if found["masks"] is not None:
+        _tint(photo, found["masks"], colours)
     for at in worst_first:
         canvas.line(outlines[at] + outlines[at][:2], colours[at], stroke, joint="curve")
-        _draw_keypoints(canvas, found.keypoints[at].tolist(), colours[at], stroke)
+        _draw_keypoints(canvas, found["keypoints"][at].tolist(), colours[at], stroke)
     for at in worst_first:
-        text = f"{printable(labels[at])} {found.scores[at]:.2f}"
+        text = f"{printable(labels[at])} {found['scores'][at]:.2f}"
         width, height = canvas.textlength(text, font) + 4 * stroke, 11 * stroke
         x, y = min(outlines[at], key=lambda corner: corner[::-1])
         x, y = max(0, min(x - stroke / 2, photo.width - width)), max(0, min(y, photo.height) - height)
         canvas.rectangle((x, y, x + width, y + height), colours[at])
         canvas.text((x + 2 * stroke, y + height / 2), text, "black", font, anchor="lm")
+    return photo
+
+
+def _tint(photo: Image.Image, masks: Masks, colours: Sequence[Colour]) -> None:
+    for (x, y, crop), colour in zip(masks[::-1].crops(), colours[::-1], strict=True):
+        if crop.size:
+            photo.paste(colour, (x, y), Image.fromarray(crop * np.uint8(_MASK_OPACITY)))
 
 
 def _font(file: Path | None, size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     try:
         return ImageFont.truetype(file, size) if file else ImageFont.load_default(size)
     except OSError as error:
-        raise InvalidInput(f"--font needs a TrueType or OpenType file, got {file}: {error}") from None
+        raise InvalidInput(f"needs a TrueType or OpenType file, got {file}: {error}", field="font") from None
 
 
 def _corners(box: Sequence[float], reach: float) -> list[Point]:

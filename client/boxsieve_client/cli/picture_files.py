@@ -1,0 +1,24 @@
+"""Saving the pictures that --draw makes."""
+
+import io
+from pathlib import Path
+
+from PIL import Image
+
+from boxsieve import InvalidInput
+
+
+def check_picture_name(path: Path) -> None:
+    if Image.registered_extensions().get(path.suffix.lower()) not in Image.SAVE:
+        raise InvalidInput(f"--draw needs a picture's file name, such as out.jpg or out.png, got {path}")
+
+
+def save(photo: Image.Image, path: Path) -> None:
+    """Encodes first, so that a format which refuses the photo leaves an existing file as it was."""
+    encoded = io.BytesIO()
+    encoded.name = path.name  # Pillow chooses the format by it
+    try:
+        photo.save(encoded, quality=90)
+    except (ValueError, OSError) as error:
+        raise InvalidInput(f"cannot save {path} in that format; try .jpg or .png: {error}") from None
+    path.write_bytes(encoded.getvalue())

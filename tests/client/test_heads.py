@@ -1,0 +1,142 @@
+"""The newer heads, masks and names, by every way of reaching a server."""
+
+import json
+from dataclasses import replace
+
+import grpc
+import numpy as np
+import pytest
+import tritonclient.grpc as triton
+
+import boxsieve
+from boxsieve import Head, InvalidInput
+from boxsieve_client import Client, ServiceError
+from boxsieve_protos.masks import decode_masks
+from boxsieve_protos.v1 import postprocess_pb2 as pb
+from boxsieve_protos.v1.postprocess_pb2_grpc import PostprocessServiceStub
+from tests import raw_maps, real_tensors
+from tests.compare import assert_same_image
+from tests.inference.calling import inputs_of
+from tests.onnx_files import write_export
+from tests.reference_masks import real_segmentation
+from tests.servers import running_server
+
+SEGMENTED, SEGMENTING, SIZES = real_segmentation()
+MAPS = raw_maps.yolov5_maps(np.random.default_rng(0), 80)
+RAW = Head("yolov5_raw", input_size=raw_maps.SIZE, anchor_sizes=raw_maps.ANCHORS, class_names={3: "犬"})
+CONFIG = f"""
+[models.seg.head]
+file = "model.onnx"
+mask_count = 32
+channels_last = true
+normalized = true
+scale = {{ output = {SEGMENTING.scale["output"]}, protos = {SEGMENTING.scale["protos"]} }}
+zero_point = {{ output = {SEGMENTING.zero_point["output"]}, protos = {SEGMENTING.zero_point["protos"]} }}
+class_names = "coco"
+
+[models.raw.head]
+layout = "yolov5_raw"
+input_size = [64, 96]
+anchor_sizes = {json.dumps(raw_maps.ANCHORS)}
+class_names = {{ 3 = "犬" }}
+
+[models.detr]
+head = "config.json"
+"""
+CASES = {"seg": ([*SEGMENTED.values()], SEGMENTING, SIZES), "raw": (MAPS, RAW, [(99, 80), (300, 400)])}
+
+
+@pytest.fixture(scope="module", params=["cpu", "cuda"])
+def address(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("heads")
+    write_export(folder, [(1, 116, 2100), (1, 80, 80, 32)], image=(1, 320, 320, 3))
+    (folder / "config.json").write_text('{"model_type": "detr", "id2label": {"1": "person"}}')
+    (folder / "server.toml").write_text(CONFIG, "utf-8")
+    with running_server(
+        "--config", folder / "server.toml", "--shared-memory", device=request.param
+    ) as server:
+        yield server.address
+
+
+@pytest.fixture(scope="module")
+def client(address):
+    with Client(address) as client:
+        yield client
+
+
+def assert_same_images(actual, expected):
+    for pair in zip(actual, expected, strict=True):
+        assert_same_image(*pair)
+
+
+@pytest.mark.parametrize("transport", ["auto", "inline", "prefilter", "shared_memory"])
+@pytest.mark.parametrize("name", CASES)
+def test_by_head_and_by_name(address, transport, name):
+    inputs, head, sizes = CASES[name]
+    expected = boxsieve.postprocess(inputs, head, image_sizes=sizes)
+    with Client(address, transport=transport) as client:
+        assert_same_images(client.postprocess(inputs, head, image_sizes=sizes), expected)
+        assert_same_images(client.postprocess(inputs, model=name, image_sizes=sizes), expected)
+
+
+def test_a_model_from_a_config_takes_its_runtimes_mapping(client):
+    stored = real_tensors.load("detr_r50")
+    assert "person" in [name for image in client.postprocess(stored, model="detr") for name in image.names]
+
+
+def test_the_first_releases_client_is_shown_only_models_that_it_can_read(address, client):
+    with grpc.insecure_channel(address) as channel:
+        info = PostprocessServiceStub(channel).GetServerInfo(pb.GetServerInfoRequest())
+    assert list(info.models) == ["detr"]
+    assert client.server_info().models["raw"].head == RAW
+
+
+def test_masks_and_names_survive_a_merge(client):
+    found = boxsieve.postprocess(SEGMENTED, SEGMENTING, image_sizes=SIZES)
+    arguments = {"offsets": [(0, 0), (700, 5), (-3, 0)], "weights": [2, 1, 1], "bounded_scores": True}
+    assert_same_images(client.merge([found], **arguments), boxsieve.merge([found], **arguments))
+
+
+def test_masks_past_the_servers_limit_are_refused(client):
+    with pytest.raises((InvalidInput, ServiceError), match="max-result-bytes"):
+        client.postprocess(SEGMENTED, SEGMENTING, image_sizes=[(2**20, 2**20)] * 3)
+
+
+def test_a_misreading_is_warned_of_in_the_callers_process(client):
+    with pytest.warns(UserWarning, match="normalized"):
+        client.postprocess(SEGMENTED, replace(SEGMENTING, normalized=False), image_sizes=SIZES)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"windows": b"1234"},
+        {"windows": np.int32([0, 0, 9, 2]).tobytes(), "bits": b"123"},
+        {"windows": np.int32([0, 0, -9, -2]).tobytes(), "bits": b"12"},
+        {"windows": np.int32([-(2**31), 0, 0, 0]).tobytes()},
+        {"windows": bytes(16), "size": {"height": -1}},
+    ],
+)
+def test_masks_that_contradict_themselves(fields):
+    with pytest.raises(InvalidInput, match="masks"):
+        decode_masks(pb.Masks(**fields), 1)
+
+
+def test_the_open_inference_protocol(address):
+    with triton.InferenceServerClient(address) as client:
+        answer = client.infer("seg", inputs_of(**SEGMENTED, image_sizes=np.int32(SIZES))).as_numpy
+        raw = client.infer("raw", inputs_of(**dict(zip("abc", MAPS, strict=True)))).as_numpy
+    np.testing.assert_array_equal(raw("detection_boxes"), boxsieve.postprocess(MAPS, RAW).boxes)
+    for at, image in enumerate(boxsieve.postprocess(SEGMENTED, SEGMENTING, image_sizes=SIZES)):
+        assert [name.decode() for name in answer("detection_names")[at, : len(image) + 1]] == [
+            *image.names,
+            "",
+        ]
+        bits = np.unpackbits(answer("detection_mask_bits")[at], bitorder="little")
+        for (x, y, width, height), mask in zip(
+            answer("detection_mask_windows")[at], np.asarray(image.masks), strict=False
+        ):
+            own, bits = np.split(bits, [height * -(-width // 8) * 8])
+            np.testing.assert_array_equal(
+                own.reshape(height, -1)[:, :width], mask[y : y + height, x : x + width]
+            )

@@ -1,0 +1,179 @@
+import json
+import pickle
+import tracemalloc
+from dataclasses import replace
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import boxsieve
+from boxsieve import Head, InvalidInput, engine
+from tests import raw_maps
+from tests.compare import assert_same_image
+from tests.library.scenes import pick
+from tests.reference_masks import assert_masks_follow, mask_logits, real_segmentation
+
+HEAD = Head("end_to_end", mask_count=1, input_size=(8, 8))
+EVERYWHERE = np.ones((1, 1, 2, 2), "f4")
+
+
+def solid(*boxes, head=HEAD, **keywords):
+    """Detections whose masks fill their boxes."""
+    rows = np.float32([[[*box, 0.9 - at / 100, 0, 1] for at, box in enumerate(boxes)]])
+    return boxsieve.postprocess((rows, EVERYWHERE), head, **keywords)
+
+
+def random_case(seed):
+    random = np.random.default_rng(seed)
+    size, count, keypoint_count = (40, 56), pick(random, 1, 3, 32), pick(random, 0, 2)
+    corners = random.uniform(-15, 60, (2, 9, 2))
+    boxes = np.dstack([corners, corners + random.uniform(-2, 50, (2, 9, 2))])
+    rest = random.normal(size=(2, 9, 3 * keypoint_count + count + pick(random, 0, 2)))
+    rows = np.dstack([boxes, random.random((2, 9, 1)), np.zeros((2, 9, 1)), rest]).astype("f4")
+    dtype = pick(random, "f4", "f4", "f2", "f8", ml_dtypes.bfloat16)
+    protos = random.normal(size=(2, count, *pick(random, (10, 14), (1, 1), (7, 23), (80, 112)))).astype(dtype)
+    head = Head(
+        "end_to_end",
+        mask_count=count,
+        keypoint_count=keypoint_count,
+        input_size=size,
+        resize=pick(random, "letterbox", "top_left", "stretch"),
+        channels_last=pick(random, False, True),
+    )
+    given = np.moveaxis(protos, 1, 3).copy() if head.channels_last else protos
+    return (rows, given), head, pick(random, None, [(97, 133), (21, 9)]), protos.astype("f8")
+
+
+def check_random_cases(postprocess):
+    for seed in range(16):
+        inputs, head, sizes, protos = random_case(seed)
+        found = postprocess(inputs, head, image_sizes=sizes, max_detections=None if seed % 2 else 20)
+        on_cpu = boxsieve.postprocess(inputs, head, image_sizes=sizes)
+        for at, image in enumerate(found):
+            assert_masks_follow(image.masks, mask_logits(image, protos[at], head, sizes and sizes[at]))
+            assert_same_image(image, on_cpu[at])
+
+
+def test_masks_follow_their_definition(postprocess):
+    check_random_cases(postprocess)
+
+
+def test_each_build_of_the_cpu_kernels_draws_them(cpu_variant):
+    check_random_cases(boxsieve.postprocess)
+
+
+def test_the_real_segmentation_tensor(postprocess):
+    inputs, head, sizes = real_segmentation()
+    protos = (np.moveaxis(inputs["protos"], 3, 1).astype("f8") - head.zero_point["protos"]) * head.scale[
+        "protos"
+    ]
+    found = postprocess(inputs, head, image_sizes=sizes)
+    assert np.asarray(found[0].masks).any(axis=(1, 2)).all()
+    for image, own, size in zip(found, protos, sizes, strict=True):
+        assert_masks_follow(image.masks, mask_logits(image, own, head, size))
+
+
+def test_device_input(cupy):
+    inputs, head, sizes, _ = random_case(1)
+    found = boxsieve.postprocess(tuple(map(cupy.asarray, inputs)), head, image_sizes=sizes)
+    for pair in zip(found, boxsieve.postprocess(inputs, head, image_sizes=sizes), strict=True):
+        assert_same_image(*pair)
+
+
+def test_prototypes_among_raw_maps(postprocess):
+    random = np.random.default_rng(0)
+    maps, protos = raw_maps.yolov8_maps(random, 5, 3), random.normal(size=(2, 3, 16, 24)).astype("f4")
+    head = Head("yolov8_raw", class_count=5, mask_count=3, input_size=raw_maps.SIZE)
+    for image, own in zip(postprocess([maps[0], protos, *maps[1:]], head), protos, strict=True):
+        assert len(image)
+        assert_masks_follow(image.masks, mask_logits(image, own, head))
+
+
+def test_a_pixel_is_on_if_its_centre_is_in_the_box(device):
+    masks = solid([0.5, 1.51, 2.5, 3.51], [5, 5, 3, 9], [-9, -9, 99, 99], device=device)[0].masks
+    assert np.argwhere(masks[0]).tolist() == [[2, 0], [2, 1], [3, 0], [3, 1]]
+    assert (masks.shape, masks[1].sum(), masks[-1].sum()) == ((3, 8, 8), 0, 64)
+
+
+def test_no_detections_and_no_images(postprocess):
+    assert np.asarray(postprocess((np.zeros((1, 4, 7), "f4"), EVERYWHERE), HEAD)[0].masks).shape == (0, 8, 8)
+    assert postprocess((np.zeros((0, 4, 7), "f4"), EVERYWHERE[:0]), HEAD).masks == ()
+
+
+def decoded_runs(text):
+    runs, digits = [], []
+    for code in (ord(letter) - 48 for letter in text):
+        digits.append(code & 31)
+        if code < 32:
+            value = sum(digit << 5 * at for at, digit in enumerate(digits)) - (code >> 4 << 5 * len(digits))
+            runs.append(value + (runs[-2] if len(runs) > 2 else 0))
+            digits = []
+    return runs
+
+
+def test_run_lengths_give_the_masks_back():
+    cases = [
+        boxsieve.postprocess(inputs, head, image_sizes=sizes)
+        for inputs, head, sizes, _ in map(random_case, range(9))
+    ]
+    for image in (
+        image for found in [solid([0, 0, 8, 8], [1, 0, 3, 8], [1, 1, 1, 1]), *cases] for image in found
+    ):
+        for mask, coded in zip(np.asarray(image.masks), image.masks.rle(), strict=True):
+            runs = decoded_runs(coded["counts"])
+            assert (coded["size"], 0 in runs[1:]) == (list(mask.shape), False)
+            np.testing.assert_array_equal(np.repeat(np.arange(len(runs)) % 2, runs), mask.T.ravel())
+
+
+def test_masks_reach_the_exports_and_survive_pickling():
+    found = solid([1, 1, 4, 3], [0, 0, 2, 2])
+    assert [record["segmentation"] for record in json.loads(json.dumps(found.to_coco()))] == found[
+        0
+    ].masks.rle()
+    assert found[0].to_supervision().mask.sum(axis=(1, 2)).tolist() == [6, 4]
+    assert_same_image(pickle.loads(pickle.dumps(found))[0], found[0])
+
+
+def test_masks_survive_a_greedy_merge(device):
+    parts = [solid([4, 0, 8, 3]), solid([0, 0, 4, 3], [5, 5, 7, 8])[0], solid([0, 0, 3, 2])]
+    (merged,) = boxsieve.merge(parts, offsets=[(0, 0), (4, 0), (-1, 9)], device=device)
+    expected = np.zeros((3, 17, 12), bool)
+    expected[0, :3, 4:8] = expected[1, 9:11, :2] = expected[2, 5:8, 9:11] = True
+    np.testing.assert_array_equal(merged.masks, expected)
+
+
+@pytest.mark.parametrize(
+    ("call", "pattern"),
+    [
+        (lambda found: boxsieve.merge([found], method="fuse"), "greedy.*masks=None"),
+        (lambda found: boxsieve.merge([found], offsets=[(0.5, 0)]), "whole pixels"),
+        (lambda found: boxsieve.merge([found, replace(found, masks=None)]), "masks"),
+        (lambda _: boxsieve.postprocess(np.zeros((1, 1, 7), "f4"), HEAD), r"pass \(output, protos\)"),
+        (lambda _: boxsieve.postprocess((np.zeros((1, 1, 6), "f4"), EVERYWHERE), HEAD), "mask_count"),
+        (lambda _: boxsieve.postprocess((np.zeros((2, 1, 7), "f4"), EVERYWHERE), HEAD), r"\[2, 1, h, w\]"),
+        (lambda _: solid([0, 0, 1, 1], head=replace(HEAD, channels_last=True)), "channels_last"),
+        (lambda _: solid([0, 0, 1, 1], head=replace(HEAD, input_size=None)), "input_size"),
+        (lambda _: boxsieve.Postprocessor((np.zeros((1, 1, 7), "f4"), EVERYWHERE), HEAD), "call postprocess"),
+    ],
+)
+def test_refusals(call, pattern):
+    with pytest.raises(InvalidInput, match=pattern):
+        call(solid([0, 0, 4, 4]))
+
+
+def test_masks_past_the_size_limit_are_refused_before_they_are_allocated(device):
+    tracemalloc.start()
+    try:
+        with pytest.raises(engine.ResultTooLarge):
+            solid([0, 0, 8, 8], image_sizes=[(2**20, 2**20)], device=device)
+        assert tracemalloc.get_traced_memory()[1] < 2**26
+    finally:
+        tracemalloc.stop()
+
+
+def test_memory_follows_the_box_and_not_the_photo():
+    masks = solid([1, 1, 1.001, 1.001], image_sizes=[(2**20, 2**20)])[0].masks
+    ((x, y, crop),) = masks.crops()
+    assert (x, y, crop.shape, crop.all()) == (2**17, 2**17, (131, 131), True)
+    assert sum(decoded_runs(masks.rle()[0]["counts"])) == 2**40

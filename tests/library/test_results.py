@@ -1,0 +1,112 @@
+"""What a user does with a result: choose from it, print it, draw it, and merge it with others' results."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+import supervision
+
+import boxsieve
+from boxsieve import Head, InvalidInput
+from tests.compare import assert_same_bits
+from tests.reference_masks import real_segmentation
+
+ROWS = np.float32([[[10, 30, 50, 70, 0.9, 1, 20, 40, 1], [60, 20, 90, 90, 0.5, 0, 70, 30, 0]]])
+HEAD = Head("rows", keypoint_count=1, class_names=["cat", "dog\x1b[2J"])
+
+
+@pytest.fixture(scope="module")
+def segmented():
+    inputs, head, sizes = real_segmentation()
+    return boxsieve.postprocess(inputs, head, image_sizes=sizes)[0]
+
+
+@pytest.mark.parametrize("which", [1, -1, [1, 0], [], slice(1, None), np.int64(0), "mask"])
+def test_choosing_some_detections(segmented, which):
+    which = segmented.scores > segmented.scores[1] if isinstance(which, str) else which
+    rows, chosen = np.atleast_1d(np.arange(len(segmented))[which]), segmented[which]
+    assert_same_bits(chosen.boxes, segmented.boxes[rows])
+    assert_same_bits(np.asarray(chosen.masks), np.asarray(segmented.masks)[rows])
+    assert chosen.names == [segmented.names[row] for row in rows]
+
+
+def test_choosing_on_a_device(cupy):
+    (found,) = boxsieve.postprocess(cupy.asarray(ROWS), HEAD)
+    assert found[cupy.asarray(np.array([False, True]))].boxes.get().tolist() == [[60, 20, 90, 90]]
+
+
+def test_a_result_without_masks_or_names_lists_only_its_arrays():
+    found = boxsieve.postprocess(ROWS, "rows")
+    for listed in (vars(dataclasses.replace(found)), dataclasses.asdict(found)):
+        assert {type(value) for value in listed.values()} == {np.ndarray}
+    assert (found.masks, found[0].masks) == (None, None)
+
+
+def test_printing():
+    assert str(boxsieve.postprocess(ROWS, HEAD)).splitlines() == [
+        "image 0: 2 detections from 2 candidates",
+        "class  name        score    x1    y1    x2    y2  row",
+        "    1  dog\\x1b[2J  0.900  10.0  30.0  50.0  70.0    0",
+        "    0  cat         0.500  60.0  20.0  90.0  90.0    1",
+    ]
+    many = str(boxsieve.postprocess(np.tile(ROWS, (9, 20, 1)), "end_to_end")).splitlines()
+    assert (len(many), many[12], many[-1]) == (53, "and 30 more", "and 5 more images")
+
+
+def test_drawing_tints_the_masks_of_a_copy(segmented):
+    photo = np.zeros((*segmented.masks.shape[1:], 3), np.uint8)
+    drawn, bare = (
+        np.asarray(each.draw(photo)) for each in (segmented, dataclasses.replace(segmented, masks=None))
+    )
+    covered = np.asarray(segmented.masks).any(axis=0)
+    assert drawn.any(axis=2)[covered].mean() > 0.99
+    assert_same_bits(drawn[~covered], bare[~covered])
+    assert bare.any()
+    assert not photo.any()
+    with pytest.raises(InvalidInput, match="RGB uint8"):
+        segmented.draw(photo.astype("f4"))
+
+
+def test_supervision_gets_names_and_keypoints():
+    (found,) = boxsieve.postprocess(ROWS, HEAD)
+    assert_same_bits(found.to_supervision().data["keypoints"], found.keypoints)
+    assert found.to_supervision().data["class_name"].tolist() == found.names
+    assert found.to_supervision("coco").data["class_name"].tolist() == ["bicycle", "person"]
+
+
+def test_merging_plain_arrays(device):
+    parts = [
+        ([[0, 0, 10, 10], [50, 50, 60, 60]], [0.5, 0.6], [1, 2]),
+        ([], [], []),
+        (ROWS[0, :1, :4], [0.9], [1.0]),
+    ]
+    (merged,) = boxsieve.merge(parts, offsets=[(10, 30), (0, 0), (0, 0)], overlap="ios", device=device)
+    assert (merged.indices.tolist(), merged.classes.tolist()) == ([2, 1], [1, 2])
+
+
+@pytest.mark.parametrize(
+    ("part", "pattern"),
+    [
+        (([[0, 0, 1, 1]], [0.5, 0.6], [0]), r"scores \[n\].*\[2\]"),
+        (([[0, 0, 1, 1]], [0.5], [0.5]), "integers"),
+        (([[0, 0, 1, 1]], [0.5], ["cat"]), "numbers"),
+        (supervision.Detections(np.float32([[0, 0, 1, 1]])), "confidence"),
+    ],
+)
+def test_parts_that_cannot_be_merged(part, pattern):
+    with pytest.raises(InvalidInput, match=pattern):
+        boxsieve.merge([part])
+
+
+def test_a_result_comes_back_from_supervision(segmented):
+    oriented = Head("end_to_end", box_format="cxcywhr", class_names="coco")
+    others = (
+        boxsieve.postprocess(ROWS, HEAD)[0],
+        boxsieve.postprocess(ROWS[..., :7] / 8, oriented, score_threshold=0)[0],
+    )
+    for found in (segmented, *others):
+        (merged,) = boxsieve.merge([supervision.Detections.empty(), found.to_supervision()], threshold=1)
+        np.testing.assert_allclose(merged.boxes[:, :4], found.boxes[:, :4], atol=1e-4)
+        assert_same_bits(merged.keypoints, found.keypoints)
+        assert merged.names == found.names
+        np.testing.assert_array_equal(merged.masks, found.masks)
