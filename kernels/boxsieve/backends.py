@@ -1,6 +1,7 @@
 """Which back end a call runs on. Neither is imported until it is chosen."""
 
 import re
+import sys
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from functools import lru_cache
@@ -22,6 +23,8 @@ def cuda_device_count() -> int:
 
 
 def backend_for(device: str) -> Backend:
+    if isinstance(device, getattr(sys.modules.get("torch"), "device", ())):
+        device = str(device)
     if not isinstance(device, str):
         raise checks.refuse("device", '"cpu", "cuda" or "cuda:N"', device)
     return _backend_for(device)

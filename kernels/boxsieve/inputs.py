@@ -41,6 +41,7 @@ def _import_array(name: str, value: Any) -> Array:
 
     kind, index = value.__dlpack_device__()
     if is_torch_tensor(value):
+        _refuse_tracing()
         value = value.detach()
     if kind in (_DLPACK_HOST, _DLPACK_PINNED):
         try:
@@ -56,6 +57,15 @@ def _import_array(name: str, value: Any) -> Array:
     from boxsieve.cuda.streams import import_tensor
 
     return import_tensor(value, index)
+
+
+def _refuse_tracing() -> None:
+    """A trace cannot see into the kernels, so it would keep this call's answer for every later input."""
+    proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
+    if sys.modules["torch"].jit.is_tracing() or (proxies and proxies.get_proxy_mode()):
+        raise InvalidInput(
+            "this call cannot be traced", cure="use postprocess, nms or batched_nms of boxsieve.torch"
+        )
 
 
 def _from_host_torch(tensor: Any) -> Array:

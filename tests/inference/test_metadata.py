@@ -110,7 +110,7 @@ def test_rotated_boxes_have_five_values():
         ("yolov8", "{ a = [1, 84, 8400] }", "m.inputs.a must be a table with keys from shape, dtype"),
         ("yolov8", '{ a = { dtype = "float16" } }', "m.inputs.a.shape is missing"),
         ("yolov8", "{ a = { shape = [1, 84, -2] } }", r"m.inputs.a.shape\[2\] must be an integer from -1"),
-        ("yolov8", "{ a = { shape = [] } }", "m.inputs.a.shape must be 2 to 4 sizes"),
+        ("yolov8", "{ a = { shape = [] } }", "m.inputs.a.shape must be 2 to 5 sizes"),
         (
             "yolov8",
             '{ a = { shape = [1, 84, 9], dtype = "FP16" } }',

@@ -9,6 +9,7 @@ import supervision
 import boxsieve
 from boxsieve import Head, InvalidInput
 from tests.compare import assert_same_bits
+from tests.devices import EMULATED
 from tests.reference_masks import real_segmentation
 
 ROWS = np.float32([[[10, 30, 50, 70, 0.9, 1, 20, 40, 1], [60, 20, 90, 90, 0.5, 0, 70, 30, 0]]])
@@ -32,7 +33,8 @@ def test_choosing_some_detections(segmented, which):
 
 def test_choosing_on_a_device(cupy):
     (found,) = boxsieve.postprocess(cupy.asarray(ROWS), HEAD)
-    assert found[cupy.asarray(np.array([False, True]))].boxes.get().tolist() == [[60, 20, 90, 90]]
+    which = slice(1, 2) if EMULATED else found.scores < 0.6  # The emulator's arrays take only slices.
+    assert found[which].boxes.get().tolist() == [[60, 20, 90, 90]]
 
 
 def test_a_result_without_masks_or_names_lists_only_its_arrays():

@@ -6,18 +6,10 @@ import torch
 
 import boxsieve.ops
 from tests import reference_ops
-from tests.devices import EMULATED
 from tests.library import scenes
 
 BOXES, SCORES = scenes.large_scene(scenes.piles, 300)
 GROUPS = np.arange(300) % 3
-
-
-@pytest.fixture(params=["cpu", "cuda"])
-def place(request):
-    if request.param == "cuda" and (EMULATED or not torch.cuda.is_available()):
-        pytest.skip("torch has no CUDA device here")
-    return request.param
 
 
 def assert_tensor(result, expected, place):

@@ -143,7 +143,8 @@ def naming_flags(model: str | None = None) -> Iterator[None]:
     def spell(name: str, value: str) -> str:
         if model is not None and hasattr(HeadFlags, name):
             head_fields.append(name)
-            return f"{name} = {value.replace('(', '[').replace(')', ']')}" if value else name
+            typed = f"[{value.strip('()').upper()}]" if value.startswith("(") else value
+            return f"{name} = {typed}" if value else name
         if name in _OTHER_FLAGS or hasattr(HeadFlags, name) or hasattr(OptionFlags, name):
             typed = value.strip('"') if value.startswith('"') else value.strip("()").replace(" ", "").upper()
             return f"{_OTHER_FLAGS.get(name, flag_name(name))} {typed}".strip()

@@ -97,12 +97,12 @@ def run(
         sizes += [parse_size("--image-size", text) for text in photo_flags.image_size or ()]
         if (sizes or detector.head.mask_count) and detector.model is None:
             detector = detector._replace(head=_with_input_size(detector.head, inputs))
-        found = _postprocess(inputs, detector, sizes or None, client, device)
-    found = replace(found, class_names=class_names or found.class_names)
+        batch = _postprocess(inputs, detector, sizes or None, client, device)
+    found = [replace(image, class_names=class_names or image.class_names) for image in batch]
     for image, photo, path in zip(found, photos, photo_flags.draw or (), strict=False):
         with naming_flags():
             picture_files.save(image.draw(photo, font=font), path)
-    for warning in likely_misreadings(inputs, detector, list(found), class_names, has_photos=bool(sizes)):
+    for warning in likely_misreadings(inputs, detector, found, class_names, has_photos=bool(sizes)):
         note(f"warning: {warning}")
     if as_json:
         devices = list(server.devices) if server else [device or "cpu"]
@@ -155,11 +155,12 @@ def _postprocess(
         naming_flags(detector.model),
         warnings.catch_warnings(action="ignore", category=misreadings.Misreading),
     ):
-        request = prepare(inputs, detector.head, detector.options, image_sizes=sizes)
-        if sizes and (
-            doubt := misreadings.check_photos(detector.head, request.plan.row_count, request.tables["photos"])
-        ):
-            note(f"warning: {doubt}")
+        if client or sizes:
+            request = prepare(inputs, detector.head, detector.options, image_sizes=sizes)
+            if doubt := misreadings.check_photos(
+                request.head, request.plan.row_count, request.tables.get("photos", ())
+            ):
+                note(f"warning: {doubt}")
         if client is None:
             return boxsieve.postprocess(
                 inputs, detector.head, detector.options, image_sizes=sizes, device=device

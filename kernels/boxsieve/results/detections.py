@@ -28,7 +28,9 @@ else:
 
 
 def _attach(result: object, **attached: Any) -> None:
-    vars(result).update({name: value for name, value in attached.items() if value is not None})
+    for name, value in attached.items():
+        if value is not None:
+            object.__setattr__(result, name, value)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

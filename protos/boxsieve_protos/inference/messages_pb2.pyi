@@ -22,6 +22,7 @@ class DataType(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     TYPE_FP16: _ClassVar[DataType]
     TYPE_FP32: _ClassVar[DataType]
     TYPE_FP64: _ClassVar[DataType]
+    TYPE_STRING: _ClassVar[DataType]
     TYPE_BF16: _ClassVar[DataType]
 TYPE_INVALID: DataType
 TYPE_BOOL: DataType
@@ -36,6 +37,7 @@ TYPE_INT64: DataType
 TYPE_FP16: DataType
 TYPE_FP32: DataType
 TYPE_FP64: DataType
+TYPE_STRING: DataType
 TYPE_BF16: DataType
 
 class ServerLiveRequest(_message.Message):

@@ -84,6 +84,31 @@ def test_a_named_models_head_is_cured_in_the_servers_file(cli, tensor, photo, ad
 
 
 FLAGS = {
+    "--head rows --box-format cxcywhr --angle-index 6 --class-names a,b": {
+        "layout": "rows",
+        "box_format": "cxcywhr",
+        "angle_index": 6,
+        "class_names": ["a", "b"],
+    },
+    "--head yolov5 --keypoint-count 5 --keypoint-dims 2 --no-keypoints-normalized --extras-first": {
+        "layout": "yolov5",
+        "keypoint_count": 5,
+        "keypoint_dims": 2,
+        "keypoints_normalized": False,
+        "extras_first": True,
+    },
+    "--head yolov8_raw --input-size 32 --bin-count 1 --mask-count 2 --channels-last --key output": {
+        "layout": "yolov8_raw",
+        "input_size": (32, 32),
+        "bin_count": 1,
+        "mask_count": 2,
+        "channels_last": True,
+    },
+    "--head yolov5_raw --input-size 32 --anchor-sizes [[1,2],[3,4]] --key output": {
+        "layout": "yolov5_raw",
+        "input_size": (32, 32),
+        "anchor_sizes": [[(1, 2)], [(3, 4)]],
+    },
     "--head yolov5 --class-count 2 --keypoint-count 3 --box-format xywh --activation sigmoid "
     "--background-class 0 --scale 0.5 --zero-point -3 --input-size 48,64 --normalized --resize top_left": {
         "layout": "yolov5",
@@ -121,13 +146,19 @@ FLAGS = {
 def test_every_field_of_head_and_options_has_a_flag(cli, monkeypatch):
     calls = []
     monkeypatch.setattr("boxsieve.postprocess", lambda *given, **_: calls.append(given[1:]) or [])
-    np.savez("any.npz", output=np.ones((1, 2, 3)), boxes=np.ones((1, 2, 4)), scores=np.ones((1, 2, 3)))
+    np.savez(
+        "any.npz",
+        output=np.ones((1, 2, 3)),
+        boxes=np.ones((1, 2, 4)),
+        scores=np.ones((1, 2, 3)),
+        protos=np.ones((1, 2, 2, 2)),
+    )
     options = (
         "--score-threshold 0,0.5 --iou-threshold 0 --max-detections none --max-per-class 2 "
         "--max-candidates 9 --multi-label --class-agnostic --classes 1,0 "
-        "--method soft_gaussian --sigma 2 --overlap ios"
+        "--method soft_gaussian --sigma 2 --overlap ios --trust-objectness"
     )
-    values = [(0, 0.5), 0, None, 2, 9, True, True, (0, 1), "soft_gaussian", 2, "ios"]
+    values = [(0, 0.5), 0, None, 2, 9, True, True, (0, 1), "soft_gaussian", 2, "ios", True]
     expected = Options(**{field.name: value for field, value in zip(fields(Options), values, strict=True)})
     for flags, head_fields in FLAGS.items():
         assert cli("run any.npz", flags, options).status == 0

@@ -1,0 +1,58 @@
+"""A call's head, options and input names as text, which is what a graph can hold of them."""
+
+import ast
+import math
+from collections.abc import Mapping
+from dataclasses import fields
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from torch.fx.experimental.symbolic_shapes import guard_scalar
+
+from boxsieve.heads.head import Head
+from boxsieve.options import Options, as_options
+
+_HEAD_DEFAULTS, _OPTION_DEFAULTS = (
+    {each.name: each.default for each in fields(kind)[kind is Head :]} for kind in (Head, Options)
+)
+
+
+class Call(NamedTuple):
+    head: Head
+    options: Options
+    names: tuple[str, ...]
+
+
+def describe(
+    head: Head | str, options: Options | None, overrides: Mapping[str, Any], names: list[str]
+) -> str:
+    """In plain Python that torch.compile can follow, so that it compiles again when a field changes."""
+    head_fields = (
+        {"layout": head} if isinstance(head, str) else {"layout": head.layout, **_set(head, _HEAD_DEFAULTS)}
+    )
+    option_fields = {} if options is None else _set(options, _OPTION_DEFAULTS)
+    return _written([head_fields, {**option_fields, **overrides}, names])
+
+
+def _set(given: Head | Options, defaults: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: getattr(given, name) for name, default in defaults.items() if getattr(given, name) != default
+    }
+
+
+def _written(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join([f"{_written(key)}: {_written(item)}" for key, item in value.items()]) + "}"
+    if isinstance(value, list | tuple | set | range):
+        return "[" + ", ".join([_written(item) for item in value]) + "]"
+    if isinstance(value, int | float):
+        value = guard_scalar(value)  # One that has changed between calls is symbolic by now.
+    if isinstance(value, float) and math.isinf(value):
+        return "1e999" if value > 0 else "-1e999"
+    return f"{value!r}"
+
+
+@lru_cache(maxsize=256)
+def read(description: str) -> Call:
+    head_fields, option_fields, names = ast.literal_eval(description)
+    return Call(Head(**head_fields), as_options(None, option_fields), tuple(names))

@@ -1,0 +1,187 @@
+"""`postprocess` as a custom operator."""
+
+import ast
+import threading
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils import _pytree as pytree
+
+from boxsieve import checks
+from boxsieve.arrays import Array, on_host
+from boxsieve.class_names import checked_class_names
+from boxsieve.errors import InvalidInput
+from boxsieve.heads.head import Head, as_head
+from boxsieve.heads.layouts import LAYOUTS
+from boxsieve.heads.naming import listed_outputs, named_arrays
+from boxsieve.options import Options, as_options
+from boxsieve.postprocessing import pipeline
+from boxsieve.postprocessing.postprocessor import Postprocessor
+from boxsieve.postprocessing.request import prepare
+from boxsieve.results.allocation import result_layout
+from boxsieve.results.detections import Detections, with_arrays
+from boxsieve.results.fields import FIELDS
+from boxsieve.torch import calls
+
+_NAMES = tuple(field.name for field in FIELDS)
+_SIZES = "image_sizes"
+_MOST_PREPARED = 16
+
+
+def postprocess(
+    inputs: Any,
+    head: Head | str,
+    options: Options | None = None,
+    *,
+    image_sizes: Any = None,
+    **option_fields: Any,
+) -> Detections:
+    """As `boxsieve.postprocess`, with tensors in the result.
+
+    To capture it in a CUDA graph, give it a `max_detections` and call it once beforehand. Masks are drawn
+    only in eager mode: their size depends on the boxes.
+    """
+    if not torch.compiler.is_compiling():
+        head, options, option_fields = as_head(head), as_options(options, option_fields), {}
+    if not isinstance(head, str) and head.mask_count:
+        found: Detections = _with_masks(inputs, head, options, image_sizes, option_fields)
+        return found
+    tensors = {name: _tensor(name, value) for name, value in listed_outputs(inputs).items()}
+    sides = None
+    if isinstance(image_sizes, Tensor):
+        tensors[_SIZES] = image_sizes
+    elif image_sizes is not None:
+        sides = _sides(image_sizes)
+    description = calls.describe(head, options, option_fields, list(tensors))
+    outputs = _postprocess(list(tensors.values()), description, sides)
+    names = None if isinstance(head, str) else head.class_names
+    return Detections(**dict(zip(_NAMES, outputs, strict=True)), class_names=names)
+
+
+def _tensor(name: str, value: Any) -> Tensor:
+    if not isinstance(value, Tensor):
+        raise checks.refuse(
+            name or "inputs", "a torch tensor", value, "for other arrays, call boxsieve.postprocess"
+        )
+    return value.detach()
+
+
+def _sides(image_sizes: Any) -> list[int]:
+    if not torch.compiler.is_compiling():
+        image_sizes = checks.each(_SIZES, image_sizes, checks.size)
+    return [side for height, width in image_sizes for side in (height, width)]
+
+
+@torch.compiler.disable
+def _with_masks(
+    inputs: Any, head: Head, options: Options | None, sizes: Any, fields: Mapping[str, Any]
+) -> Detections:
+    sizes = sizes.tolist() if isinstance(sizes, Tensor) else sizes
+    return with_arrays(pipeline.postprocess(inputs, head, options, image_sizes=sizes, **fields), _as_tensor)
+
+
+def _as_tensor(array: Array) -> Tensor:
+    if not on_host(array):
+        return torch.from_dlpack(array).clone()  # CuPy's pool knows nothing of the streams that torch uses.
+    return (
+        torch.from_numpy(array) if array.size else torch.empty(array.shape, dtype=_torch_dtype(array.dtype))
+    )
+
+
+def _torch_dtype(dtype: np.dtype[Any]) -> Any:
+    return getattr(torch, dtype.name)
+
+
+@torch.library.custom_op("boxsieve::postprocess", mutates_args=())
+def _postprocess(tensors: Sequence[Tensor], description: str, sides: Sequence[int] | None) -> list[Tensor]:
+    head, options, names = calls.read(description)
+    inputs = dict(zip(names, tensors, strict=True))
+    sizes = None if sides is None else list(zip(sides[::2], sides[1::2], strict=True))
+    if _SIZES in inputs:
+        sizes = inputs.pop(_SIZES).tolist()
+    if options.max_detections is not None and all(tensor.is_cuda for tensor in inputs.values()):
+        return _prepared.run(description, inputs, sizes)
+    found = pipeline.postprocess(inputs, head, options, image_sizes=sizes)
+    return [_as_tensor(getattr(found, name)) for name in _NAMES]
+
+
+@_postprocess.register_fake
+def _(tensors: Sequence[Tensor], description: str, sides: Sequence[int] | None) -> list[Tensor]:
+    head, options, names = calls.read(description)
+    inputs = {name: tensor for name, tensor in zip(names, tensors, strict=True) if name != _SIZES}
+    inputs = named_arrays(inputs, head, lambda _, tensor: tensor)
+    plan = prepare(
+        {name: _stand_in(head, name, tensor) for name, tensor in inputs.items()}, head, options
+    ).plan
+    first = next(iter(inputs.values()))
+    width = torch.library.get_ctx().new_dynamic_size() if plan.width is None else plan.width
+    fakes = {
+        name: first.new_empty(
+            (first.shape[0], *[width] * (len(shape) > 1), *shape[2:]), dtype=_torch_dtype(dtype)
+        )
+        for name, shape, dtype, _ in result_layout(plan.outputs, 1, 1).placements
+    }
+    return [fakes[name] for name in _NAMES]
+
+
+def _stand_in(head: Head, name: str, tensor: Tensor) -> Array:
+    """To plan by. A result's entries depend on neither images nor rows, so those counts stay symbolic."""
+    layout, shape = LAYOUTS[head.layout], list(tensor.shape)
+    row_axis = None if layout.has_grids else {**layout.row_axes, **layout.optional_inputs}[name]
+    for axis in (0, row_axis):
+        if axis is not None and axis < len(shape) and (name, axis) != ("anchors", 0):
+            shape[axis] = 1
+    dtype = np.dtype(str(tensor.dtype).removeprefix("torch."))
+    return np.broadcast_to(np.zeros((), dtype), tuple(map(int, shape)))
+
+
+class _Prepared(threading.local):
+    """A thread's `Postprocessor` for each kind of call on a GPU, with tensors that view its results."""
+
+    captured: list[Postprocessor] = []  # noqa: RUF012 - a graph names their memory, and may outlive any thread.
+
+    def __init__(self) -> None:
+        self._by_kind: dict[object, tuple[Postprocessor, list[Tensor]]] = {}
+
+    def run(self, description: str, inputs: Mapping[str, Tensor], sizes: Any) -> list[Tensor]:
+        kind = (
+            description,
+            *((each.shape, each.stride(), each.dtype, each.device) for each in inputs.values()),
+        )
+        is_capturing = torch.cuda.is_current_stream_capturing()
+        if kind not in self._by_kind:
+            if is_capturing:
+                raise InvalidInput(
+                    "this call was not prepared", cure="make it once before capturing a CUDA graph"
+                )
+            if len(self._by_kind) == _MOST_PREPARED:
+                del self._by_kind[next(iter(self._by_kind))]
+            self._by_kind[kind] = Postprocessor(inputs, *calls.read(description)[:2]), []
+        postprocessor, views = self._by_kind[kind]
+        found = postprocessor(inputs, sizes)
+        if not views:
+            views += [torch.from_dlpack(getattr(found, name)) for name in _NAMES]
+        if is_capturing and postprocessor not in self.captured:
+            self.captured.append(postprocessor)
+        return [view.clone() for view in views]
+
+
+_prepared = _Prepared()
+
+pytree.register_pytree_node(
+    Detections,
+    lambda found: ([getattr(found, name) for name in _NAMES], found.class_names),
+    lambda arrays, names: Detections(**dict(zip(_NAMES, arrays, strict=True)), class_names=names),
+    serialized_type_name="boxsieve.Detections",
+    flatten_with_keys_fn=lambda found: (
+        [(pytree.GetAttrKey(name), getattr(found, name)) for name in _NAMES],
+        found.class_names,
+    ),
+    to_dumpable_context=repr,
+    from_dumpable_context=lambda text: (
+        (names := ast.literal_eval(text)) and checked_class_names("class_names", names)
+    ),
+)
