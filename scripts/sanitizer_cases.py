@@ -56,6 +56,11 @@ def prepared(columns):
     return boxsieve.Postprocessor(columns, UPRIGHT)(columns, [(480, 640)] * 2)
 
 
+def masks(rows, prototypes):
+    found = boxsieve.postprocess((rows, prototypes), Head("end_to_end", mask_count=2, input_size=(64, 64)))
+    return np.asarray(found[0].masks)
+
+
 def merge(columns, **rules):
     return boxsieve.merge([boxsieve.postprocess(columns, UPRIGHT, max_detections=40)], **rules)
 
@@ -75,6 +80,11 @@ def calls(box_count):
         [frames.swapaxes(1, 2).copy()],
     )
     yield prepared, [frames]
+    random = np.random.default_rng(0)
+    cells = random.normal(size=(2, 64 + 3, 84)).astype("f4")
+    yield partial(postprocess, head=Head("yolov8_raw", class_count=3, input_size=(64, 64))), [cells]
+    rows = np.float32([[[3, 5, 40, 50, 0.9, 0, 1, -1], [20, 1, 63, 30, 0.8, 1, 0.5, 2]]])
+    yield masks, [rows, random.normal(size=(1, 2, 16, 16)).astype("f4")]
     for count in (box_count // 5, box_count):
         yield partial(ops.nms, iou_threshold=0.5), scenes.large_scene(scenes.piles, count)
     for method in ("greedy", "enclose", "fuse"):

@@ -85,21 +85,31 @@ def test_predict(name, arguments):
 
 
 def write_dataset(folder, model):
-    label = {"detect": [0.5] * 4, "pose": [0.5] * 4 + [0.5, 0.5, 2] * 17}.get(model.task, [0.1, 0.1, 0.9, 0.1, 0.9, 0.9, 0.1, 0.9])
+    label = {"detect": [0.5] * 4, "pose": [0.5] * 4 + [0.5, 0.5, 2] * 17}.get(
+        model.task, [0.1, 0.1, 0.9, 0.1, 0.9, 0.9, 0.1, 0.9]
+    )
     for part in ("images", "labels"):
         (folder / part).mkdir()
     for number, photo in enumerate(PHOTOS):
         Image.fromarray(photo).save(folder / "images" / f"{number}.png")
         (folder / "labels" / f"{number}.txt").write_text(" ".join(map(str, [0, *label])))
     keypoints = "kpt_shape: [17, 3]\n" * (model.task == "pose")
-    (folder / "data.yaml").write_text(f"path: {folder}\ntrain: images\nval: images\nnc: {len(model.names)}\n{keypoints}")
+    (folder / "data.yaml").write_text(
+        f"path: {folder}\ntrain: images\nval: images\nnc: {len(model.names)}\n{keypoints}"
+    )
     return folder / "data.yaml"
 
 
 @pytest.mark.parametrize("name", MODELS[:5])
 def test_val_scores_the_same_detections(name, tmp_path):
     model = noisy_model(name)
-    arguments = {"data": write_dataset(tmp_path, model), "imgsz": 256, "conf": 0.1, "max_det": 30, "workers": 0}
+    arguments = {
+        "data": write_dataset(tmp_path, model),
+        "imgsz": 256,
+        "conf": 0.1,
+        "max_det": 30,
+        "workers": 0,
+    }
     arguments |= {"plots": False, "project": tmp_path, "save_txt": True, "save_conf": True}
     with patch("ultralytics.data.utils.check_font"):  # It would download one.
         with upstream():
@@ -107,7 +117,9 @@ def test_val_scores_the_same_detections(name, tmp_path):
         with without_upstream():
             assert accelerate(model).val(name="ours", **arguments).results_dict == pytest.approx(expected)
     for file in ("0.txt", "1.txt"):
-        ours, theirs = (np.float32((tmp_path / run / "labels" / file).read_text().split()) for run in ("ours", "theirs"))
+        ours, theirs = (
+            np.float32((tmp_path / run / "labels" / file).read_text().split()) for run in ("ours", "theirs")
+        )
         assert len(theirs) > 30
         np.testing.assert_allclose(ours, theirs, atol=1e-4)
 

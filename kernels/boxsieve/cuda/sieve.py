@@ -110,7 +110,8 @@ def _select(worker: Worker, job: Job, keys: int, tallies: int) -> None:
     threads = worker.tuning.threads
     blocks = job.image_count * ceil_div(job.row_count * slice_count, threads)
     slicing = (np.int32(slice_count.bit_length() - 1), np.int32(columns_adjacent))
-    worker.launch("select_candidates", blocks, threads, job, *slicing, keys, tallies)
+    name = "select_on_grids" if job.has_maps or job.grid_count else "select_candidates"
+    worker.launch(name, blocks, threads, job, *slicing, keys, tallies)
 
 
 def _candidate_bound(worker: Worker, plan: Plan, tallies: int) -> int:

@@ -27,6 +27,7 @@ _COMPARE_BOXES = {
 }
 _OTHERS = {
     "select.cu": ("select_candidates",),
+    "select_grids.cu": ("select_on_grids",),
     "merge.cu": ("join_source", "enclose_suppressed", "fuse_ranked"),
     "masks.cu": ("draw_masks",),
     "rank.cu": ("sort_chunks", "merge_runs"),

@@ -46,7 +46,7 @@ __device__ inline float4 apply_anchor(const Job& job, int row, float4 delta) {
 __device__ inline Box decode_box(const Job& job, int image, int row, int column) {
   const int box_set = job.images_per_box_set == 1 ? image : image / job.images_per_box_set;
   const char* at = job.boxes.at(box_set, row) + column * job.box_class_stride;
-  float4 v = job.grid_count ? grid_box(job, image, row) : load_x_first(job, job.boxes, at);
+  float4 v = has_grids(job) ? grid_box(job, image, row) : load_x_first(job, job.boxes, at);
   BoxFormat format = job.box_format;
   if (job.anchors.address) {
     v = apply_anchor(job, row, v);

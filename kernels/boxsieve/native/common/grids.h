@@ -10,7 +10,9 @@ __device__ inline float side_distance(const Columns& bins, int side) {
     const auto bin = [&](int k) { return load_as<decltype(stored)::value>(bins.view, bins.at(first + k)); };
     float peak = bin(0), total = 0.0f, moment = 0.0f;
     if (count == 1) return peak;
+    BOXSIEVE_ROLLED
     for (int k = 1; k < count; ++k) peak = greater(peak, bin(k));
+    BOXSIEVE_ROLLED
     for (int k = 0; k < count; ++k) {
       const float weight = exact_exp(bin(k) - peak);
       total += weight, moment += weight * float(k);
@@ -24,11 +26,13 @@ BOXSIEVE_OUT_OF_LINE float4 grid_box(const Job& job, int image, int row) {
   const Cell cell = cell_of(job, int(row_number(job, image, row)));
   const Columns stored = box_columns_of(job, image, row);
   const float stride = float(job.grid_strides[cell.grid]), x = float(cell.x), y = float(cell.y);
-  float v[4];
+  float v[4] = {};
+  BOXSIEVE_ROLLED
   for (int k = 0; k < 4; ++k) {
-    v[k] = job.grid_rule == GridRule::BINS ? side_distance(stored, k) : stored[k];
+    float value = job.grid_rule == GridRule::BINS ? side_distance(stored, k) : stored[k];
     if (job.grid_rule == GridRule::ANCHORS)
-      v[k] = 2.0f * (job.activation == Activation::NONE ? v[k] : sigmoid(v[k]));
+      value = 2.0f * (job.activation == Activation::NONE ? value : sigmoid(value));
+    v[0] = v[1], v[1] = v[2], v[2] = v[3], v[3] = value;  // An index that varies would put `v` in memory.
   }
   if (job.grid_rule == GridRule::OFFSETS)
     return make_float4((v[0] + x) * stride, (v[1] + y) * stride, exact_exp(v[2]) * stride,

@@ -11,7 +11,10 @@ using i64 = long long;
 #ifdef __CUDACC__
 #include <cuda_fp16.h>
 
-#define BOXSIEVE_OUT_OF_LINE static __device__ __attribute__((noinline, unused))
+// For rare paths. On a GPU a call costs its caller registers and a stack, so they stay inline, but not
+// unrolled.
+#define BOXSIEVE_OUT_OF_LINE __device__ inline
+#define BOXSIEVE_ROLLED _Pragma("unroll 1")
 
 template <class T>
 __device__ inline T read(const char* at) {
@@ -30,6 +33,7 @@ __device__ inline float greater(float a, float b) { return fmaxf(a, b); }
 
 #define __device__
 #define BOXSIEVE_OUT_OF_LINE [[gnu::noinline]] inline
+#define BOXSIEVE_ROLLED
 
 using std::isfinite;
 using std::isnan;

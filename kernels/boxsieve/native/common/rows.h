@@ -2,6 +2,15 @@
 #pragma once
 #include "storage.h"
 
+#ifdef BOXSIEVE_NO_GRIDS
+constexpr bool kMayHaveGrids = false;
+#else
+constexpr bool kMayHaveGrids = true;
+#endif
+
+__device__ inline bool has_grids(const Job& job) { return kMayHaveGrids && job.grid_count; }
+__device__ inline bool has_maps(const Job& job) { return kMayHaveGrids && job.has_maps; }
+
 struct Cell {
   int grid, anchor, x, y;
 };
@@ -27,32 +36,32 @@ struct Columns {
 };
 
 __device__ inline Columns scores_of(const Job& job, int image, int row) {
-  if (!job.has_maps) return {job.scores, image, row};
+  if (!has_maps(job)) return {job.scores, image, row};
   const Cell cell = cell_of(job, row);
   const Map& map = job.maps[cell.grid];
   return {map.scores, image, cell.x, cell.anchor * map.anchor_stride + cell.y * map.scores_line_stride};
 }
 
 __device__ inline Columns box_columns_of(const Job& job, int image, int row) {
-  if (!job.has_maps) return {job.boxes, image, row};
+  if (!has_maps(job)) return {job.boxes, image, row};
   const Cell cell = cell_of(job, row);
   const Map& map = job.maps[cell.grid];
   return {map.boxes, image, cell.x, cell.anchor * map.anchor_stride + cell.y * map.boxes_line_stride};
 }
 
 __device__ inline float stored_score(const Job& job, int image, int row, int column) {
-  return job.has_maps ? scores_of(job, image, row)[column]
-                      : load(job.scores, job.scores.at(image, row, column));
+  return has_maps(job) ? scores_of(job, image, row)[column]
+                       : load(job.scores, job.scores.at(image, row, column));
 }
 
 __device__ inline float stored_objectness(const Job& job, int image, int row) {
-  return job.has_maps ? box_columns_of(job, image, row)[4]
-                      : load(job.objectness, job.objectness.at(image, row));
+  return has_maps(job) ? box_columns_of(job, image, row)[4]
+                       : load(job.objectness, job.objectness.at(image, row));
 }
 
 __device__ inline float stored_extra(const Job& job, int image, int row, int channel) {
-  return job.has_maps ? scores_of(job, image, row)[job.scores.column_count + channel]
-                      : load(job.extras, job.extras.at(image, row, channel));
+  return has_maps(job) ? scores_of(job, image, row)[job.scores.column_count + channel]
+                       : load(job.extras, job.extras.at(image, row, channel));
 }
 
 __device__ inline i64 row_number(const Job& job, int image, int row) {
