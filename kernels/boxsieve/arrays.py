@@ -43,6 +43,10 @@ def _follows(before: Array, after: Array) -> bool:
     return after.data.mem is before.data.mem and 0 <= after.data.ptr - before.data.ptr - before.nbytes < 256
 
 
+def is_cupy_array(value: object) -> bool:
+    return type(value) is getattr(sys.modules.get("cupy"), "ndarray", None)
+
+
 def is_torch_tensor(value: object) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(value, torch.Tensor)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from boxsieve import checks
-from boxsieve.arrays import BFLOAT16, Array, is_torch_tensor, on_host
+from boxsieve.arrays import BFLOAT16, Array, is_cupy_array, is_torch_tensor, on_host
 from boxsieve.errors import InvalidInput
 
 _DLPACK_HOST, _DLPACK_CUDA, _DLPACK_PINNED, _DLPACK_MANAGED = 1, 2, 3, 13
@@ -14,7 +14,7 @@ _DLPACK_HOST, _DLPACK_CUDA, _DLPACK_PINNED, _DLPACK_MANAGED = 1, 2, 3, 13
 
 def as_array(name: str, value: Any) -> Array:
     if type(value) is not np.ndarray:
-        if type(value) is getattr(sys.modules.get("cupy"), "ndarray", None):  # Asking DLPack would call CUDA.
+        if is_cupy_array(value):  # Asking DLPack would call CUDA.
             return value
         value = _import_array(name, value)
         if not on_host(value):

@@ -1,5 +1,6 @@
 """What a CUDA call spends: launches, waits, transfers and compilations."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -46,6 +47,25 @@ def test_a_repeated_call_uploads_no_table_and_allocates_only_its_results(countin
             found = boxsieve.postprocess(output, HEAD, **arguments)
         assert_identical(found, reference.postprocess(frames(seed=seed), HEAD, **arguments))
     assert (spent.bytes_to_device, spent.allocations, spent.synchronizations) == (0, 1, 0)
+
+
+def test_calls_that_differ_in_one_argument_are_not_taken_for_repeats(cupy):
+    named, sizes = replace(HEAD, class_names=["a", "b", "c"]), [(90, 70), (480, 640)]
+    calls = [
+        (frames(), HEAD, {}),
+        (frames(), named, {}),
+        (frames(), HEAD, {"score_threshold": 0.9}),
+        (frames(), HEAD, {"image_sizes": sizes}),
+        (frames(), HEAD, {"image_sizes": sizes[::-1]}),
+        (frames().astype("f2"), HEAD, {}),
+        (np.asfortranarray(frames(seed=1)), HEAD, {}),
+    ]
+    for output, head, keywords in calls * 2:
+        found = boxsieve.postprocess(cupy.asarray(output), head, **keywords)
+        assert_identical(found, boxsieve.postprocess(output, head, **keywords))
+        assert found.class_names == head.class_names
+    with pytest.raises(boxsieve.InvalidInput, match="device is 'cpu'"):
+        boxsieve.postprocess(cupy.asarray(frames()), HEAD, device="cpu")
 
 
 def test_another_librarys_tensor_is_read_in_place_before_the_call_returns(counting, cupy):

@@ -82,7 +82,7 @@ class CudaDedicated:
                 if owners & streams.OTHER:
                     raise InvalidInput("only CuPy arrays and torch tensors can be captured in a CUDA graph")
                 self._was_captured = True
-            else:
+            elif stream is not worker.stream or stream is not current:
                 streams.order(stream, after=worker.stream)
                 if owners != streams.TORCH:
                     streams.order(stream, after=current)
@@ -94,7 +94,7 @@ class CudaDedicated:
                 raise
             if owners & streams.OTHER:
                 worker.wait()  # The tensor's owner may reuse it on a stream that knows nothing of ours.
-            elif not capturing:
+            elif stream is not current and not capturing:
                 streams.order(current, after=stream)
 
     def _enqueue(self, plan: Plan, inputs: dict[str, Array]) -> None:

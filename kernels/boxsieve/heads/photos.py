@@ -19,13 +19,20 @@ Axis = tuple[float, float, float]
 
 def photo_table(head: HeadFields, image_sizes: Any, image_count: int) -> NDArray[np.float32]:
     """The x and y `Axis` of each image, as [B, 2, 3]. Calls may share the array."""
-    if type(image_sizes) in (list, tuple) and all(map(_is_plain, image_sizes)):
-        return _cached_table(head, tuple(image_sizes), image_count)
-    return _table(head, image_sizes, image_count)
+    sizes = plain_sizes(image_sizes)
+    return (
+        _table(head, image_sizes, image_count) if sizes is None else _cached_table(head, sizes, image_count)
+    )
 
 
-def _is_plain(size: Any) -> bool:
-    return type(size) is tuple and len(size) == 2 and type(size[0]) is type(size[1]) is int
+def plain_sizes(image_sizes: Any) -> tuple[Size, ...] | None:
+    """As a key, if they are tuples of Python's ints, which nothing unlike them can equal."""
+    if type(image_sizes) is not list and type(image_sizes) is not tuple:
+        return None
+    for size in image_sizes:
+        if type(size) is not tuple or len(size) != 2 or type(size[0]) is not int or type(size[1]) is not int:
+            return None
+    return tuple(image_sizes)
 
 
 def _table(head: HeadFields, image_sizes: Any, image_count: int) -> NDArray[np.float32]:

@@ -5,6 +5,7 @@ from typing import Any
 from boxsieve.backends import stages_for
 from boxsieve.heads.head import Head
 from boxsieve.options import Options, as_options
+from boxsieve.postprocessing import repeats
 from boxsieve.postprocessing.request import prepare
 from boxsieve.results.detections import Detections
 
@@ -36,9 +37,16 @@ def postprocess(
         InvalidInput: An argument is wrong.
         DeviceUnavailable: CUDA was asked for and cannot be used.
     """
-    request = prepare(inputs, head, as_options(options, option_fields), image_sizes=image_sizes)
+    options = as_options(options, option_fields)
+    key = repeats.key_of(inputs, head, options, image_sizes, device)
+    if key is not None and (repeat := repeats.REPEATS.get(key)):
+        return repeat.run(inputs)
+
+    request = prepare(inputs, head, options, image_sizes=image_sizes)
     with stages_for(request.inputs.values(), device, originals=(inputs,)) as stages:
         found = request.run(stages)
     if image_sizes is not None:
         request.warn_of_misreading(found)
+    if key is not None and request.inputs.keys() == {"output"} and not request.doubt:
+        repeats.remember(key, request, head, device)
     return found

@@ -13,7 +13,7 @@ from boxsieve.errors import InvalidInput
 from boxsieve.heads.head import Head
 from boxsieve.heads.misreadings import check_photos, warn
 from boxsieve.heads.naming import named_arrays
-from boxsieve.heads.photos import photo_table
+from boxsieve.heads.photos import photo_table, plain_sizes
 from boxsieve.inputs import as_host_array
 from boxsieve.options import Options, as_options
 from boxsieve.planning.plan import Plan, Signature, signature
@@ -62,7 +62,8 @@ class Postprocessor:
             )
         self._head, self._signatures = request.head, _signatures(request.inputs)
         photos = np.zeros((request.plan.image_count, 2, 3), np.float32)
-        self._plan = request.plan
+        self._sizes: object = None  # Those that `_photos` was last made from.
+        self._plan, self._photos = request.plan, photos
         self._plan_with_photos = request._replace(tables={"photos": photos}).plan_for(request.inputs)
         self._dedicated: Dedicated
         if backend.name != "cpu" and all(map(on_host, request.inputs.values())):
@@ -80,9 +81,13 @@ class Postprocessor:
         if image_sizes is None:
             self._dedicated.run(self._plan, arrays, inputs)
         else:
-            arrays["photos"] = photo_table(self._head, image_sizes, self._plan.image_count)
-            if doubt := check_photos(self._head, self._plan.row_count, arrays["photos"]):
-                warn(doubt)
+            sizes = plain_sizes(image_sizes)
+            if sizes is None or sizes != self._sizes:
+                photos = photo_table(self._head, image_sizes, self._plan.image_count)
+                if doubt := check_photos(self._head, self._plan.row_count, photos):
+                    warn(doubt)
+                self._sizes, self._photos = sizes, photos
+            arrays["photos"] = self._photos
             self._dedicated.run(self._plan_with_photos, arrays, inputs)
         return self._found
 

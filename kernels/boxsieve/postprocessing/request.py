@@ -73,13 +73,22 @@ class Request(NamedTuple):
         masks = draw_masks(stages, self.head, plan, placed["protos"], self.tables.get("photos"), found)
         return from_fields(found | {"masks": masks} | names_attribute(self.head))
 
+    @property
+    def doubt(self) -> str:
+        """A warning, if the photos and the row count suggest another `input_size`."""
+        photos = self.tables.get("photos")
+        return (
+            ""
+            if photos is None
+            else check_photos(self.head, self.full_row_count or self.plan.row_count, photos)
+        )
+
     def warn_of_misreading(self, found: Detections) -> None:
         """For the caller's own process, where it gave `image_sizes`."""
-        photos = self.tables["photos"]
-        if doubt := check_photos(self.head, self.full_row_count or self.plan.row_count, photos):
+        if doubt := self.doubt:
             warn(doubt)
         if all(map(on_host, self.inputs.values())):
-            warn_of_fractions(self.head, photos, found.counts, found.boxes)
+            warn_of_fractions(self.head, self.tables["photos"], found.counts, found.boxes)
 
     def plan_for(self, inputs: Mapping[str, Array]) -> Plan:
         """The plan for copies of the inputs, whose strides or batch size may differ."""
