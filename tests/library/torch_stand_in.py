@@ -27,6 +27,7 @@ def _stream(stream):
         _current.pop()
 
 
+jit = SimpleNamespace(is_tracing=lambda: False)
 cuda = SimpleNamespace(Stream=Stream, stream=_stream, current_stream=lambda index=None: _current[-1])
 
 
