@@ -2,7 +2,7 @@
 #include "gather.cuh"
 
 // Launch: any number of blocks per image. `keys` and `picks` (or null) have `span` entries an image.
-extern "C" __global__ void __launch_bounds__(BOXSIEVE_THREADS)
+extern "C" __global__ void __launch_bounds__(BOXSIEVE_THREADS, 2)
     gather_results(const __grid_constant__ Job job, Tally* tallies, int span, const u64* keys,
                    const int* picks, const int* kept_counts) {
   const Place place = place_in_batch(job.image_count);

@@ -18,7 +18,7 @@ struct RankList {
 };
 
 // Launch: a thread per rank of `span`.
-extern "C" __global__ void __launch_bounds__(BOXSIEVE_THREADS)
+extern "C" __global__ void __launch_bounds__(BOXSIEVE_THREADS, 2)
     decode_ranked(const __grid_constant__ Job job, Scene scene, int* kept_counts) {
   const Place place = place_in_batch(job.image_count);
   if (place.item == 0) kept_counts[place.image] = 0;
