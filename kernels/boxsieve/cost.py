@@ -10,7 +10,7 @@ from boxsieve.planning.plan import Plan
 
 # How much longer a pair of boxes takes than a plain upright one.
 _SOFT_PAIR_WORK, _ROTATED_PAIR_WORK = 4, 50
-_PROTOTYPE_VALUES_PER_UNIT = 32  # A box covers only some of them, and they are summed by vectors.
+_MASK_VALUES_PER_UNIT = 32  # A box covers only some prototypes and pixels, and they go by vectors.
 
 
 class Cost(NamedTuple):
@@ -21,14 +21,15 @@ class Cost(NamedTuple):
     result_bytes: int = 0  # at most
 
 
-def plan_cost(plan: Plan, candidate_counts: Iterable[int] | None = None) -> Cost:
+def plan_cost(plan: Plan, candidate_counts: Iterable[int] | None = None, mask_pixels: int = 0) -> Cost:
     """With each image's count of candidates, or as if every possible one passed the filter."""
     images = {plan.capacity: plan.image_count} if candidate_counts is None else Counter(candidate_counts)
     pair_work = sum(_pair_work(plan, candidates) * count for candidates, count in images.items())
     width = min(plan.most_kept, max(images, default=0)) if plan.width is None else plan.width
     if plan.prototypes is not None:
         mask_count = sum(min(candidates, plan.most_kept) * count for candidates, count in images.items())
-        pair_work += mask_count * math.prod(plan.prototypes.shape[1:]) // _PROTOTYPE_VALUES_PER_UNIT
+        mask_values = math.prod(plan.prototypes.shape[1:]) + mask_pixels
+        pair_work += mask_count * mask_values // _MASK_VALUES_PER_UNIT
     passes = plan.template.images_per_box_set  # ONNX's operator runs each class as an image.
     return Cost(
         plan.image_count // passes,

@@ -123,7 +123,8 @@ def measure_cost(call: Call, backend: Backend, control: Control = UNATTENDED) ->
         if (bound := call.bind(stages)) is None:
             return call.cost
         plan, inputs = bound
-        measured = plan_cost(plan, stages.sieve(plan.counting, inputs)["valid_counts"].tolist())
+        counts = stages.sieve(plan.counting, inputs)["valid_counts"].tolist()
+    measured = plan_cost(plan, counts, call.mask_pixels if isinstance(call, Request) else 0)
     return measured if plan.width is None else call.cost._replace(work=measured.work)
 
 

@@ -177,3 +177,13 @@ def test_long_jobs_wait_for_each_other_and_hold_up_no_quick_one(monkeypatch):
     monkeypatch.setattr(engine, "run", hold_the_long)
     asyncio.run(scenario())
     assert len(running) == 5
+
+
+def test_large_masks_are_not_slight_and_are_weighed_by_their_photos():
+    inputs = {"output": np.ones((1, 100, 7), "f4"), "protos": np.ones((1, 1, 2, 2), "f4")}
+    head = Head("end_to_end", mask_count=1, input_size=(8, 8))
+    small, large = (Postprocessing(inputs, as_is, head, Options(), [(side, side)]) for side in (8, 4000))
+    assert small.slight_call()
+    assert not large.slight_call()
+    entry = Entry(large, None, 60)
+    assert runner.Runner(CpuBackend(), Settings(), None, LANES[0].most_work).run([entry]) == {entry: None}

@@ -1,5 +1,6 @@
 """Changing models, certificates and the token under a running server, of one process or of two."""
 
+import json
 import re
 import signal
 from queue import SimpleQueue
@@ -104,6 +105,19 @@ def test_models_come_and_go_and_other_settings_wait_for_a_restart(server, config
         assert_answered_at(0.5, client.postprocess(FRAME, model="other"))
         with pytest.raises(InvalidInput, match="no model 'yolo'"):
             client.postprocess(FRAME, model="yolo")
+
+
+def test_the_file_that_a_head_is_read_from_is_watched_too(server, config):
+    def name_class(name):
+        replace(
+            config.with_name("config.json"), json.dumps({"model_type": "rt_detr", "id2label": {"0": name}})
+        )
+
+    name_class("cat")
+    reload(server, lambda: replace(config, 'models.pets.head = "config.json"'), by_signal=False)
+    reload(server, lambda: name_class("dog"), by_signal=False)
+    with Client(server.address) as client:
+        assert client.server_info().models["pets"].head.class_names[0] == "dog"
 
 
 @pytest.mark.parametrize("text", ["[models.yolo", model_file(0.3) + "[models.bad]\nhead = 'yolo9'\n", None])

@@ -51,7 +51,16 @@ class Request(NamedTuple):
 
     @property
     def cost(self) -> Cost:
-        return _worst_cost(self.plan)
+        return _worst_cost(self.plan, None, self.mask_pixels)
+
+    @property
+    def mask_pixels(self) -> int:
+        """Of the largest mask that it could draw."""
+        if not self.head.mask_count:
+            return 0
+        photos = self.tables.get("photos")
+        sizes = [self.head.input_size] if photos is None else photos[:, :, 2].tolist()
+        return int(max((height * width for height, width in filter(None, sizes)), default=0))
 
     def bind(self, stages: Stages) -> Bound:
         plan, placed = self.plan, {}

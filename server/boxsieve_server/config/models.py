@@ -2,7 +2,7 @@
 
 import reprlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, lru_cache, partial
 from math import prod
 from pathlib import Path
@@ -53,6 +53,7 @@ class Model:
     head: Head
     options: Options
     inputs: Mapping[str, TensorSpec] | None = None
+    head_file: Path | None = field(default=None, compare=False)
 
     @cached_property
     def revision(self) -> str:
@@ -112,10 +113,12 @@ def _parse_model(key: str, table: Any, folder: Path) -> Model:
     _check_table(key, table, Model)
     if "head" not in table:
         raise InvalidInput(f'{key}.head is missing; add one, such as head = {{ layout = "yolov8" }}')
+    head, head_file = _parse_head(f"{key}.head", table["head"], folder)
     model = Model(
-        _parse_head(f"{key}.head", table["head"], folder),
+        head,
         _parse_options(f"{key}.options", table.get("options", {})),
         _parse_inputs(f"{key}.inputs", table["inputs"]) if "inputs" in table else None,
+        head_file,
     )
     try:
         model.stated_plan()
@@ -132,7 +135,7 @@ def _check_undivided(key: str, table: Any) -> None:
     """TOML reads [models.v1.5] as a table 5 within the model v1."""
     for name, value in table.items() if isinstance(table, dict) else ():
         is_model = isinstance(value, dict) and ("head" in value or name[:1].isdigit())
-        if is_model and name not in (valid := [field.name for field in fields(Model)]):
+        if is_model and name not in (valid := _keys_of(Model)):
             cure = f'quote a name that has a dot: [models."{key.removeprefix("models.")}.{name}"]'
             raise checks.refuse(f"a key of {key}", f"one of {', '.join(valid)}", name, cure)
 
@@ -148,7 +151,7 @@ def _check_options_suit(head: Head, options: Options) -> None:
     prepare({"boxes": boxes, "scores": scores}, replace(stand_in, scale=None, zero_point=None), options)
 
 
-def _parse_head(key: str, value: Any, folder: Path) -> Head:
+def _parse_head(key: str, value: Any, folder: Path) -> tuple[Head, Path | None]:
     if isinstance(value, str):
         value = {"file" if value.lower().endswith((".onnx", ".json")) else "layout": value}
     table = (
@@ -157,8 +160,9 @@ def _parse_head(key: str, value: Any, folder: Path) -> Head:
     _check_table(key, table, Head)
     if not value.keys() & {"layout", "file"}:
         raise InvalidInput(f"{key}.layout is missing; it is one of {', '.join(LAYOUTS)}")
+    file = folder / str(value["file"]) if "file" in value else None
     try:
-        return head_from_file(folder / str(value["file"]), **table) if "file" in value else Head(**table)
+        return head_from_file(file, **table) if file else Head(**table), file
     except InvalidInput as error:
         raise InvalidInput(f"{key}: {error}") from None
 
@@ -197,11 +201,15 @@ def _parse_input(key: str, table: Any, holds_sizes: bool) -> TensorSpec:
     return TensorSpec(shape, np.dtype(checks.choice(f"{key}.dtype", table.get("dtype", dtypes[0]), dtypes)))
 
 
+def _keys_of(kind: type[Head | Options | Model | TensorSpec]) -> list[str]:
+    return [each.name for each in fields(kind) if each.compare]
+
+
 def _check_table(key: str, table: Any, kind: type[Head | Options | Model | TensorSpec]) -> None:
-    valid = [field.name for field in fields(kind)]
+    valid = _keys_of(kind)
     if not isinstance(table, dict):
         raise checks.refuse(key, f"a table with keys from {', '.join(valid)}", table)
     for name in table:
-        if kind in (Model, Options) and name in (field.name for field in fields(Head)):
+        if kind in (Model, Options) and name in _keys_of(Head):
             raise InvalidInput(f"{key}.{name} describes the model's output; move it into head")
         checks.choice(f"a key of {key}", name, valid)

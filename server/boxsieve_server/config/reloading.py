@@ -33,17 +33,9 @@ class Reloader:
         began = time.time_ns()
         settings, models = load_settings(arguments)
         self.settings = settings
-        files = (
-            settings.config,
-            settings.tls_cert,
-            settings.tls_key,
-            settings.tls_client_ca,
-            settings.token_file,
-        )
-        self._files = [path for path in files if path]
         self.current = Reloadable(models, load_certificates(settings), load_token(settings))
         # A file that changed while it was being read is read again.
-        self._versions = [() if each and each[-1] >= began else each for each in self._versions_now()]
+        self._versions = {path: at if at[-1:] < (began,) else () for path, at in self._versions_now().items()}
 
     def request(self, *_: object) -> None:
         """Safe in a signal handler."""
@@ -67,6 +59,9 @@ class Reloader:
                 except Exception as error:
                     log.error("not reloaded, so nothing has changed: %s", error)
                 else:
+                    self._versions = {
+                        path: versions.get(path, at) for path, at in self._versions_now().items()
+                    }
                     apply(self.current)
                     log.info("reloaded, with the models: %s", ", ".join(self.current.models) or "none")
             last_seen = versions
@@ -79,7 +74,7 @@ class Reloader:
         return True
 
     def _check_rereadable(self) -> None:
-        for path in self._files:
+        for path in self._versions:
             if path.exists() and not path.is_file():
                 raise CannotStart(f"{path} is not a plain file, so it cannot be read again")
 
@@ -91,8 +86,10 @@ class Reloader:
             log.warning("a change of %s needs a restart", " and ".join(changed))
         return Reloadable(models, load_certificates(self.settings), load_token(self.settings))
 
-    def _versions_now(self) -> list[tuple[int, ...]]:
-        return [_version_of(path) for path in self._files]
+    def _versions_now(self) -> dict[Path, tuple[int, ...]]:
+        settings, head_files = self.settings, [model.head_file for model in self.current.models.values()]
+        secrets = settings.tls_cert, settings.tls_key, settings.tls_client_ca, settings.token_file
+        return {path: _version_of(path) for path in (settings.config, *secrets, *head_files) if path}
 
 
 def _version_of(path: Path) -> tuple[int, ...]:
