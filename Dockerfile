@@ -1,12 +1,13 @@
 # One image for both back ends: it serves on the GPU under `--gpus all`, and on the CPU without.
 
-# Any image with Python 3.11 or newer and its venv module.
+# Any Debian or Ubuntu image with Python 3.11 or newer, its headers and its venv module.
 ARG BASE_IMAGE=python:3.12-slim
 
 FROM ${BASE_IMAGE} AS build
 # cuda12, cuda13, or empty for an image without CuPy. Add ",otel" for tracing.
 ARG EXTRA=cuda12
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
+RUN apt-get update -qq && apt-get install -qq --yes --no-install-recommends g++
 WORKDIR /source
 COPY . .
 RUN python3 -m venv /opt/boxsieve \
@@ -19,13 +20,12 @@ COPY deploy/health-check.sh /opt/boxsieve/bin/boxsieve-health-check
 ENV PATH=/opt/boxsieve/bin:$PATH \
     BOXSIEVE_HOST=0.0.0.0 \
     BOXSIEVE_HEALTH_PORT=9464 \
-    NUMBA_CACHE_DIR=/var/cache/boxsieve/numba \
     CUPY_CACHE_DIR=/var/cache/boxsieve/cupy \
     CUDA_CACHE_PATH=/var/cache/boxsieve/cuda \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility
-# The CPU kernels are compiled now. Group 0 may write the caches, as may a user that a platform picks.
+# Group 0 may write the caches, as may a user that a platform picks.
 RUN useradd --uid 10001 --gid 0 --no-create-home --home-dir /var/cache/boxsieve boxsieve \
-    && python -c "from boxsieve.backends import backend_for; backend_for('cpu').warm_up()" \
+    && mkdir -p "$CUPY_CACHE_DIR" "$CUDA_CACHE_PATH" \
     && chmod 755 /opt/boxsieve/bin/boxsieve-health-check \
     && chown -R 10001:0 /var/cache/boxsieve \
     && chmod -R g=u /var/cache/boxsieve

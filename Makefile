@@ -11,11 +11,17 @@ CUDA := $(shell sh scripts/cuda-extra.sh .venv)
 # Without a driver the benchmarks still compile the kernels, to count registers. PyTorch brings CUDA 13.
 BENCH_CUDA := $(or $(shell sh scripts/cuda-extra.sh .venv-bench),cuda13)
 CXX_SOURCES = $(shell find kernels tests benchmarks -name '*.cu' -o -name '*.cuh' -o -name '*.cpp' -o -name '*.h')
+NATIVE := CMakeLists.txt $(wildcard $(addprefix kernels/boxsieve/native/,common/* cpu/*))
+# Each environment keeps its build of the kernels. With CMake on the PATH, an editable one rebuilds them on import.
+BUILD = --no-build-isolation --config-settings=build-dir=$(1)/native --config-settings=cmake.define.BOXSIEVE_WERROR=ON
+EDITABLE = $(call BUILD,$(@D)) $(if $(shell command -v cmake),--config-settings=editable.rebuild=true) --editable
+SANITIZED := BOXSIEVE_TEST_KERNELS=build/sanitized ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+	LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)"
 
-.PHONY: help demo test test-peers soak fuzz lint format stubs bench gpu-kit gpu-check gpu-tune package-check minimums-check image-check perf-analyzer-check constraints
+.PHONY: help demo test test-sanitized sanitized-kernels arm64-check test-peers soak fuzz lint format stubs bench gpu-kit gpu-check gpu-tune package-check minimums-check image-check perf-analyzer-check constraints
 
 help:
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-20s %s\n", $$1, $$2 }' Makefile
 
 demo: .venv/.has-boxsieve$(CUDA) ## serve a real tensor, print its detections and draw them
 	@$(BIN)/python scripts/demo.py
@@ -25,14 +31,23 @@ test: .venv/.has-test ## run every test but those of tests/peers; ARGS goes to p
 	$(BIN)/python -m pytest --numprocesses $(WORKERS) --dist worksteal $(ARGS)
 
 test-peers: .venv-peers/.has-peers ## test a wheel beside torch, ultralytics and others (a download of several GB)
-	.venv-peers/bin/python $(INSTALL) --force-reinstall --no-deps .
+	.venv-peers/bin/python $(INSTALL) $(call BUILD,.venv-peers) --force-reinstall --no-deps .
 	.venv-peers/bin/python -m pytest tests/peers $(ARGS)
+
+test-sanitized: sanitized-kernels ## test the CPU kernels under the address and undefined-behaviour sanitizers
+	$(SANITIZED) $(BIN)/python -m pytest --numprocesses $(WORKERS) --capture=sys -k 'not cuda' tests/library \
+		tests/compatibility/test_answers.py --ignore tests/library/test_memory.py $(ARGS)
+
+sanitized-kernels: .venv/.has-test
+	$(BIN)/cmake -S . -B build/sanitized -DPython_EXECUTABLE=$(CURDIR)/$(BIN)/python --log-level=WARNING \
+		'-DBOXSIEVE_INSTRUMENT=-O1;-g1;-fsanitize=address,undefined;-fno-sanitize-recover=all'
+	$(BIN)/cmake --build build/sanitized --parallel $(WORKERS)
 
 soak: .venv/.has-test ## kill, drain, flood and overload servers on loopback (5 minutes; needs nginx)
 	$(BIN)/python -m tests.soak
 
-fuzz: .venv/.has-fuzz ## fuzz the decoding of requests for 5 minutes; ARGS goes to libFuzzer
-	$(BIN)/python -m tests.fuzz $(ARGS)
+fuzz: .venv/.has-fuzz sanitized-kernels ## fuzz requests and the CPU kernels for 5 minutes; ARGS goes to libFuzzer
+	$(SANITIZED) $(BIN)/python -m tests.fuzz $(ARGS)
 
 lint: .venv/.has-lint .venv-protoc/.has-protoc ## check format, types, imports and the generated stubs
 	$(BIN)/ruff check
@@ -51,6 +66,7 @@ stubs: .venv-protoc/.has-protoc ## generate the stubs from the .proto files
 	.venv-protoc/bin/python protos/generate.py
 
 bench: .venv-bench/.has-peers$(BENCH_CUDA) ## benchmark beside the peers (a download of several GB)
+	.venv-bench/bin/python $(INSTALL) $(call BUILD,.venv-bench) --force-reinstall --no-deps .
 	.venv-bench/bin/python -m benchmarks $(ARGS)
 
 gpu-kit: ## gather the wheels that gpu-check needs on a machine with no network
@@ -62,11 +78,14 @@ gpu-check: ## test, sanitize and benchmark on a real GPU (10 minutes; downloads 
 gpu-tune: ## find the kernels' best sizes on a real GPU (5 minutes; downloads nothing)
 	$(ANY_PYTHON) -m scripts.gpu_check --only tune $(ARGS)
 
-package-check: ## install from a wheel and from git, and call each installation
+package-check: ## install from a wheel, an sdist and git, and call each installation
 	PYTHON=$(PYTHON) sh scripts/package-check.sh
 
 minimums-check: ## install the oldest allowed dependencies, and serve a frame
 	PYTHON=$(PYTHON) sh scripts/minimums-check.sh
+
+arm64-check: .venv/.has-test ## cross-compile the CPU kernels and test them under QEMU (Debian, as root)
+	sh scripts/arm64-check.sh $(ARGS)
 
 image-check: ## build the Dockerfile with buildah and call the image (as root)
 	sh scripts/image-check.sh
@@ -81,28 +100,33 @@ constraints: ## pin the newest versions of every dependency
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("boxsieve needs Python 3.11 or newer: try make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(@D) || { rm -f $@; exit 1; }
 
-.venv/.has-boxsieve$(CUDA): pyproject.toml constraints.txt | .venv/pyvenv.cfg
-	$(BIN)/python $(INSTALL) $(PINNED) --editable '.$(CUDA:%=[%])'
+# What builds the kernels stays in the environment, for rebuilding. --group needs pip 25.1.
+%/.has-builder: pyproject.toml constraints.txt | %/pyvenv.cfg
+	$*/bin/python $(INSTALL) 'pip>=25.1'
+	$*/bin/python $(INSTALL) $(PINNED) --group build
 	@touch $@
 
-# The tests compile the kernels with CuPy's NVRTC, which needs no driver. --group needs pip 25.1.
-.venv/.has-test .venv/.has-lint .venv/.has-fuzz: .venv/.has-%: pyproject.toml constraints.txt | .venv/pyvenv.cfg
-	$(BIN)/python $(INSTALL) 'pip>=25.1'
-	$(BIN)/python $(INSTALL) $(PINNED) --editable '.[$(or $(CUDA),cuda12),otel]' --group $*
+.venv/.has-boxsieve$(CUDA): .venv/.has-builder $(NATIVE)
+	$(BIN)/python $(INSTALL) $(PINNED) $(EDITABLE) '.$(CUDA:%=[%])'
+	@touch $@
+
+# The tests compile the kernels with CuPy's NVRTC, which needs no driver.
+.venv/.has-test .venv/.has-lint .venv/.has-fuzz: .venv/.has-%: .venv/.has-builder $(NATIVE)
+	$(BIN)/python $(INSTALL) $(PINNED) $(EDITABLE) '.[$(or $(CUDA),cuda12),otel]' --group $*
 	$(if $(filter test,$*),$(BIN)/python $(INSTALL) --no-deps --group test-alone)
 	@touch $@ .venv/.has-boxsieve$(or $(CUDA),cuda12)
 
-.venv-peers/.has-peers: pyproject.toml constraints.txt | .venv-peers/pyvenv.cfg
-	.venv-peers/bin/python $(INSTALL) 'pip>=25.1'
-	.venv-peers/bin/python $(INSTALL) $(PINNED) '.$(if $(CUDA),[cuda13])' --group peers
+.venv-peers/.has-peers: .venv-peers/.has-builder
+	.venv-peers/bin/python $(INSTALL) $(PINNED) $(call BUILD,$(@D)) '.$(if $(CUDA),[cuda13])' --group peers
 	@touch $@
 
 .venv-protoc/.has-protoc: protos/requirements.txt | .venv-protoc/pyvenv.cfg
 	.venv-protoc/bin/python $(INSTALL) --requirement $<
 	@touch $@
 
-.venv-bench/.has-peers$(BENCH_CUDA): benchmarks/requirements.txt pyproject.toml | .venv-bench/pyvenv.cfg
-	.venv-bench/bin/python $(INSTALL) --editable '.[$(BENCH_CUDA)]' --requirement $<
+.venv-bench/.has-peers$(BENCH_CUDA): benchmarks/requirements.txt .venv-bench/.has-builder
+	.venv-bench/bin/python $(INSTALL) --requirement $<
+	.venv-bench/bin/python $(INSTALL) $(call BUILD,$(@D)) '.[$(BENCH_CUDA)]'
 	@touch $@
 
 # Needs micromamba. perf_analyzer is built for glibc 2.38, so a newer one is fetched to run it under.

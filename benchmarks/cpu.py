@@ -1,12 +1,13 @@
 """The CPU back end beside its peers, on one thread each."""
 
 import math
+import subprocess
+import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from unittest.mock import patch
 
-import numba
 import numpy as np
 import torch
 from ultralytics.utils.nms import non_max_suppression
@@ -15,11 +16,12 @@ import boxsieve
 from benchmarks import lean
 from benchmarks.checks import as_tables, same_tables
 from benchmarks.frames import DEPLOYMENT, EVALUATION, busiest_frame, describe_frames, real_batch, real_frames
-from benchmarks.harness import OURS, Contender, race
+from benchmarks.harness import OURS, Call, Contender, race
 from benchmarks.machine import core_count
-from benchmarks.nms_peers import ONNX_RUNTIME, TORCHVISION, nms_peers
+from benchmarks.nms_peers import TORCHVISION, nms_peers
 from benchmarks.scenes import CANVAS_PIXELS, IOU_THRESHOLD, Scene, clustered
 from benchmarks.targets import FOR_THE_RECORD, Case, Row, Target, compare, costs_at_most, faster
+from boxsieve.cpu import kernels
 from tests.library import scenes as awkward
 
 TITLE = "CPU, one thread each"
@@ -45,19 +47,22 @@ def method() -> str:
 
 
 def cases() -> Iterator[Case]:
+    yield Case("start", _start)
     for photo, frame in real_frames().items():
         yield Case(f"frame-{photo}", partial(_deployment, f"{photo} frame", frame))
     together = real_batch(len(real_frames()))
     yield Case("frames-together", partial(_deployment, f"the {len(together)} frames in one call", together))
     yield Case("frame-worst", _worst_frame)
     yield Case("evaluation", _evaluation)
-    yield Case("yolov5", partial(_other_tensor, "YOLOv5n frame", "yolov5n", "yolov5"))
+    yield Case("yolov5", _yolov5)
     yield Case("float16", partial(_other_tensor, "float16 frame", "yolov8n_640_fp16", "yolov8"))
     yield Case("cores", _all_cores)
-    for count, times in ((100, 1), (1_000, 3), (10_000, 6), (100_000, 8)):
+    for count, times in ((100, 1.1), (1_000, 5), (10_000, 10), (100_000, 14)):
         yield Case(f"nms-{count}", partial(_clustered_nms, count, faster(times)))
     for count in (1_000, 10_000):
         yield Case(f"scaling-{count}", partial(_scaling, count))
+    for name in _SHAPES:
+        yield Case(f"scaling-{name}", partial(_scaling_of, name))
     for name in _AWKWARD_SCENES:
         yield Case(f"awkward-{name}", partial(_awkward_nms, name))
 
@@ -82,7 +87,7 @@ def _deployment_contenders(output: np.ndarray) -> list[Contender]:
 
 def _deployment(work: str, output: np.ndarray, rounds: int) -> list[Row]:
     timings = race([*_deployment_contenders(output), Contender("ndarray.max()", output.max, None)], rounds)
-    targets = {"ultralytics": faster(5), "lean": faster(3), "ndarray.max()": costs_at_most(2)}
+    targets = {"ultralytics": faster(5), "lean": faster(3), "ndarray.max()": costs_at_most(1.4)}
     return [compare(work, timings, name, target) for name, target in targets.items()]
 
 
@@ -103,7 +108,7 @@ def _worst_frame(rounds: int) -> list[Row]:
 def _evaluation(rounds: int) -> list[Row]:
     photo, frame = busiest_frame()
     timings = race(_ours_and_lean(frame, "yolov8", EVALUATION), rounds)
-    return [compare(f"{photo} frame, evaluation setting", timings, "lean", faster(15))]
+    return [compare(f"{photo} frame, evaluation setting", timings, "lean", faster(50))]
 
 
 def _other_tensor(work: str, file: str, layout: str, rounds: int) -> list[Row]:
@@ -113,12 +118,62 @@ def _other_tensor(work: str, file: str, layout: str, rounds: int) -> list[Row]:
     ]
 
 
+def _yolov5(rounds: int) -> list[Row]:
+    (frame,) = real_frames("yolov5n").values()
+    exact, lean_peer = _ours_and_lean(frame, "yolov5", DEPLOYMENT)
+    trusting, _ = _ours_and_lean(frame, "yolov5", replace(DEPLOYMENT, trust_objectness=True))
+    trusting = replace(trusting, name="trusting", check=lambda found: lean_peer.check(as_tables(found)))
+    timings = race([exact, trusting, lean_peer, Contender("ndarray.max()", frame.max, None)], rounds)
+    return [
+        compare("YOLOv5n frame", timings, "ndarray.max()", costs_at_most(1.4)),
+        compare("YOLOv5n frame", timings, "lean", FOR_THE_RECORD),
+        compare("YOLOv5n frame, trust_objectness", timings, "lean", faster(3), ours="trusting"),
+    ]
+
+
+def _start(rounds: int) -> list[Row]:
+    def program(name: str, code: str) -> Contender:
+        return Contender(name, partial(subprocess.run, [sys.executable, "-c", code], check=True), None)
+
+    call = "assert boxsieve.postprocess(numpy.ones((1, 84, 99), 'f4'), 'yolov8').counts[0] == 1"
+    programs = [program(OURS, f"import numpy, boxsieve; {call}"), program("import numpy", "import numpy")]
+    return [compare("a new process to its first answer", race(programs, rounds), "import numpy", costs_at_most(3))]
+
+
+def _thin_boxes(count: int, both_ways: bool = False) -> Call:
+    boxes, scores = awkward.large_scene(awkward.segments, count)
+    if both_ways:
+        boxes[::2] = boxes[::2][:, [1, 0, 3, 2]]
+    return partial(boxsieve.ops.nms, boxes, scores, IOU_THRESHOLD)
+
+
+def _one_cluster(count: int) -> Call:
+    """Half the boxes are one object's, among others that are all kept."""
+    random = np.random.default_rng(count)
+    pile = [-90, -90, -30, -30] + random.normal(0, 1, (count // 2, 4))
+    part = np.vstack([pile, awkward.disjoint(random, count // 2)]), random.random(count), np.zeros(count)
+    return partial(boxsieve.merge, [part], method="fuse")
+
+
+_SHAPES = {
+    "thin": (_thin_boxes, "nms, 100,000 thin boxes"),
+    "crossing": (partial(_thin_boxes, both_ways=True), "nms, 100,000 thin boxes, upright and level"),
+    "cluster": (_one_cluster, "fuse, 100,000 boxes, half in one cluster"),
+}
+
+
+def _scaling_of(name: str, rounds: int) -> list[Row]:
+    make, work = _SHAPES[name]
+    timings = race([Contender(OURS, make(100_000), None), Contender("itself on 10,000", make(10_000), None)], rounds)
+    return [compare(work, timings, "itself on 10,000", costs_at_most(15))]
+
+
 def _all_cores(rounds: int) -> list[Row]:
     one_thread = partial(boxsieve.postprocess, real_batch(_BATCH_SIZE), "yolov8", DEPLOYMENT)
     expected, cores = as_tables(one_thread()), core_count()
 
     def on_all_cores() -> boxsieve.Detections:
-        with patch.object(numba.config, "NUMBA_NUM_THREADS", cores):
+        with patch.object(kernels, "THREAD_LIMIT", cores):
             return one_thread()
 
     contenders = [
@@ -126,7 +181,7 @@ def _all_cores(rounds: int) -> list[Row]:
         Contender("itself on one thread", one_thread, None),
     ]
     work = f"{_BATCH_SIZE} frames on {cores} cores"
-    return [compare(work, race(contenders, rounds), "itself on one thread", FOR_THE_RECORD)]
+    return [compare(work, race(contenders, rounds), "itself on one thread", faster(0.9 * cores))]
 
 
 def _race_nms(work: str, scene: Scene, against: list[str] | None, target: Target, rounds: int) -> list[Row]:
@@ -138,12 +193,7 @@ def _race_nms(work: str, scene: Scene, against: list[str] | None, target: Target
 
 
 def _clustered_nms(count: int, target: Target, rounds: int) -> list[Row]:
-    work, scene = f"nms, {count:,} boxes", clustered(count)
-    if count > 100:
-        return _race_nms(work, scene, None, target, rounds)
-    return _race_nms(work, scene, [ONNX_RUNTIME], target, rounds) + _race_nms(
-        f"{work}, fastest peer", scene, None, FOR_THE_RECORD, rounds
-    )
+    return _race_nms(f"nms, {count:,} boxes", clustered(count), None, target, rounds)
 
 
 def _awkward_nms(name: str, rounds: int) -> list[Row]:

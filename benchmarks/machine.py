@@ -7,6 +7,7 @@ from importlib import metadata
 from pathlib import Path
 
 _THREAD_VARIABLES = (
+    "BOXSIEVE_THREADS",
     "NUMBA_NUM_THREADS",
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",

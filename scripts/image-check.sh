@@ -16,7 +16,7 @@ builder() { buildah --root "$work/storage" --runroot "$work/run" "$@"; }
 setting() { builder inspect --type image --format "$1" boxsieve; }
 
 echo "== base image"
-debootstrap --variant=minbase --include=python3,python3-venv,ca-certificates bookworm "$work/base" \
+debootstrap --variant=minbase --include=python3,python3-dev,python3-venv,ca-certificates bookworm "$work/base" \
     >"$work/debootstrap.log" || { tail "$work/debootstrap.log" >&2; exit 1; }
 base=$(builder from scratch)
 builder add --quiet "$base" "$work/base" /
@@ -39,6 +39,5 @@ builder run "$container" -- sh -euc '
     python -c "import cupy; print(\"CuPy\", cupy.__version__, \"with NVRTC\", cupy.cuda.nvrtc.getVersion())"
     touch "$NUMBA_CACHE_DIR/started" "$CUPY_CACHE_DIR/started"
     sh /check/probe.sh /check "$1"
-    echo "kernels compiled after the build: $(find "$NUMBA_CACHE_DIR" -name "*.nbc" -newer "$NUMBA_CACHE_DIR/started" | wc -l)"
 ' sh "$(setting '{{index .Docker.Config.Healthcheck.Test 1}}')"
 echo "image-check passed"

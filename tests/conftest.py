@@ -7,8 +7,9 @@ from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("tests.compare", "tests.conformance", "tests.pitfalls", "tests.real_tensors")
 
-from tests import devices  # noqa: E402
+from tests import devices, other_kernels  # noqa: E402
 
+other_kernels.load_if_named()
 if devices.EMULATED:
     sys.path.insert(0, str(devices.EMULATOR))
 

@@ -1,4 +1,4 @@
-"""Undecoded YOLO maps: seeded ones, the forms that exporters give them, and their decode in float64."""
+"""Undecoded YOLO maps: seeded ones, the forms that exporters give them, and their decode in NumPy."""
 
 import numpy as np
 
@@ -36,36 +36,36 @@ def yolov5_maps(random, class_count, extra_count=0, images=2):
     return [each.astype("f4") for each in maps]
 
 
-def decode_yolov8(maps, class_count, bin_count=16, keypoint_count=0):
+def decode_yolov8(maps, class_count, bin_count=16, keypoint_count=0, dtype="f8"):
     """As the decoded export: [B, 4+C+E, N]."""
     decoded = []
     for stride, raw in zip(STRIDES, maps, strict=True):
         images, _, height, width = raw.shape
-        bins, rest = np.split(raw.astype("f8").reshape(images, -1, height * width), [4 * bin_count], 1)
+        bins, rest = np.split(raw.astype(dtype).reshape(images, -1, height * width), [4 * bin_count], 1)
         if bin_count > 1:
             weights = np.exp(bins.reshape(images, 4, bin_count, -1))
-            bins = (weights * np.arange(bin_count)[:, None]).sum(2) / weights.sum(2)
-        cells = np.mgrid[:height, :width][::-1].reshape(2, -1)
+            bins = (weights * np.arange(bin_count, dtype=dtype)[:, None]).sum(2) / weights.sum(2)
+        cells = np.mgrid[:height, :width][::-1].reshape(2, -1).astype(dtype)
         near, far = cells + 0.5 - bins[:, :2], cells + 0.5 + bins[:, 2:]
         rest[:, :class_count] = sigmoid(rest[:, :class_count])
         for first in range(class_count, class_count + 3 * keypoint_count, 3):
             rest[:, first : first + 2] = (2 * rest[:, first : first + 2] + cells) * stride
             rest[:, first + 2] = sigmoid(rest[:, first + 2])
         decoded.append(np.concatenate([(near + far) / 2 * stride, (far - near) * stride, rest], 1))
-    return np.concatenate(decoded, 2).astype("f4")
+    return np.concatenate(decoded, 2).astype("f4", copy=False)
 
 
-def decode_yolov5(maps, class_count):
+def decode_yolov5(maps, class_count, dtype="f8"):
     """As the decoded export: [B, N, 5+C+E]."""
     decoded = []
     for stride, anchors, raw in zip(STRIDES, ANCHORS, maps, strict=True):
-        rows = raw.astype("f8")
+        rows = raw.astype(dtype)
         rows[..., : 5 + class_count] = sigmoid(rows[..., : 5 + class_count])
         cells = np.moveaxis(np.mgrid[: raw.shape[2], : raw.shape[3]][::-1], 0, -1)
         rows[..., :2] = (2 * rows[..., :2] - 0.5 + cells) * stride
         rows[..., 2:4] = (2 * rows[..., 2:4]) ** 2 * np.array(anchors)[:, None, None]
         decoded.append(rows.reshape(len(raw), -1, raw.shape[-1]))
-    return np.concatenate(decoded, 1).astype("f4")
+    return np.concatenate(decoded, 1).astype("f4", copy=False)
 
 
 def channels_last(maps):

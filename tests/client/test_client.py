@@ -14,6 +14,7 @@ import boxsieve
 from boxsieve import Head, InvalidInput, Options
 from boxsieve_client import AsyncClient, Client, ServiceError
 from tests.compare import FIELDS, assert_identical, assert_same_outputs
+from tests.library.test_inputs import packages_after
 from tests.frames import random_rows, random_yolov8
 from tests.servers import running_server
 
@@ -227,3 +228,14 @@ def test_a_default_client_makes_a_default_server_log_no_warning():
         list(client.stream([crowded], "rows"))
         client.ops.argwhere(crowded)
     assert "WARNING" not in server.log
+
+
+def test_a_camera_needs_only_grpcio_and_protobuf_beside_the_library(address):
+    code = f"""
+import numpy, boxsieve_client
+with boxsieve_client.Client({address!r}) as client:
+    list(client.stream([numpy.zeros((1, 84, 8400), "f4")], "yolov8"))
+"""
+    # grpc imports what it finds of its own extensions.
+    needed = {name for name in packages_after(code) if not name.startswith("grpc")}
+    assert needed <= {"numpy", "ml_dtypes", "google", "typing_extensions"}

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import atheris
 
+from tests import other_kernels
+
 FOLDER = Path("build/fuzz")
 
-# The kernels are left out, since Numba cannot compile instrumented code.
-with atheris.instrument_imports(
-    include=["boxsieve", "boxsieve_protos", "boxsieve_server"], exclude=["boxsieve.cpu"]
-):
+other_kernels.load_if_named()
+with atheris.instrument_imports(include=["boxsieve", "boxsieve_protos", "boxsieve_server"]):
     from tests.fuzz.mutation import mutated
     from tests.fuzz.seeds import seeds
     from tests.fuzz.target import serve

@@ -1,5 +1,7 @@
 """A good request of each kind, for the fuzzer to start from."""
 
+import numpy as np
+
 import boxsieve
 from boxsieve.merging.merge import MergeRules, prepare_merge
 from boxsieve_protos.inference import messages_pb2 as open_pb
@@ -17,6 +19,21 @@ def _operator(name, arrays, **scalars):
         each.data_type = pb.DataType.Value(f"DATA_TYPE_{array.dtype.name.upper()}")
     parameters = [encode_parameter(key, value) for key, value in scalars.items()]
     return OPERATOR, pb.RunOperatorRequest(name=name, inputs=inputs, parameters=parameters)
+
+
+def _newer_heads(rows):
+    size, values = {"height": 16, "width": 16}, np.linspace(-3, 3, 112, dtype="f4")
+    masked = {"input_size": size, "mask_count": 1, "class_count": 2}
+    protos = tensor(values[:6].reshape(1, 1, 2, 3), name="protos")
+    anchors = {"anchor_sizes": [{"sides": [4, 6, 8, 9]}]}
+    for head, shape in (
+        ({"layout": "LAYOUT_YOLOV8_RAW", "bin_count": 2, **masked}, (1, 11, 2, 2)),
+        ({"layout": "LAYOUT_YOLOV5_RAW", **anchors, **masked}, (1, 2, 2, 2, 8)),
+        ({"layout": "LAYOUT_END_TO_END", **masked}, (1, 4, 7)),
+    ):
+        yield POSTPROCESS, request(inputs=[tensor(np.resize(abs(values), shape), name="a"), protos], head=head)
+    oriented = {"layout": "LAYOUT_ROWS", "box_format": "BOX_FORMAT_CXCYWHR", "angle_index": 5, "id_index": -1}
+    yield POSTPROCESS, request(inputs=[tensor(rows)], head=oriented, options={"overlap": "OVERLAP_PROBIOU"})
 
 
 def seeds():
@@ -41,6 +58,7 @@ def seeds():
             ),
         ),
         (POSTPROCESS, request(inputs=[tensor(rows[:, :1])], row_subset={"rows": bytes(4), "row_count": 9})),
+        *_newer_heads(rows),
         _operator("nms", {"boxes": boxes, "scores": scores}, iou_threshold=0.5),
         _operator("batched_nms", {"boxes": boxes, "scores": scores, "idxs": ids}, iou_threshold=0.5),
         _operator("soft_nms", {"boxes": boxes, "scores": scores}, max_output_size=3, soft_nms_sigma=0.5),

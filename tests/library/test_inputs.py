@@ -173,3 +173,29 @@ def test_importing_loads_no_back_end():
 def test_host_input_runs_without_cupy():
     call = "import boxsieve, numpy\nboxsieve.postprocess(numpy.ones((1, 1, 6), 'f4'), 'rows')"
     assert modules_after(call) & {"boxsieve.cpu.kernels", "cupy", "torch"} == {"boxsieve.cpu.kernels"}
+
+
+def packages_after(code):
+    """The installed packages that it loads, beyond those that any program here does."""
+    names = {name.partition(".")[0] for name in modules_after(code) - modules_after("")}
+    return {name for name in names - sys.stdlib_module_names if not name.startswith(("_", "cython", "boxsieve"))}
+
+
+def test_the_library_needs_only_numpy_and_ml_dtypes():
+    code = """
+import boxsieve, numpy
+head = boxsieve.Head("rows", mask_count=1, input_size=(8, 8), class_names="coco")
+found = boxsieve.postprocess([numpy.ones((1, 1, 7), "f4"), numpy.ones((1, 1, 2, 2), "f4")], head)
+str(boxsieve.merge([found])), found.to_coco()
+"""
+    assert packages_after(code) == {"numpy", "ml_dtypes"}
+
+
+@pytest.mark.parametrize(
+    ("variables", "limit"),
+    [({"BOXSIEVE_THREADS": "3", "NUMBA_NUM_THREADS": "5"}, "3"), ({"BOXSIEVE_THREADS": "", "NUMBA_NUM_THREADS": "5"}, "5"), ({"BOXSIEVE_THREADS": "all"}, "BOXSIEVE_THREADS must be")],
+)
+def test_the_thread_limit(variables, limit):
+    command = [sys.executable, "-c", "from boxsieve.cpu import kernels; print(kernels.THREAD_LIMIT)"]
+    done = subprocess.run(command, env=subprocess_env(**variables), capture_output=True, text=True)
+    assert done.stdout.strip() == limit if limit.isdecimal() else limit in done.stderr

@@ -1,0 +1,173 @@
+"""Masks, undecoded maps, the prefilter, and ultralytics' whole post-processing step."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+import torch
+from ultralytics.cfg import get_cfg
+from ultralytics.models import yolo
+from ultralytics.utils.ops import process_mask_native
+
+import boxsieve
+import boxsieve.ultralytics
+from benchmarks.checks import Mismatch, same_items
+from benchmarks.frames import DEPLOYMENT, real_frames
+from benchmarks.harness import OURS, Contender, race
+from benchmarks.targets import Case, Row, compare, costs_at_most, faster
+from boxsieve import Head, engine
+from boxsieve_protos.detections import encode_detections
+from boxsieve_protos.v1 import postprocess_pb2 as pb
+from tests import raw_maps, real_tensors
+from tests.reference_masks import real_segmentation
+
+TITLE = "Heads and masks on the CPU, one thread each"
+_PHOTO, _MASK_COUNT = (1080, 1920), 20
+
+
+def method() -> str:
+    return (
+        f"Masks are the best {_MASK_COUNT} of a real YOLOv8n-seg frame, in a photo of 1080 x 1920, from float32 "
+        "tensors. boxsieve's time includes its filter and suppression, and `process_mask_native` is given the "
+        "detections. Maps are generated for a 640 input, and *NumPy first* decodes them in float32 and then calls "
+        "boxsieve. *One read* is `max()` of the same bytes as integers. ultralytics' step is its predictor's "
+        "`postprocess`, from a real output to `Results`, with and without `accelerate`."
+    )
+
+
+def cases() -> Iterator[Case]:
+    yield Case("masks", _masks)
+    yield Case("raw-yolov8", _raw_yolov8)
+    yield Case("raw-yolov5", _raw_yolov5)
+    for layout, file in (("yolov8", "yolov8n_640"), ("yolov5", "yolov5n"), ("boxes_scores", "yolov8n_640")):
+        for dtype in ("float32", "float16", "bfloat16", "int8"):
+            yield Case(f"prefilter-{layout}-{dtype}", partial(_prefilter, layout, file, dtype))
+    for task in ("detect", "pose", "segment", "retina"):
+        yield Case(f"ultralytics-{task}", partial(_ultralytics, task))
+
+
+def segmentation() -> tuple[np.ndarray, np.ndarray]:
+    """The busiest frame's output and prototypes, as a float32 export gives them."""
+    inputs, head, _ = real_segmentation()
+    at = boxsieve.postprocess(inputs, head).counts.argmax()
+    output, protos = (
+        (array[at : at + 1].astype("f4") - head.zero_point[name]) * np.float32(head.scale[name])
+        for name, array in inputs.items()
+    )
+    output[:, :4] *= 320
+    return output, protos.transpose(0, 3, 1, 2).copy()
+
+
+def masked(output: Any, protos: Any) -> boxsieve.Detections:
+    head = Head("yolov8", mask_count=32, input_size=(320, 320))
+    rules = {"score_threshold": 0.01, "multi_label": True, "max_detections": _MASK_COUNT}
+    return boxsieve.postprocess((output, protos), head, image_sizes=[_PHOTO], **rules)
+
+
+def native_masks(output: np.ndarray, protos: np.ndarray, device: str = "cpu") -> Contender:
+    found = masked(output, protos)
+    encode_detections(found, _MASK_COUNT, message := pb.Detections())
+    ours = np.asarray(found[0].masks)
+
+    def check(theirs: torch.Tensor) -> str:
+        share = (ours != theirs.numpy(force=True)).sum() / ours.sum()
+        if len(ours) != _MASK_COUNT or share > 0.01:
+            raise Mismatch(f"{share:.2%} of the pixels of {len(ours)} masks differ")
+        return f"differs in {share:.2%} of the masks' pixels. Our reply is {message.ByteSize():,} bytes"
+
+    tensors = (torch.tensor(each, device=device) for each in (protos[0], found[0].extras, found[0].boxes))
+    return Contender("process_mask_native", partial(process_mask_native, *tensors, _PHOTO), check)
+
+
+def _masks(rounds: int) -> list[Row]:
+    inputs = segmentation()
+    timings = race([Contender(OURS, partial(masked, *inputs), None), native_masks(*inputs)], rounds)
+    return [compare(f"{_MASK_COUNT} masks at 1080p", timings, "process_mask_native", faster(30))]
+
+
+def _against_numpy_first(maps: list[np.ndarray], head: Head, decode: Any, rounds: int) -> list[Row]:
+    ours, decoded = partial(boxsieve.postprocess, maps, head), head.layout.removesuffix("_raw")
+    expected = ours()[0].indices.tolist()
+    peer = Contender(
+        "NumPy first",
+        lambda: boxsieve.postprocess(decode(maps, 80, dtype="f4"), decoded),
+        lambda found: same_items(expected, found[0].indices.tolist()),
+    )
+    return [compare(f"{head.layout} maps", race([Contender(OURS, ours, None), peer], rounds), peer.name, faster(10))]
+
+
+def _maps(shape_of: Any, score_index: Any) -> list[np.ndarray]:
+    """With about a hundred candidates."""
+    random = np.random.default_rng(0)
+    maps = [random.normal(size=shape_of(640 // stride)).astype("f4") for stride in raw_maps.STRIDES]
+    for each in maps:
+        scores = each[score_index]
+        scores += np.where(random.random(scores.shape) < 35 / scores.size, 1, -9).astype("f4")
+    return maps
+
+
+def _raw_yolov8(rounds: int) -> list[Row]:
+    maps = _maps(lambda side: (1, 144, side, side), np.s_[:, 64:])
+    return _against_numpy_first(maps, Head("yolov8_raw", input_size=(640, 640)), raw_maps.decode_yolov8, rounds)
+
+
+def _raw_yolov5(rounds: int) -> list[Row]:
+    maps = _maps(lambda side: (1, len(raw_maps.ANCHORS[0]), side, side, 85), np.s_[..., 4])
+    head = Head("yolov5_raw", input_size=(640, 640), anchor_sizes=raw_maps.ANCHORS)
+    return _against_numpy_first(maps, head, raw_maps.decode_yolov5, rounds)
+
+
+def _prefilter(layout: str, file: str, dtype: str, rounds: int) -> list[Row]:
+    frame, head = next(iter(real_frames(file).values())), Head(layout)
+    frame = np.concatenate([frame[:, :4] / 640, frame[:, 4:]], 1) if layout != "yolov5" else frame / ([640] * 4 + [1] * 81)
+    if dtype == "int8":
+        frame, head = frame.clip(0, 1) * 255 - 128, replace(head, scale=1 / 255, zero_point=-128)
+    frame = frame.astype(ml_dtypes.bfloat16 if dtype == "bfloat16" else dtype)
+    arrays = {"output": frame}
+    if layout == "boxes_scores":
+        arrays = {"boxes": frame[:, :4].mT.copy(), "scores": frame[:, 4:].mT.copy()}
+        head = replace(head, box_format="cxcywh")
+    as_integers = [array.view(f"i{array.itemsize}") for array in arrays.values()]
+
+    def check(answer: tuple[Any, Any]) -> str:
+        kept = boxsieve.postprocess(arrays, head, method="none")[0].indices
+        return same_items(kept.tolist(), answer[1].rows.tolist())
+
+    contenders = [
+        Contender(OURS, partial(engine.prefilter, arrays, head, DEPLOYMENT), check),
+        Contender("one read", lambda: [each.max() for each in as_integers], None),
+    ]
+    return [compare(f"prefilter, {layout}, {dtype}", race(contenders, rounds), "one read", costs_at_most(1.3))]
+
+
+def _ultralytics(task: str, rounds: int) -> list[Row]:
+    side, class_count, settings = 320, 80, {"task": task}
+    if task == "detect":
+        side, theirs, outputs = 640, yolo.detect.DetectionPredictor, [real_frames()["bus"]]
+    elif task == "pose":
+        output = real_tensors.load("yolov8n_pose_320")["output"][:1] * np.float32([[320]] * 4 + [[1]] + [[320], [320], [1]] * 17)
+        class_count, theirs, outputs = 1, yolo.pose.PosePredictor, [output]
+    else:
+        theirs, outputs = yolo.segment.SegmentationPredictor, list(segmentation())
+        settings = {"task": "segment", "retina_masks": task == "retina"}
+    batch, photos = torch.zeros(1, 3, side, side), [np.zeros((*_PHOTO, 3), np.uint8)]
+    tensors = list(map(torch.tensor, outputs))
+
+    def step(kind: type) -> Any:
+        predictor = object.__new__(kind)
+        predictor.args, predictor.batch = get_cfg(overrides={"conf": 0.25} | settings), [["photo"]]
+        predictor.model = SimpleNamespace(names={at: str(at) for at in range(class_count)}, kpt_shape=(17, 3))
+        return partial(predictor.postprocess, tensors, batch, photos)
+
+    def rows(results: list[Any]) -> list[tuple[float, ...]]:
+        return list(map(tuple, results[0].boxes.data.numpy().round(1).tolist()))
+
+    ours = step(getattr(boxsieve.ultralytics, theirs.__name__))
+    peer = Contender("ultralytics", step(theirs), lambda results: same_items(rows(ours()), rows(results)))
+    work = f"ultralytics' step, {'segment with retina_masks' if task == 'retina' else task}, {len(ours()[0])} found"
+    target = faster(10 if len(outputs) > 1 else 3)
+    return [compare(work, race([Contender(OURS, ours, None), peer], rounds), "ultralytics", target)]
