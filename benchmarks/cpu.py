@@ -137,20 +137,20 @@ def _start(rounds: int) -> list[Row]:
 
     call = "assert boxsieve.postprocess(numpy.ones((1, 84, 99), 'f4'), 'yolov8').counts[0] == 1"
     programs = [program(OURS, f"import numpy, boxsieve; {call}"), program("import numpy", "import numpy")]
-    return [compare("a new process to its first answer", race(programs, rounds), "import numpy", costs_at_most(3))]
+    return [
+        compare("a new process to its first answer", race(programs, rounds), "import numpy", costs_at_most(3))
+    ]
 
 
 def _thin_boxes(count: int, both_ways: bool = False) -> Call:
-    boxes, scores = awkward.large_scene(awkward.segments, count)
-    if both_ways:
-        boxes[::2] = boxes[::2][:, [1, 0, 3, 2]]
+    boxes, scores = awkward.large_scene(awkward.crossing_segments if both_ways else awkward.segments, count)
     return partial(boxsieve.ops.nms, boxes, scores, IOU_THRESHOLD)
 
 
 def _one_cluster(count: int) -> Call:
     """Half the boxes are one object's, among others that are all kept."""
     random = np.random.default_rng(count)
-    pile = [-90, -90, -30, -30] + random.normal(0, 1, (count // 2, 4))
+    pile = random.normal((-90, -90, -30, -30), 1, (count // 2, 4))
     part = np.vstack([pile, awkward.disjoint(random, count // 2)]), random.random(count), np.zeros(count)
     return partial(boxsieve.merge, [part], method="fuse")
 
@@ -164,7 +164,9 @@ _SHAPES = {
 
 def _scaling_of(name: str, rounds: int) -> list[Row]:
     make, work = _SHAPES[name]
-    timings = race([Contender(OURS, make(100_000), None), Contender("itself on 10,000", make(10_000), None)], rounds)
+    timings = race(
+        [Contender(OURS, make(100_000), None), Contender("itself on 10,000", make(10_000), None)], rounds
+    )
     return [compare(work, timings, "itself on 10,000", costs_at_most(15))]
 
 

@@ -3,13 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from types import SimpleNamespace
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 import torch
-from ultralytics.cfg import get_cfg
 from ultralytics.models import yolo
 from ultralytics.utils.ops import process_mask_native
 
@@ -23,7 +21,8 @@ from boxsieve import Head, engine
 from boxsieve_protos.detections import encode_detections
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 from tests import raw_maps, real_tensors
-from tests.reference_masks import real_segmentation
+from tests.peers.yolo_models import predictor_step
+from tests.reference_masks import float_segmentation
 
 TITLE = "Heads and masks on the CPU, one thread each"
 _PHOTO, _MASK_COUNT = (1080, 1920), 20
@@ -31,11 +30,12 @@ _PHOTO, _MASK_COUNT = (1080, 1920), 20
 
 def method() -> str:
     return (
-        f"Masks are the best {_MASK_COUNT} of a real YOLOv8n-seg frame, in a photo of 1080 x 1920, from float32 "
-        "tensors. boxsieve's time includes its filter and suppression, and `process_mask_native` is given the "
-        "detections. Maps are generated for a 640 input, and *NumPy first* decodes them in float32 and then calls "
-        "boxsieve. *One read* is `max()` of the same bytes as integers. ultralytics' step is its predictor's "
-        "`postprocess`, from a real output to `Results`, with and without `accelerate`."
+        f"Masks are the best {_MASK_COUNT} of a real YOLOv8n-seg frame, in a photo of 1080 x 1920, from "
+        "float32 tensors. boxsieve's time includes its filter and suppression, and `process_mask_native` is "
+        "given the detections. Maps are generated for a 640 input, and *NumPy first* decodes them in float32 "
+        "and then calls boxsieve. The prefilter has the least crowded real frame, and *one read* is `max()` "
+        "of the same bytes as integers. ultralytics' step is its predictor's `postprocess`, from a real "
+        "output to `Results` for a 1080p photo, with and without `accelerate`."
     )
 
 
@@ -48,18 +48,6 @@ def cases() -> Iterator[Case]:
             yield Case(f"prefilter-{layout}-{dtype}", partial(_prefilter, layout, file, dtype))
     for task in ("detect", "pose", "segment", "retina"):
         yield Case(f"ultralytics-{task}", partial(_ultralytics, task))
-
-
-def segmentation() -> tuple[np.ndarray, np.ndarray]:
-    """The busiest frame's output and prototypes, as a float32 export gives them."""
-    inputs, head, _ = real_segmentation()
-    at = boxsieve.postprocess(inputs, head).counts.argmax()
-    output, protos = (
-        (array[at : at + 1].astype("f4") - head.zero_point[name]) * np.float32(head.scale[name])
-        for name, array in inputs.items()
-    )
-    output[:, :4] *= 320
-    return output, protos.transpose(0, 3, 1, 2).copy()
 
 
 def masked(output: Any, protos: Any) -> boxsieve.Detections:
@@ -84,7 +72,7 @@ def native_masks(output: np.ndarray, protos: np.ndarray, device: str = "cpu") ->
 
 
 def _masks(rounds: int) -> list[Row]:
-    inputs = segmentation()
+    inputs = float_segmentation()
     timings = race([Contender(OURS, partial(masked, *inputs), None), native_masks(*inputs)], rounds)
     return [compare(f"{_MASK_COUNT} masks at 1080p", timings, "process_mask_native", faster(30))]
 
@@ -97,7 +85,11 @@ def _against_numpy_first(maps: list[np.ndarray], head: Head, decode: Any, rounds
         lambda: boxsieve.postprocess(decode(maps, 80, dtype="f4"), decoded),
         lambda found: same_items(expected, found[0].indices.tolist()),
     )
-    return [compare(f"{head.layout} maps", race([Contender(OURS, ours, None), peer], rounds), peer.name, faster(10))]
+    return [
+        compare(
+            f"{head.layout} maps", race([Contender(OURS, ours, None), peer], rounds), peer.name, faster(10)
+        )
+    ]
 
 
 def _maps(shape_of: Any, score_index: Any) -> list[np.ndarray]:
@@ -112,7 +104,9 @@ def _maps(shape_of: Any, score_index: Any) -> list[np.ndarray]:
 
 def _raw_yolov8(rounds: int) -> list[Row]:
     maps = _maps(lambda side: (1, 144, side, side), np.s_[:, 64:])
-    return _against_numpy_first(maps, Head("yolov8_raw", input_size=(640, 640)), raw_maps.decode_yolov8, rounds)
+    return _against_numpy_first(
+        maps, Head("yolov8_raw", input_size=(640, 640)), raw_maps.decode_yolov8, rounds
+    )
 
 
 def _raw_yolov5(rounds: int) -> list[Row]:
@@ -123,7 +117,11 @@ def _raw_yolov5(rounds: int) -> list[Row]:
 
 def _prefilter(layout: str, file: str, dtype: str, rounds: int) -> list[Row]:
     frame, head = next(iter(real_frames(file).values())), Head(layout)
-    frame = np.concatenate([frame[:, :4] / 640, frame[:, 4:]], 1) if layout != "yolov5" else frame / ([640] * 4 + [1] * 81)
+    frame = (
+        np.concatenate([frame[:, :4] / 640, frame[:, 4:]], 1)
+        if layout != "yolov5"
+        else frame / ([640] * 4 + [1] * 81)
+    )
     if dtype == "int8":
         frame, head = frame.clip(0, 1) * 255 - 128, replace(head, scale=1 / 255, zero_point=-128)
     frame = frame.astype(ml_dtypes.bfloat16 if dtype == "bfloat16" else dtype)
@@ -141,7 +139,9 @@ def _prefilter(layout: str, file: str, dtype: str, rounds: int) -> list[Row]:
         Contender(OURS, partial(engine.prefilter, arrays, head, DEPLOYMENT), check),
         Contender("one read", lambda: [each.max() for each in as_integers], None),
     ]
-    return [compare(f"prefilter, {layout}, {dtype}", race(contenders, rounds), "one read", costs_at_most(1.3))]
+    return [
+        compare(f"prefilter, {layout}, {dtype}", race(contenders, rounds), "one read", costs_at_most(1.3))
+    ]
 
 
 def _ultralytics(task: str, rounds: int) -> list[Row]:
@@ -149,25 +149,23 @@ def _ultralytics(task: str, rounds: int) -> list[Row]:
     if task == "detect":
         side, theirs, outputs = 640, yolo.detect.DetectionPredictor, [real_frames()["bus"]]
     elif task == "pose":
-        output = real_tensors.load("yolov8n_pose_320")["output"][:1] * np.float32([[320]] * 4 + [[1]] + [[320], [320], [1]] * 17)
+        output = real_tensors.load("yolov8n_pose_320")["output"][:1] * np.float32(
+            [[320]] * 4 + [[1]] + [[320], [320], [1]] * 17
+        )
         class_count, theirs, outputs = 1, yolo.pose.PosePredictor, [output]
     else:
-        theirs, outputs = yolo.segment.SegmentationPredictor, list(segmentation())
+        theirs, outputs = yolo.segment.SegmentationPredictor, list(float_segmentation())
         settings = {"task": "segment", "retina_masks": task == "retina"}
-    batch, photos = torch.zeros(1, 3, side, side), [np.zeros((*_PHOTO, 3), np.uint8)]
     tensors = list(map(torch.tensor, outputs))
 
     def step(kind: type) -> Any:
-        predictor = object.__new__(kind)
-        predictor.args, predictor.batch = get_cfg(overrides={"conf": 0.25} | settings), [["photo"]]
-        predictor.model = SimpleNamespace(names={at: str(at) for at in range(class_count)}, kpt_shape=(17, 3))
-        return partial(predictor.postprocess, tensors, batch, photos)
+        return partial(predictor_step(kind, class_count, side, _PHOTO, **settings), tensors)
 
     def rows(results: list[Any]) -> list[tuple[float, ...]]:
         return list(map(tuple, results[0].boxes.data.numpy().round(1).tolist()))
 
     ours = step(getattr(boxsieve.ultralytics, theirs.__name__))
     peer = Contender("ultralytics", step(theirs), lambda results: same_items(rows(ours()), rows(results)))
-    work = f"ultralytics' step, {'segment with retina_masks' if task == 'retina' else task}, {len(ours()[0])} found"
+    work = f"ultralytics' step, {task.replace('retina', 'retina_masks')}, {len(ours()[0])} found"
     target = faster(10 if len(outputs) > 1 else 3)
     return [compare(work, race([Contender(OURS, ours, None), peer], rounds), "ultralytics", target)]

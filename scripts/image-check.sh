@@ -37,7 +37,7 @@ builder copy --quiet --chmod 755 "$container" "$root/scripts/probe.sh" "$root/ex
 builder run "$container" -- sh -euc '
     [ "$(id -u)" != 0 ]
     python -c "import cupy; print(\"CuPy\", cupy.__version__, \"with NVRTC\", cupy.cuda.nvrtc.getVersion())"
-    touch "$NUMBA_CACHE_DIR/started" "$CUPY_CACHE_DIR/started"
+    touch "$CUPY_CACHE_DIR/started"
     sh /check/probe.sh /check "$1"
 ' sh "$(setting '{{index .Docker.Config.Healthcheck.Test 1}}')"
 echo "image-check passed"

@@ -23,6 +23,18 @@ def real_segmentation():
     return {name: stored[name] for name in names}, head, stored["orig_hw"].tolist()
 
 
+def float_segmentation():
+    """The output and prototypes of the real case's busiest frame, as a float32 ONNX export gives them."""
+    inputs, head, _ = real_segmentation()
+    at = real_tensors.load("yolov8n_seg_320_int8")["deploy_counts"].argmax()
+    output, protos = (
+        (array[at : at + 1].astype("f4") - head.zero_point[name]) * np.float32(head.scale[name])
+        for name, array in inputs.items()
+    )
+    output[:, :4] *= 320
+    return output, protos.transpose(0, 3, 1, 2).copy()
+
+
 def _sampling(pixel_count, padding, gain, input_side, cell_count):
     """[pixels, cells]: each pixel's weights."""
     positions = ((np.arange(pixel_count) + 0.5) / gain + padding) * cell_count / input_side - 0.5

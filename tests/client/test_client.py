@@ -14,8 +14,8 @@ import boxsieve
 from boxsieve import Head, InvalidInput, Options
 from boxsieve_client import AsyncClient, Client, ServiceError
 from tests.compare import FIELDS, assert_identical, assert_same_outputs
-from tests.library.test_inputs import packages_after
 from tests.frames import random_rows, random_yolov8
+from tests.library.test_inputs import packages_after
 from tests.servers import running_server
 
 ROWS = random_rows(2)

@@ -82,3 +82,22 @@ def test_tiles_give_one_whole_box_for_an_object_that_their_edges_cut(tmp_path, b
     picture((200, 150), *boxes).save(tmp_path / "photo.png")
     with_small_tiles = boxes_from("tiled_photo.py", "photo.png", "--tile", "64")
     np.testing.assert_allclose(sorted(with_small_tiles.tolist()), boxes, atol=0.1)
+
+
+def test_masks_are_drawn(tmp_path):
+    printed = subprocess.check_output(
+        [sys.executable, EXAMPLES / "masks.py", tmp_path / "out.png"], text=True
+    )
+    assert {"bus", "person"} <= set(printed.split())
+    assert (
+        (np.asarray(Image.open(tmp_path / "out.png"))[400:500, 350:600] != 105).any(axis=2).all()
+    )  # The bus.
+
+
+def test_every_camera_gets_every_answer():
+    with running_server() as server:
+        command = [sys.executable, EXAMPLES / "many_cameras.py", "--server", server.address, "--frames", "5"]
+        lines = subprocess.check_output(command, text=True).splitlines()
+    assert sorted(lines) == sorted(
+        f"camera {number}: 5 frames, the last with cup, dining table" for number in range(16)
+    )

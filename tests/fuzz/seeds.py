@@ -31,7 +31,10 @@ def _newer_heads(rows):
         ({"layout": "LAYOUT_YOLOV5_RAW", **anchors, **masked}, (1, 2, 2, 2, 8)),
         ({"layout": "LAYOUT_END_TO_END", **masked}, (1, 4, 7)),
     ):
-        yield POSTPROCESS, request(inputs=[tensor(np.resize(abs(values), shape), name="a"), protos], head=head)
+        yield (
+            POSTPROCESS,
+            request(inputs=[tensor(np.resize(abs(values), shape), name="a"), protos], head=head),
+        )
     oriented = {"layout": "LAYOUT_ROWS", "box_format": "BOX_FORMAT_CXCYWHR", "angle_index": 5, "id_index": -1}
     yield POSTPROCESS, request(inputs=[tensor(rows)], head=oriented, options={"overlap": "OVERLAP_PROBIOU"})
 

@@ -77,6 +77,18 @@ def slivers(random, count):
     return _sized(random.uniform(0, 1000, (count, 2)), sizes)
 
 
+def segments(random, count):
+    """As events in time are given: x a fraction, and y from 0 to 1."""
+    left, width = random.random(count), random.uniform(1e-5, 3e-5, count)
+    return np.column_stack([left, np.zeros(count), left + width, np.ones(count)])
+
+
+def crossing_segments(random, count):
+    boxes = segments(random, count)
+    boxes[::2] = boxes[::2][:, [1, 0, 3, 2]]
+    return boxes
+
+
 def huge(random, count):
     return spread(random, count) * 1e15 - 1e17
 

@@ -178,7 +178,9 @@ def test_host_input_runs_without_cupy():
 def packages_after(code):
     """The installed packages that it loads, beyond those that any program here does."""
     names = {name.partition(".")[0] for name in modules_after(code) - modules_after("")}
-    return {name for name in names - sys.stdlib_module_names if not name.startswith(("_", "cython", "boxsieve"))}
+    return {
+        name for name in names - sys.stdlib_module_names if not name.startswith(("_", "cython", "boxsieve"))
+    }
 
 
 def test_the_library_needs_only_numpy_and_ml_dtypes():
@@ -193,7 +195,11 @@ str(boxsieve.merge([found])), found.to_coco()
 
 @pytest.mark.parametrize(
     ("variables", "limit"),
-    [({"BOXSIEVE_THREADS": "3", "NUMBA_NUM_THREADS": "5"}, "3"), ({"BOXSIEVE_THREADS": "", "NUMBA_NUM_THREADS": "5"}, "5"), ({"BOXSIEVE_THREADS": "all"}, "BOXSIEVE_THREADS must be")],
+    [
+        ({"BOXSIEVE_THREADS": "3", "NUMBA_NUM_THREADS": "5"}, "3"),
+        ({"BOXSIEVE_THREADS": "", "NUMBA_NUM_THREADS": "5"}, "5"),
+        ({"BOXSIEVE_THREADS": "all"}, "BOXSIEVE_THREADS must be"),
+    ],
 )
 def test_the_thread_limit(variables, limit):
     command = [sys.executable, "-c", "from boxsieve.cpu import kernels; print(kernels.THREAD_LIMIT)"]

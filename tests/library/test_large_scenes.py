@@ -29,7 +29,7 @@ def check(postprocess, scene, count, class_count=1, **fields):
     assert_identical(postprocess(rows, "rows", options), expected)
 
 
-@pytest.mark.parametrize("scene", scenes.LARGE_SCENES)
+@pytest.mark.parametrize("scene", [*scenes.LARGE_SCENES, scenes.segments, scenes.crossing_segments])
 def test_without_a_limit(postprocess, device, scene):
     check(postprocess, scene, box_count(device))
 

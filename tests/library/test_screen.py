@@ -29,7 +29,9 @@ def test_contiguous_scores_give_what_scattered_ones_give(cpu_variant, dtype, act
         rows[..., :4], fields = random.random((1, row_count, 4)), {"activation": activation}
         if "int" in dtype:
             fields |= {"scale": 1 / random.choice([64, 255]), "zero_point": int(np.iinfo(dtype).min) + 100}
-            rows = (rows / fields["scale"] + fields["zero_point"]).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+            rows = (rows / fields["scale"] + fields["zero_point"]).clip(
+                np.iinfo(dtype).min, np.iinfo(dtype).max
+            )
         else:
             sprinkle(random, rows[..., 4:], ODD_VALUES, 0.3 / class_count)
         with np.errstate(over="ignore"):
@@ -40,6 +42,8 @@ def test_contiguous_scores_give_what_scattered_ones_give(cpu_variant, dtype, act
                 given = np.asarray(rows, order=order)
                 pair = {"boxes": given[..., :4], "scores": given[..., 5:].copy(order)}
                 head, scattered = Head("yolov5", class_count=class_count, **fields), spread_out(rows)
-                assert_identical(*(boxsieve.postprocess(each, head, **options) for each in (given, scattered)))
+                assert_identical(
+                    *(boxsieve.postprocess(each, head, **options) for each in (given, scattered))
+                )
                 head, scattered = Head("boxes_scores", **fields), pair | {"scores": scattered[..., 5:]}
                 assert_identical(*(boxsieve.postprocess(each, head, **options) for each in (pair, scattered)))

@@ -13,25 +13,10 @@ from ultralytics.utils import nms
 
 from boxsieve import InvalidInput
 from boxsieve.ultralytics import accelerate
-from tests.peers.yolo_models import PHOTO, noisy_model
+from tests.peers.yolo_models import PHOTO, noisy_model, upstream
 
 MODELS = [f"{family}{task}" for family in ("yolov8n", "yolo26n") for task in ("", "-pose", "-seg", "-obb")]
 PHOTOS = [PHOTO, PHOTO[:, :250]]
-
-
-def greedily(boxes, scores, threshold, iou_func):
-    """ultralytics' overlap, without its shortcut of letting suppressed oriented boxes suppress."""
-    order = scores.argsort(descending=True, stable=True)
-    overlaps, kept = (iou_func(boxes[order], boxes[order]) > threshold).numpy(), []
-    for rank in range(len(order)):
-        kept += [rank] * (not overlaps[kept, rank].any())
-    return order[kept]
-
-
-@contextmanager
-def upstream():
-    with patch.object(nms.TorchNMS, "fast_nms", greedily):
-        yield
 
 
 @contextmanager
@@ -40,7 +25,17 @@ def without_upstream():
         yield
 
 
+def without_lone_slivers(result, other):
+    """The two crop a mask half a pixel apart, so one of a single row or column may be empty for either."""
+    if result.masks is None:
+        return result
+    masks, is_shared = result.masks.data, torch.isin(result.boxes.conf, other.boxes.conf)
+    is_sliver = (masks.any(1).sum(1) == 1) | (masks.any(2).sum(1) == 1)
+    return result[is_shared | ~is_sliver]
+
+
 def assert_same_results(ours, theirs):
+    ours, theirs = without_lone_slivers(ours, theirs), without_lone_slivers(theirs, ours)
     assert (type(ours), ours.names, ours.orig_shape, len(ours)) == (
         Results,
         theirs.names,
