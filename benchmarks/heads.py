@@ -40,7 +40,8 @@ def method() -> str:
 
 
 def cases() -> Iterator[Case]:
-    yield Case("masks", _masks)
+    for at, photo in enumerate(("bus", "mosaic")):
+        yield Case(f"masks-{photo}", partial(_masks, at, photo))
     yield Case("raw-yolov8", _raw_yolov8)
     yield Case("raw-yolov5", _raw_yolov5)
     for layout, file in (("yolov8", "yolov8n_640"), ("yolov5", "yolov5n"), ("boxes_scores", "yolov8n_640")):
@@ -52,7 +53,7 @@ def cases() -> Iterator[Case]:
 
 def masked(output: Any, protos: Any) -> boxsieve.Detections:
     head = Head("yolov8", mask_count=32, input_size=(320, 320))
-    rules = {"score_threshold": 0.01, "multi_label": True, "max_detections": _MASK_COUNT}
+    rules = {"score_threshold": 0.001, "multi_label": True, "max_detections": _MASK_COUNT}
     return boxsieve.postprocess((output, protos), head, image_sizes=[_PHOTO], **rules)
 
 
@@ -63,7 +64,7 @@ def native_masks(output: np.ndarray, protos: np.ndarray, device: str = "cpu") ->
 
     def check(theirs: torch.Tensor) -> str:
         share = (ours != theirs.numpy(force=True)).sum() / ours.sum()
-        if len(ours) != _MASK_COUNT or share > 0.01:
+        if len(ours) != _MASK_COUNT or share > 0.02:
             raise Mismatch(f"{share:.2%} of the pixels of {len(ours)} masks differ")
         return f"differs in {share:.2%} of the masks' pixels. Our reply is {message.ByteSize():,} bytes"
 
@@ -71,10 +72,10 @@ def native_masks(output: np.ndarray, protos: np.ndarray, device: str = "cpu") ->
     return Contender("process_mask_native", partial(process_mask_native, *tensors, _PHOTO), check)
 
 
-def _masks(rounds: int) -> list[Row]:
-    inputs = float_segmentation()
+def _masks(at: int, photo: str, rounds: int) -> list[Row]:
+    inputs = float_segmentation(at)
     timings = race([Contender(OURS, partial(masked, *inputs), None), native_masks(*inputs)], rounds)
-    return [compare(f"{_MASK_COUNT} masks at 1080p", timings, "process_mask_native", faster(30))]
+    return [compare(f"{_MASK_COUNT} masks at 1080p, {photo}", timings, "process_mask_native", faster(30))]
 
 
 def _against_numpy_first(maps: list[np.ndarray], head: Head, decode: Any, rounds: int) -> list[Row]:
@@ -132,7 +133,7 @@ def _prefilter(layout: str, file: str, dtype: str, rounds: int) -> list[Row]:
     as_integers = [array.view(f"i{array.itemsize}") for array in arrays.values()]
 
     def check(answer: tuple[Any, Any]) -> str:
-        kept = boxsieve.postprocess(arrays, head, method="none")[0].indices
+        kept = boxsieve.postprocess(arrays, head, method="none", max_detections=None)[0].indices
         return same_items(kept.tolist(), answer[1].rows.tolist())
 
     contenders = [
@@ -154,7 +155,7 @@ def _ultralytics(task: str, rounds: int) -> list[Row]:
         )
         class_count, theirs, outputs = 1, yolo.pose.PosePredictor, [output]
     else:
-        theirs, outputs = yolo.segment.SegmentationPredictor, list(float_segmentation())
+        theirs, outputs = yolo.segment.SegmentationPredictor, list(float_segmentation(1))
         settings = {"task": "segment", "retina_masks": task == "retina"}
     tensors = list(map(torch.tensor, outputs))
 

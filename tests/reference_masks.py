@@ -23,10 +23,9 @@ def real_segmentation():
     return {name: stored[name] for name in names}, head, stored["orig_hw"].tolist()
 
 
-def float_segmentation():
-    """The output and prototypes of the real case's busiest frame, as a float32 ONNX export gives them."""
+def float_segmentation(at=0):
+    """The output and prototypes of one frame of the real case, as a float32 ONNX export gives them."""
     inputs, head, _ = real_segmentation()
-    at = real_tensors.load("yolov8n_seg_320_int8")["deploy_counts"].argmax()
     output, protos = (
         (array[at : at + 1].astype("f4") - head.zero_point[name]) * np.float32(head.scale[name])
         for name, array in inputs.items()

@@ -65,6 +65,9 @@ class Options:
         checked["sigma"] = checks.positive("sigma", self.sigma)
         checks.choice("overlap", self.overlap, OVERLAPS)
 
+    def __hash__(self) -> int:
+        return hash((self.score_threshold, self.iou_threshold, self.max_detections))  # As `Head`'s.
+
 
 def _per_class(name: str, value: Any, *bounds: float) -> float | tuple[float, ...]:
     if not checks.is_sequence(value):

@@ -64,6 +64,9 @@ class Head(HeadFields):
             raise InvalidInput("applies only to upright boxes", field="mask_count", cure="leave it unset")
         layout.check(self)
 
+    def __hash__(self) -> int:
+        return hash((self.layout, self.class_count, self.input_size))  # Every call hashes it, so not all fields.
+
     @classmethod
     def from_onnx(cls, path: str | os.PathLike[str], **head_fields: Any) -> Self:
         """The head of an ONNX export, from its shapes and metadata. Needs the package onnx.

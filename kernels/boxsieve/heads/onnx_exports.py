@@ -26,8 +26,9 @@ def head_fields(path: str | os.PathLike[str], given: Mapping[str, Any]) -> Field
     protos = [shape for shape in outputs.values() if len(shape) == 4]
     tables = [shape for shape in outputs.values() if len(shape) == 3]
     if len(protos) == 1 and len(tables) == 1:
-        known["channels_last"] = 0 < protos[0][3] < protos[0][1]
-        known["mask_count"] = min(protos[0][1], protos[0][3] or protos[0][1])
+        # Prototypes have the input's order of axes.
+        known["channels_last"] = is_last = image[3:] in ((1,), (3,))
+        known["mask_count"] = protos[0][3 if is_last else 1]
     if "layout" in given:
         return known | dict(given)
 
