@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, partial
+from importlib.util import find_spec
 
 import cupy
 import cupyx
@@ -56,6 +57,7 @@ def cases() -> Iterator[Case]:
     for make in (workloads.nms, workloads.batched_nms):
         for count in _NMS_SPEEDUPS:
             yield Case(f"gpu-{make.__name__}-{count}", partial(_nms, make, count))
+    yield Case("gpu-masks", _masks)
     yield Case("gpu-million", _million)
     yield Case("gpu-cancel", _cancel)
     yield Case("gpu-get_valid_counts", _get_valid_counts)
@@ -159,6 +161,18 @@ def _batch(rounds: int) -> list[Row]:
 
 def _nms(make: Callable[[int], Workload], count: int, rounds: int) -> list[Row]:
     return [_against_torchvision(make(count), make.__name__, faster(_NMS_SPEEDUPS[count]), rounds)]
+
+
+def _masks(rounds: int) -> list[Row]:
+    work, peer = "20 masks at 1080p, wall", "process_mask_native"
+    if reason := _why_no_torchvision() or ("" if find_spec("ultralytics") else "ultralytics is not installed"):
+        return [Row(work, peer, faster(5), remark=f"{reason}.")]
+    from benchmarks.heads import float_segmentation, masked, native_masks
+
+    inputs = float_segmentation()
+    ours = Contender(OURS, partial(masked, *map(cupy.asarray, inputs)), None, waiting_clock)
+    theirs = replace(native_masks(*inputs, _DEVICE), clock=waiting_clock)
+    return [compare(work, race([ours, theirs], rounds), peer, faster(5))]
 
 
 def _million(rounds: int) -> list[Row]:

@@ -4,7 +4,8 @@ import re
 import sys
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
-from functools import lru_cache
+from functools import cache, lru_cache
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,12 @@ def cuda_device_count() -> int:
     from boxsieve.cuda.device import device_count
 
     return device_count()
+
+
+@cache
+def cpu_kernels() -> Any:
+    """The module boxsieve.cpu.kernels, for less than an import statement costs."""
+    return import_module("boxsieve.cpu.kernels")
 
 
 def backend_for(device: str) -> Backend:

@@ -9,6 +9,7 @@ import numpy as np
 
 from boxsieve import checks
 from boxsieve.arrays import Array, is_torch_tensor, on_host
+from boxsieve.backends import cpu_kernels
 from boxsieve.inputs import as_array
 from boxsieve.ops import arguments
 from boxsieve.ops.call import OperatorCall, Place, operator
@@ -49,13 +50,13 @@ def _picker(
     iou_threshold: float, box_strides: Strides, box_dtype: DType, score_strides: Strides, score_dtype: DType
 ) -> Callable[[tuple[Array, Array]], Array] | None:
     """For any number of host boxes. A hundred of them take less time than a call's usual checks and plan."""
-    from boxsieve.cpu import kernels
-
     ranks = len(box_strides), len(score_strides)
     if ranks != (2, 1) or not FLOAT_STORAGE.keys() >= {box_dtype, score_dtype}:
         return None
     signatures = ((1, 4), box_strides, box_dtype), ((1,), score_strides, score_dtype)
     program = _plan(checks.number("iou_threshold", iou_threshold), *signatures).program
+
+    kernels = cpu_kernels()
 
     def pick(inputs: tuple[Array, Array]) -> Array:
         count = len(inputs[0])

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from boxsieve.arrays import Array, on_host
+from boxsieve.backends import cpu_kernels
 from boxsieve.heads.grids import USUAL_STRIDES
 from boxsieve.heads.head import Head
 from boxsieve.heads.layouts import LAYOUTS
@@ -22,20 +23,18 @@ def prefilter(
 
     Maps become one tensor, unless the head could not then tell their strides.
     """
-    from boxsieve.cpu import kernels
-
     plan, layout = prepare(arrays, head, options).plan, LAYOUTS[head.layout]
     job, inputs = plan.template, plan.program_inputs(arrays)
     if job.has_maps and tuple(job.grid_strides[: job.grid_count]) != (head.strides or USUAL_STRIDES):
         return dict(arrays), None
     marks = np.zeros(plan.row_count, np.bool_)
-    kernels.ACTIVE.mark_rows(plan.program, inputs, marks)
+    cpu_kernels().ACTIVE.mark_rows(plan.program, inputs, marks)
     rows = marks.nonzero()[0].astype(np.int32)
     smaller = {"protos": arrays["protos"]} if head.mask_count else {}
     if job.has_maps:
         width = sum(view.column_count for view in (job.boxes, job.objectness, job.scores, job.extras))
         table = np.empty((plan.image_count, len(rows), width), np.float32)
-        kernels.ACTIVE.copy_rows(plan.program, inputs, rows, len(rows), table)
+        cpu_kernels().ACTIVE.copy_rows(plan.program, inputs, rows, len(rows), table)
         smaller["output"] = np.moveaxis(table, 1, layout.row_axes["output"])
     else:
         axes = {**layout.row_axes, **layout.optional_inputs}

@@ -38,7 +38,7 @@ class ClassCounts {
 
 // Apart from suppression's branches, the cache misses of many boxes overlap.
 template <class Shape>
-inline void decode_shapes(const Job& job, int image, const u64* keys, int count, Shape* shapes) {
+[[gnu::noinline]] void decode_shapes(const Job& job, int image, const u64* keys, int count, Shape* shapes) {
   if constexpr (std::is_same_v<Shape, UprightShape>) {
     if (has_plain_corners(job) && job.corner_rule == CornerRule::AS_GIVEN && !job.iou_thresholds.address) {
       const char* first = job.boxes.at(image, 0);
@@ -63,7 +63,7 @@ inline void enclose(const Job& job, u64 leader, float4 hull) {
 
 // `kMerges`: a suppressed box joins the one with the best claim to it.
 template <class Shape, bool kMerges>
-Survivors suppress_greedily(const Job& job, int image, std::span<u64> keys, Watch& watch) {
+[[gnu::flatten]] Survivors suppress_greedily(const Job& job, int image, std::span<u64> keys, Watch& watch) {
   constexpr int kBlock = 64;  // Candidates decoded at a time.
   const int end = std::min(int(keys.size()), job.max_candidates),
             most_kept = std::min(end, job.max_detections);
@@ -77,7 +77,13 @@ Survivors suppress_greedily(const Job& job, int image, std::span<u64> keys, Watc
 
   while (rank < end && kept_count < job.max_detections) {
     const int first = rank, size = std::min(kBlock, end - first);
-    ranking.rank_until(rank += size);
+    rank += size;
+    if (kept.has_cells() && has_plain_corners(job)) {  // The next block's boxes arrive while this one is settled.
+      const int ahead = rank + std::min(kBlock, end - rank);
+      ranking.rank_until(ahead);
+      for (int i = rank; i < ahead; ++i) __builtin_prefetch(job.boxes.at(image, u32(keys[i])));
+    }
+    ranking.rank_until(rank);
     watch.spend(size);
     decode_shapes(job, image, &keys[first], size, shapes);
     const bool screened = !kMerges && kept.has_cells();

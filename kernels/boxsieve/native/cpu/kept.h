@@ -32,12 +32,12 @@ class KeptBoxes {
 
   void add(const Shape& shape) {
     shapes_[count_] = shape;
-    if (!has_cells() && count_ % kTileLanes == 0) tiles_.emplace_back();
+    if (!has_cells() && count_ % kTileLanes == 0) add_tile();
     enter(count_++);
     if (count_ == next_rebuild_) rebuild();
   }
 
-  void replace(int position, const Shape& shape) {
+  [[gnu::noinline]] void replace(int position, const Shape& shape) {
     if (has_cells())
       for_each_home(shapes_[position], [&](int bucket) {
         for (int tile = bucket; tile != kNone; tile = next_[tile])
@@ -80,7 +80,7 @@ class KeptBoxes {
   // Lists the shapes, less most of those that a kept box suppresses, and returns how many. It tries one
   // suspect from the cell at each shape's centre. In passes that seldom branch, many shapes' cache misses
   // overlap.
-  int list_unsettled(const Shape* shapes, int count, int* unsettled) const {
+  [[gnu::noinline, gnu::flatten]] int list_unsettled(const Shape* shapes, int count, int* unsettled) const {
     for (int i = 0; i < count; ++i) {
       const float4 hull = shapes[i].hull;
       const i64 column = cell_at((double(hull.x) + hull.z) * 0.5 * x_scale_.cells_per_unit);
@@ -114,6 +114,8 @@ class KeptBoxes {
     const Shape& kept = shapes_[position];
     return are_rivals(job_, kept, shape) ? overlap_of(job_, kept, shape) : NAN;
   }
+
+  [[gnu::noinline]] void add_tile() { tiles_.emplace_back(); }
 
   int bucket_at(u64 seed, i64 column, i64 row) const {
     return int(u64(hash_cell(seed, column, row)) * bucket_count_ >> 32);
@@ -159,7 +161,7 @@ class KeptBoxes {
     return levels_.emplace_back(Level{{x_scale_, x_step}, {y_scale_, y_step}});
   }
 
-  void enter(int position) {
+  [[gnu::noinline, gnu::flatten]] void enter(int position) {
     const Shape& shape = shapes_[position];
     const int group = group_of(job_, shape);
     if (!has_cells())
@@ -167,7 +169,7 @@ class KeptBoxes {
     for_each_home(shape, [&](int tile) {
       while (!tiles_[tile].vacancies()) {
         if (next_[tile] == kNone)
-          next_[tile] = int(tiles_.size()), tiles_.emplace_back(), next_.push_back(kNone);
+          next_[tile] = int(tiles_.size()), add_tile(), next_.push_back(kNone);
         tile = next_[tile];
         watch_.spend(1);
       }

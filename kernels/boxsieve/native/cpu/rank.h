@@ -17,7 +17,7 @@ class Ranking {
   }
 
   // Puts the best `end` keys at the front, in rank order.
-  void rank_until(int end) {
+  [[gnu::noinline]] void rank_until(int end) {
     while (ranked_ < end) {
       while (run_ends_[top_] - ranked_ > kShortRun) deal();
       const int first = ranked_, last = ranked_ = run_ends_[top_--];

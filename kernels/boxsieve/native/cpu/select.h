@@ -17,6 +17,10 @@ inline bool has_plain_corners(const Job& job) {
          job.scores.column_count == 1;
 }
 
+inline void prefetch_box(const Job& job, int image, int row) {
+  for (int side = 0; side < 4; ++side) __builtin_prefetch(job.boxes.at(image / job.images_per_box_set, row, side));
+}
+
 // Rows whose scores one view holds, numbered from `first` in their image.
 struct RowRun {
   View scores, objectness;
@@ -69,10 +73,11 @@ class Selection {
     const char *score = job_.scores.at(image_, 0), *box = job_.boxes.at(image_, 0);
     const i64 score_stride = job_.scores.row_stride, box_stride = job_.boxes.row_stride;
     const int row_count = job_.row_count;
+    u64* const keys = keys_;
     int count = 0;
     for (int row = 0; row < row_count; ++row, score += score_stride, box += box_stride) {
       const float4 sides = read<float4>(box);
-      keys_[count] = make_key(read<float>(score), row);
+      keys[count] = make_key(read<float>(score), row);
       count += !isnan((sides.x * 0.0f + sides.y * 0.0f) + (sides.z * 0.0f + sides.w * 0.0f));
     }
     count_ = count, invalid_count_ = row_count - count;
@@ -143,6 +148,7 @@ class Selection {
       if (!seen.has(row)) seen.add(row), findings[row] = {};
       examine(plain_row(run.first + row), column, findings[row]);
     });
+    if (!job_.multi_label && !job_.has_maps) seen.for_each([&](int row) { prefetch_box(job_, image_, row); });
     seen.for_each([&](int row) { finish_row(plain_row(run.first + row), findings[row]); });
     if (job_.multi_label && invalid_count_ > invalid_before) {
       const auto is_invalid = [&](u64 key) { return findings[row_of(job_, key) - run.first].invalid; };
@@ -172,17 +178,23 @@ class Selection {
     const bool reads_dim_rows = !job_.trust_objectness && !band.holds_everything();
     RowSet odd(along_columns ? 0 : run.count);
     if (reads_dim_rows && !along_columns) for_each_outside(run, band, [&](int row, int) { odd.add(row); });
-    const float least = job_.activation == Activation::NONE ? 0.0f : -INFINITY, most = job_.screen;
-    const char *object_at = objectness.at(image_, 0), *score_at = scores.at(image_, 0);
-    for (int row = 0; row < run.count; ++row) {
-      const float stored = load_as<kStorage>(objectness, object_at + row * objectness.row_stride);
+    const bool is_plain = job_.activation == Activation::NONE;
+    const float least = is_plain ? 0.0f : -INFINITY, most = job_.screen;
+    const char *object_at = objectness.at(image_, 0), *at = scores.at(image_, 0);
+    const int row_count = run.count, columns = scores.column_count;
+    for (int row = 0; row < row_count; ++row, object_at += objectness.row_stride, at += scores.row_stride) {
+      const float stored = load_as<kStorage>(objectness, object_at);
       if (stored >= least && stored <= most) [[likely]] {
-        if (!reads_dim_rows) continue;
-        const char* at = score_at + row * scores.row_stride;
-        if (along_columns ? all_inside(band, at, scores.column_count) : !odd.has(row)) continue;
+        if (!reads_dim_rows) {
+          __builtin_prefetch(object_at + 32 * objectness.row_stride);
+          continue;
+        }
+        if (along_columns ? (is_plain && are_probabilities<kStorage>(at, columns)) || all_inside(band, at, columns) : !odd.has(row))
+          continue;
       }
       examine_row(row);
     }
+    watch_.spend(row_count);
   }
 
   template <Storage kStorage>

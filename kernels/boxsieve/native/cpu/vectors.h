@@ -42,6 +42,7 @@ class Lanes {
   explicit Lanes(Comparison holds) : bits_(byte_bits(std::bit_cast<Vector<u8>>(holds))) {}
 
   explicit operator bool() const { return bits_ != 0; }
+  bool is_all() const { return bits_ == ~0ull >> (64 - kVectorBytes * kByteBits); }
   int first() const { return std::countr_zero(bits_) / kLaneBits; }
   int first_or_last() const { return std::countr_zero(bits_ | kLastLane) / kLaneBits; }
   void drop_below(int lane) { bits_ &= ~0ull << lane * kLaneBits; }
