@@ -165,7 +165,9 @@ def _nms(make: Callable[[int], Workload], count: int, rounds: int) -> list[Row]:
 
 def _masks(rounds: int) -> list[Row]:
     work, peer = "20 masks at 1080p, wall", "process_mask_native"
-    if reason := _why_no_torchvision() or ("" if find_spec("ultralytics") else "ultralytics is not installed"):
+    if reason := _why_no_torchvision() or (
+        "" if find_spec("ultralytics") else "ultralytics is not installed"
+    ):
         return [Row(work, peer, faster(5), remark=f"{reason}.")]
     from benchmarks.heads import float_segmentation, masked, native_masks
 

@@ -13,6 +13,9 @@ Array: TypeAlias = Any
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 
+# The kinds of device that DLPack reports: plain and pinned memory, and device and managed memory.
+DLPACK_ON_HOST, DLPACK_ON_CUDA = (1, 3), (2, 13)
+
 
 def on_host(array: Array) -> bool:
     return isinstance(array, np.ndarray)

@@ -29,9 +29,8 @@ from boxsieve.postprocessing.batching import can_join, run_joined
 from boxsieve.postprocessing.prefilter import prefilter, prefilter_pays
 from boxsieve.postprocessing.request import Request, RowSubset, prepare
 from boxsieve.results import geometry, masks, tables
-from boxsieve.results.allocation import real_slots
 from boxsieve.results.detections import from_fields, host_columns, with_arrays
-from boxsieve.results.fields import FIELDS, PER_DETECTION, PER_IMAGE, Field, Sizes
+from boxsieve.results.fields import FIELDS, PER_DETECTION, PER_IMAGE, Field, Sizes, real_slots
 from boxsieve.stages import Backend, Bound, Stages
 
 __all__ = [

@@ -6,10 +6,16 @@ from typing import Any
 import numpy as np
 
 from boxsieve import checks
-from boxsieve.arrays import BFLOAT16, Array, is_cupy_array, is_torch_tensor, on_host
+from boxsieve.arrays import (
+    BFLOAT16,
+    DLPACK_ON_CUDA,
+    DLPACK_ON_HOST,
+    Array,
+    is_cupy_array,
+    is_torch_tensor,
+    on_host,
+)
 from boxsieve.errors import InvalidInput
-
-_DLPACK_HOST, _DLPACK_CUDA, _DLPACK_PINNED, _DLPACK_MANAGED = 1, 2, 3, 13
 
 
 def as_array(name: str, value: Any) -> Array:
@@ -43,14 +49,14 @@ def _import_array(name: str, value: Any) -> Array:
     if is_torch_tensor(value):
         _refuse_tracing()
         value = value.detach()
-    if kind in (_DLPACK_HOST, _DLPACK_PINNED):
+    if kind in DLPACK_ON_HOST:
         try:
             return _from_host_torch(value) if is_torch_tensor(value) else np.from_dlpack(value)
         except (BufferError, RuntimeError, TypeError) as error:
             raise InvalidInput(
                 f"{name} cannot be read as an array ({error}); pass a dense float32 one"
             ) from None
-    if kind not in (_DLPACK_CUDA, _DLPACK_MANAGED):
+    if kind not in DLPACK_ON_CUDA:
         raise InvalidInput(
             f"{name} is on DLPack device type {int(kind)}; move it to the CPU or a CUDA device"
         )

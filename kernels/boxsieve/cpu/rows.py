@@ -6,7 +6,7 @@ import numpy as np
 
 from boxsieve.arrays import Array
 from boxsieve.control import Control
-from boxsieve.results.allocation import real_slots
+from boxsieve.results.fields import real_slots
 from boxsieve.stages import Conversion
 
 

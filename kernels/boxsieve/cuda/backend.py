@@ -19,10 +19,10 @@ from boxsieve.cuda.join import join_sources
 from boxsieve.cuda.sieve import sieve
 from boxsieve.cuda.sources import MODULES, Module
 from boxsieve.cuda.worker import Worker, address_of, ceil_div, view_of
+from boxsieve.planning.allocation import ResultLayout
 from boxsieve.planning.masks import mask_job
 from boxsieve.planning.plan import Plan, Tensor
 from boxsieve.planning.source_table import Sources
-from boxsieve.results.allocation import ResultLayout
 from boxsieve.results.detections import Detections, from_fields, when_read
 from boxsieve.stages import Conversion
 

@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from boxsieve.arrays import Array
+from boxsieve.arrays import DLPACK_ON_CUDA, Array
 from boxsieve.control import UNATTENDED
 from boxsieve.cuda import device, streams, tuning
 from boxsieve.cuda.sieve import forget_tallies, sieve
 from boxsieve.cuda.structs import Words
 from boxsieve.cuda.worker import Worker, address_of
 from boxsieve.errors import InvalidInput
-from boxsieve.inputs import as_array
 from boxsieve.planning.plan import Plan
 
 _WORDS_BYTES = ctypes.sizeof(Words)
@@ -59,9 +58,11 @@ class CudaDedicated:
             array = value
         elif owner == streams.TORCH:
             array = _TorchView(value, self._dtypes.get(value.dtype) or self._learn_dtype(name, value))
+        elif owner == streams.OTHER and value.__dlpack_device__()[0] in DLPACK_ON_CUDA:
+            array = streams.import_tensor(value, self._index)
         else:
-            array = as_array(name, value)
-        if isinstance(array, np.ndarray) or array.data.device_id != self._index:
+            array = None
+        if array is None or array.data.device_id != self._index:
             raise InvalidInput(f"{name} must be on cuda:{self._index}, as in the example; move it there")
         return array
 

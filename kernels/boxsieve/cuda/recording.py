@@ -9,9 +9,9 @@ import numpy as np
 
 from boxsieve.arrays import Array
 from boxsieve.cuda import device
+from boxsieve.planning.allocation import ResultLayout
 from boxsieve.planning.job import Job
 from boxsieve.planning.plan import Plan
-from boxsieve.results.allocation import ResultLayout
 
 _RESULTS_WORD = Job.results.offset // 8
 

@@ -9,9 +9,9 @@ from boxsieve.cuda import device, frames, scenes
 from boxsieve.cuda.recording import Recording
 from boxsieve.cuda.structs import TALLY_BYTES
 from boxsieve.cuda.worker import Worker, ceil_div
+from boxsieve.planning.allocation import ResultLayout
 from boxsieve.planning.job import Activation, Job
 from boxsieve.planning.plan import Plan
-from boxsieve.results.allocation import ResultLayout
 
 _COLUMNS_PER_SLICE = 10  # One batch of select's loads.
 _MOST_SLICES = 8

@@ -65,7 +65,9 @@ class Head(HeadFields):
         layout.check(self)
 
     def __hash__(self) -> int:
-        return hash((self.layout, self.class_count, self.input_size))  # Every call hashes it, so not all fields.
+        return hash(
+            (self.layout, self.class_count, self.input_size)
+        )  # Every call hashes it, so not all fields.
 
     @classmethod
     def from_onnx(cls, path: str | os.PathLike[str], **head_fields: Any) -> Self:

@@ -8,7 +8,7 @@ import numpy as np
 from boxsieve.arrays import Array
 from boxsieve.planning.job import Int64, View, c_struct
 from boxsieve.planning.plan import Tensor, signature
-from boxsieve.results.allocation import real_slots
+from boxsieve.results.fields import real_slots
 from boxsieve.results.masks import byte_counts
 
 WINDOW = np.dtype(

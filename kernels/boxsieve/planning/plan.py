@@ -13,6 +13,7 @@ import numpy as np
 from boxsieve.arrays import BFLOAT16, Array
 from boxsieve.control import Control
 from boxsieve.errors import InvalidInput
+from boxsieve.planning.allocation import ResultLayout, bytes_per_detection, result_layout
 from boxsieve.planning.job import (
     NO_LIMIT,
     Activation,
@@ -25,7 +26,6 @@ from boxsieve.planning.job import (
     Storage,
     View,
 )
-from boxsieve.results.allocation import ResultLayout, bytes_per_detection, result_layout
 from boxsieve.results.fields import Outputs
 
 # Candidates and elements are numbered in 32 bits, with room for the kernels to round up.

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from boxsieve.arrays import Array
-from boxsieve.results.allocation import real_slots
+from boxsieve.results.fields import real_slots
 from boxsieve.results.geometry import positions
 
 

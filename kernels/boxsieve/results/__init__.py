@@ -1,1 +1,1 @@
-"""What a call returns: its fields, their one allocation, `Detections` and exports."""
+"""What a call returns: its fields, `Detections`, `Masks` and exports."""

@@ -61,3 +61,10 @@ class Sizes(NamedTuple):
 
     def outputs(self) -> Outputs:
         return tuple((field.name, self.entry(field)) for field in FIELDS)
+
+
+def real_slots(counts: np.ndarray[Any, Any], width: int) -> np.ndarray[Any, Any]:
+    """[B, width]: true where an entry is not padding."""
+    if not len(counts):  # An empty batch takes no memory, so nothing has limited its width.
+        return np.empty((0, width), np.bool_)
+    return np.arange(width) < counts[:, None]

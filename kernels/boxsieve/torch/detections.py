@@ -18,10 +18,10 @@ from boxsieve.heads.head import Head, as_head
 from boxsieve.heads.layouts import LAYOUTS
 from boxsieve.heads.naming import listed_outputs, named_arrays
 from boxsieve.options import Options, as_options
+from boxsieve.planning.allocation import result_layout
 from boxsieve.postprocessing import pipeline
 from boxsieve.postprocessing.postprocessor import Postprocessor
 from boxsieve.postprocessing.request import prepare
-from boxsieve.results.allocation import result_layout
 from boxsieve.results.detections import Detections, with_arrays
 from boxsieve.results.fields import FIELDS
 from boxsieve.torch import calls

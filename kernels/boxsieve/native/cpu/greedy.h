@@ -78,7 +78,8 @@ template <class Shape, bool kMerges>
   while (rank < end && kept_count < job.max_detections) {
     const int first = rank, size = std::min(kBlock, end - first);
     rank += size;
-    if (kept.has_cells() && has_plain_corners(job)) {  // The next block's boxes arrive while this one is settled.
+    if (kept.has_cells() &&
+        has_plain_corners(job)) {  // The next block's boxes arrive while this one is settled.
       const int ahead = rank + std::min(kBlock, end - rank);
       ranking.rank_until(ahead);
       for (int i = rank; i < ahead; ++i) __builtin_prefetch(job.boxes.at(image, u32(keys[i])));

@@ -168,8 +168,7 @@ class KeptBoxes {
       return tiles_[position / kTileLanes].set(position % kTileLanes, shape.hull, group, position);
     for_each_home(shape, [&](int tile) {
       while (!tiles_[tile].vacancies()) {
-        if (next_[tile] == kNone)
-          next_[tile] = int(tiles_.size()), add_tile(), next_.push_back(kNone);
+        if (next_[tile] == kNone) next_[tile] = int(tiles_.size()), add_tile(), next_.push_back(kNone);
         tile = next_[tile];
         watch_.spend(1);
       }

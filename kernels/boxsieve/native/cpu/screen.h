@@ -118,7 +118,9 @@ inline int list_outside(const AnyBand band, const char* at, int count, int* hits
 #pragma GCC unroll 4
     for (int line = 0; line < 4 * kVectorBytes; line += 64)
       __builtin_prefetch(at + first * kSize + kPrefetchBytes + line);
-    if (Lanes<T>(band.surely_inside(values(first), values(first + kLanes), values(first + 2 * kLanes), values(first + 3 * kLanes))).is_all()) [[likely]]
+    if (Lanes<T>(band.surely_inside(values(first), values(first + kLanes), values(first + 2 * kLanes),
+                                    values(first + 3 * kLanes)))
+            .is_all()) [[likely]]
       continue;
     // Which of the four it was cannot be predicted, so they are listed without a branch.
     int starts[4], start_count = 0;
@@ -154,13 +156,18 @@ inline bool all_inside(const AnyBand& band, const char* at, int count) {
   return Lanes<T>(fold_vectors<T>(at, count, Vector<T>{} == 0, fold)).is_all();
 }
 
-// Whether floats all lie from +0 to 1, by one instruction a vector: as unsigned integers, all others are larger.
+// Whether floats all lie from +0 to 1, by one instruction a vector: as unsigned integers, all others are
+// larger.
 template <Storage kStorage>
 inline bool are_probabilities(const char* at, int count) {
   if constexpr (kStorage <= Storage::BFLOAT16) {
     using Bits = std::conditional_t<kStorage == Storage::FLOAT32, u32, u16>;
-    constexpr Bits kOne = kStorage == Storage::FLOAT32 ? 0x3f800000 : kStorage == Storage::FLOAT16 ? 0x3c00 : 0x3f80;
-    return Lanes<Bits>(fold_vectors<Bits>(at, count, splat(kOne), [](auto a, auto b) { return larger(a, b); }) == kOne).is_all();
+    constexpr Bits kOne = kStorage == Storage::FLOAT32   ? 0x3f800000
+                          : kStorage == Storage::FLOAT16 ? 0x3c00
+                                                         : 0x3f80;
+    return Lanes<Bits>(fold_vectors<Bits>(at, count, splat(kOne),
+                                          [](auto a, auto b) { return larger(a, b); }) == kOne)
+        .is_all();
   }
   return false;
 }

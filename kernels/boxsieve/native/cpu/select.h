@@ -18,7 +18,8 @@ inline bool has_plain_corners(const Job& job) {
 }
 
 inline void prefetch_box(const Job& job, int image, int row) {
-  for (int side = 0; side < 4; ++side) __builtin_prefetch(job.boxes.at(image / job.images_per_box_set, row, side));
+  for (int side = 0; side < 4; ++side)
+    __builtin_prefetch(job.boxes.at(image / job.images_per_box_set, row, side));
 }
 
 // Rows whose scores one view holds, numbered from `first` in their image.
@@ -189,7 +190,9 @@ class Selection {
           __builtin_prefetch(object_at + 32 * objectness.row_stride);
           continue;
         }
-        if (along_columns ? (is_plain && are_probabilities<kStorage>(at, columns)) || all_inside(band, at, columns) : !odd.has(row))
+        if (along_columns
+                ? (is_plain && are_probabilities<kStorage>(at, columns)) || all_inside(band, at, columns)
+                : !odd.has(row))
           continue;
       }
       examine_row(row);

@@ -47,12 +47,5 @@ def result_layout(outputs: Outputs, image_count: int, width: int) -> ResultLayou
     return ResultLayout(offsets, bytes(offsets), tuple(placements), end + _ALIGNMENT)
 
 
-def real_slots(counts: np.ndarray[Any, Any], width: int) -> np.ndarray[Any, Any]:
-    """[B, width]: true where an entry is not padding."""
-    if not len(counts):  # An empty batch takes no memory, so nothing has limited its width.
-        return np.empty((0, width), np.bool_)
-    return np.arange(width) < counts[:, None]
-
-
 def bytes_per_detection(outputs: Outputs) -> int:
     return sum(math.prod(shape) * _DTYPES[name].itemsize for name, shape in outputs if name not in _PER_IMAGE)
