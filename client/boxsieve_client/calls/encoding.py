@@ -89,7 +89,7 @@ def _prefiltered(
     transport: str, header: bytes, arrays: Arrays, head: Head, options: Options, revision: str = ""
 ) -> tuple[bytes, Arrays]:
     """As they were, where `auto` would gain nothing."""
-    if transport == "auto" and not prefilter_pays(arrays, head):
+    if transport == "auto" and not prefilter_pays(arrays):
         return header, arrays
     arrays, subset = prefilter(arrays, head, options)
     if subset is None:

@@ -23,6 +23,8 @@ def prefilter(
 
     Maps become one tensor, unless the head could not then tell their strides.
     """
+    if head.mask_count and head.input_size is None:  # Only its photos give it a size to plan by.
+        return dict(arrays), None
     plan, layout = prepare(arrays, head, options).plan, LAYOUTS[head.layout]
     job, inputs = plan.template, plan.program_inputs(arrays)
     if job.has_maps and tuple(job.grid_strides[: job.grid_count]) != (head.strides or USUAL_STRIDES):
@@ -42,8 +44,7 @@ def prefilter(
     return smaller, RowSubset(rows, plan.row_count)
 
 
-def prefilter_pays(arrays: Mapping[str, Array], head: Head) -> bool:
+def prefilter_pays(arrays: Mapping[str, Array]) -> bool:
     """Whether prefiltering costs less than sending everything. Prototypes travel whole in any case."""
     size = sum(array.nbytes for name, array in arrays.items() if name != "protos")
-    is_sized = not head.mask_count or head.input_size is not None
-    return size >= _LEAST_BYTES and is_sized and all(map(on_host, arrays.values()))
+    return size >= _LEAST_BYTES and all(map(on_host, arrays.values()))

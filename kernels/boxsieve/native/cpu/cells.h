@@ -24,7 +24,8 @@ struct Core {
   Core(float4 hull, double least_iou)
       : x(hull.x, hull.z, shrink(least_iou)), y(hull.y, hull.w, shrink(least_iou)) {}
 
-  bool is_solid() const { return x.size > 0 && y.size > 0; }
+  // Select found the box finite, but another process may have overwritten the input since.
+  bool is_solid() const { return x.size > 0 && y.size > 0 && x.size + y.size < INFINITY; }
 
  private:
   // With a margin, since centre minus reach can round past the near edge of a very long box.
@@ -39,7 +40,7 @@ struct CellRange {
 
 inline i64 cell_at(double position) {
   constexpr double kFarthest = 0x1p40;
-  return i64(std::min(std::max(position, -kFarthest), kFarthest) + kFarthest);
+  return i64(std::min(kFarthest, std::max(-kFarthest, position)) + kFarthest);  // In this order NaN is clamped too.
 }
 
 // The cells that suit a typical core along one axis. Each step up or down is a factor of four.
