@@ -180,7 +180,7 @@ class Selection {
     RowSet odd(along_columns ? 0 : run.count);
     if (reads_dim_rows && !along_columns) for_each_outside(run, band, [&](int row, int) { odd.add(row); });
     const bool is_plain = job_.activation == Activation::NONE;
-    const float least = is_plain ? 0.0f : -INFINITY, most = job_.screen;
+    const float least = is_plain ? 0.0f : -INFINITY, most = std::min(job_.screen, -kLowest);
     const char *object_at = objectness.at(image_, 0), *at = scores.at(image_, 0);
     const int row_count = run.count, columns = scores.column_count;
     for (int row = 0; row < row_count; ++row, object_at += objectness.row_stride, at += scores.row_stride) {
