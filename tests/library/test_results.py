@@ -112,3 +112,13 @@ def test_a_result_comes_back_from_supervision(segmented):
         assert_same_bits(merged.keypoints, found.keypoints)
         assert merged.names == found.names
         np.testing.assert_array_equal(merged.masks, found.masks)
+
+
+def test_images_are_single_objects_to_numpy(segmented):
+    for dtype in (None, object):
+        assert np.array([segmented, segmented], dtype).tolist() == [segmented, segmented]
+
+
+def test_a_misspelt_field_cannot_be_set_on_a_head():
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        HEAD.inputsize = (640, 640)

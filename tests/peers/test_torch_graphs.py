@@ -67,6 +67,8 @@ def test_masks_in_eager_mode(place):
     inputs, head, sizes = real_segmentation()
     tensors = [torch.tensor(array, device=place) for array in inputs.values()]
     found = boxsieve.torch.postprocess(tensors, head, image_sizes=torch.tensor(sizes))
+    assert torch.utils._pytree.tree_map(torch.clone, found).masks is found.masks
+    assert [len(found[0][:1].masks[torch.tensor([wanted])]) for wanted in (True, False)] == [1, 0]
     assert_same_image(on_host(found)[0], boxsieve.postprocess(inputs, head, image_sizes=sizes)[0])
 
 

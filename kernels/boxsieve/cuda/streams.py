@@ -23,14 +23,14 @@ def owner_of(value: Any) -> int:
 
 
 def owners_of(arguments: Iterable[Any]) -> int:
-    """An argument is a tensor, or a mapping, list or tuple of them."""
+    """An argument is a tensor, or a mapping, list or tuple of arguments."""
     owners = 0
     for argument in arguments:
         if owner := owner_of(argument):
             owners |= owner
         elif isinstance(argument, Mapping | list | tuple):
-            for value in argument.values() if isinstance(argument, Mapping) else argument:
-                owners |= owner_of(value)
+            values = argument.values() if isinstance(argument, Mapping) else argument
+            owners |= owners_of(values)
     return owners
 
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from functools import lru_cache
 from typing import Any, Self
 
@@ -14,6 +14,7 @@ from boxsieve.heads.layout import COMMON_FIELDS
 from boxsieve.heads.layouts import LAYOUTS
 
 
+@dataclass(frozen=True)
 class Head(HeadFields):
     """How to read a detector's output. A field left as None takes the layout's own value.
 

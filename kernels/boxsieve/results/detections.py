@@ -68,6 +68,12 @@ class ImageDetections:
         chosen = {field.name: getattr(self, field.name)[which] for field in PER_DETECTION}
         return replace(self, **chosen, masks=None if self.masks is None else self.masks[which])
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        """One object to NumPy, which would otherwise take it for a sequence that nests without end."""
+        holder = np.empty((), object)
+        holder[()] = self
+        return holder
+
     def __str__(self) -> str:
         return tables.image_table(host_columns(self), self.valid_count, self.invalid_count, self.truncated)
 

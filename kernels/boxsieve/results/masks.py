@@ -42,6 +42,8 @@ class Masks:
         return f"Masks(shape={self.shape})"
 
     def __getitem__(self, which: Any) -> Any:
+        if hasattr(which, "__dlpack__"):
+            which = to_host(which)[()]
         if isinstance(which, int | np.integer):
             return np.asarray(self[[which]])[0]
         return Masks(self._size, self._windows[which], self._bits, self._starts[which])

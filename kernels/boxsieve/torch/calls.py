@@ -1,4 +1,4 @@
-"""A call's head, options and input names as text, which is what a graph can hold of them."""
+"""A call's arguments as a graph can hold them: detached tensors, and the rest as text."""
 
 import ast
 import math
@@ -7,8 +7,10 @@ from dataclasses import fields
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 
+from boxsieve import checks
 from boxsieve.heads.head import Head
 from boxsieve.options import Options, as_options
 
@@ -56,3 +58,14 @@ def _written(value: Any) -> str:
 def read(description: str) -> Call:
     head_fields, option_fields, names = ast.literal_eval(description)
     return Call(Head(**head_fields), as_options(None, option_fields), tuple(names))
+
+
+def detached(name: str, value: Any) -> Tensor:
+    if not isinstance(value, Tensor):
+        raise checks.refuse(
+            name or "inputs",
+            "a torch tensor",
+            value,
+            "for other arrays, call boxsieve.postprocess or boxsieve.ops",
+        )
+    return value.detach()

@@ -25,6 +25,7 @@ from boxsieve.postprocessing.request import prepare
 from boxsieve.results.detections import Detections, with_arrays
 from boxsieve.results.fields import FIELDS
 from boxsieve.torch import calls
+from boxsieve.torch.calls import detached
 
 _NAMES = tuple(field.name for field in FIELDS)
 _SIZES = "image_sizes"
@@ -49,7 +50,7 @@ def postprocess(
     if not isinstance(head, str) and head.mask_count:
         found: Detections = _with_masks(inputs, head, options, image_sizes, option_fields)
         return found
-    tensors = {name: _tensor(name, value) for name, value in listed_outputs(inputs).items()}
+    tensors = {name: detached(name, value) for name, value in listed_outputs(inputs).items()}
     sides = None
     if isinstance(image_sizes, Tensor):
         tensors[_SIZES] = image_sizes
@@ -59,14 +60,6 @@ def postprocess(
     outputs = _postprocess(list(tensors.values()), description, sides)
     names = None if isinstance(head, str) else head.class_names
     return Detections(**dict(zip(_NAMES, outputs, strict=True)), class_names=names)
-
-
-def _tensor(name: str, value: Any) -> Tensor:
-    if not isinstance(value, Tensor):
-        raise checks.refuse(
-            name or "inputs", "a torch tensor", value, "for other arrays, call boxsieve.postprocess"
-        )
-    return value.detach()
 
 
 def _sides(image_sizes: Any) -> list[int]:
@@ -171,17 +164,28 @@ class _Prepared(threading.local):
 
 _prepared = _Prepared()
 
+
+def _flatten(found: Detections) -> tuple[list[tuple[Any, Any]], Any]:
+    """Names and masks are no tensors, so they go round a tree's leaves."""
+    return [(pytree.GetAttrKey(name), getattr(found, name)) for name in _NAMES], (
+        found.class_names,
+        found.masks,
+    )
+
+
+def _load_context(text: str) -> tuple[Any, None]:
+    names, _ = ast.literal_eval(text)
+    return names and checked_class_names("class_names", names), None
+
+
 pytree.register_pytree_node(
     Detections,
-    lambda found: ([getattr(found, name) for name in _NAMES], found.class_names),
-    lambda arrays, names: Detections(**dict(zip(_NAMES, arrays, strict=True)), class_names=names),
+    lambda found: ([getattr(found, name) for name in _NAMES], (found.class_names, found.masks)),
+    lambda arrays, rest: Detections(
+        **dict(zip(_NAMES, arrays, strict=True)), class_names=rest[0], masks=rest[1]
+    ),
     serialized_type_name="boxsieve.Detections",
-    flatten_with_keys_fn=lambda found: (
-        [(pytree.GetAttrKey(name), getattr(found, name)) for name in _NAMES],
-        found.class_names,
-    ),
+    flatten_with_keys_fn=_flatten,
     to_dumpable_context=repr,
-    from_dumpable_context=lambda text: (
-        (names := ast.literal_eval(text)) and checked_class_names("class_names", names)
-    ),
+    from_dumpable_context=_load_context,
 )

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from boxsieve import ops
+from boxsieve.torch.calls import detached
 
 
 @torch.library.custom_op("boxsieve::nms", mutates_args=())
@@ -23,11 +24,13 @@ def _(boxes: Tensor, scores: Tensor, idxs: Tensor | None, iou_threshold: float) 
 
 def nms(boxes: Tensor, scores: Tensor, iou_threshold: float) -> Tensor:
     """As `boxsieve.ops.nms`. On a GPU it waits for its count, so it cannot be captured in a CUDA graph."""
-    kept: Tensor = _nms(boxes.detach(), scores.detach(), None, iou_threshold)
+    kept: Tensor = _nms(detached("boxes", boxes), detached("scores", scores), None, iou_threshold)
     return kept
 
 
 def batched_nms(boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshold: float) -> Tensor:
     """As `boxsieve.ops.batched_nms`."""
-    kept: Tensor = _nms(boxes.detach(), scores.detach(), idxs.detach(), iou_threshold)
+    kept: Tensor = _nms(
+        detached("boxes", boxes), detached("scores", scores), detached("idxs", idxs), iou_threshold
+    )
     return kept
