@@ -49,7 +49,8 @@ def decode_yolov8(maps, class_count, bin_count=16, keypoint_count=0, dtype="f8")
         near, far = cells + 0.5 - bins[:, :2], cells + 0.5 + bins[:, 2:]
         rest[:, :class_count] = sigmoid(rest[:, :class_count])
         for first in range(class_count, class_count + 3 * keypoint_count, 3):
-            rest[:, first : first + 2] = (2 * rest[:, first : first + 2] + cells) * stride
+            points = rest[:, first : first + 2]
+            rest[:, first : first + 2] = ((2 * points if bin_count > 1 else points + 0.5) + cells) * stride
             rest[:, first + 2] = sigmoid(rest[:, first + 2])
         decoded.append(np.concatenate([(near + far) / 2 * stride, (far - near) * stride, rest], 1))
     return np.concatenate(decoded, 2).astype("f4", copy=False)

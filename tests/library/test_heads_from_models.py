@@ -27,6 +27,7 @@ NAMED = SIZE | {"class_count": 2, "class_names": ["cat", "dog's"]}
             Head("yolov8", mask_count=32, **NAMED),
         ),
         ([(1, 300, 6)], NAMES | {"task": "detect", "end2end": "True"}, Head("end_to_end", **NAMED)),
+        ([(1, 66, 8400)], NAMES | {"task": "detect"}, Head("yolov8_raw", **NAMED)),
         ([(1, 25200, 7)], NAMES, Head("yolov5", **NAMED)),
         ([("batch", 84, 8400)], {}, Head("yolov8", class_count=80, **SIZE)),
         ([(1, 25200, 85)], {}, Head("yolov5", class_count=80, **SIZE)),
@@ -44,6 +45,7 @@ def test_exports_that_settle_their_head(tmp_path, outputs, metadata, expected):
         ([(1, 300, 6)], ["end_to_end", "rows"], {"layout": "rows"}),
         ({"logits": (1, 100, 92), "pred_boxes": (1, 100, 4)}, ["'detr'", "'rtdetr'"], {"layout": "detr"}),
         ([(1, 144, 80, 80), (1, 144, 40, 40)], ["yolov8_raw"], {"layout": "yolov8_raw"}),
+        ([(1, 300, 57)], ["end_to_end", "yolov5"], {"layout": "end_to_end", "keypoint_count": 17}),
         ([(1, 1000)], ["no known head"], {"layout": "rows"}),
     ],
 )
@@ -53,6 +55,29 @@ def test_other_exports_list_the_candidates(tmp_path, outputs, candidates, given)
         Head.from_onnx(path)
     assert [each for each in candidates if each not in str(caught.value)] == []
     assert vars(Head.from_onnx(path, **given)).items() >= (given | SIZE).items()
+
+
+@pytest.mark.parametrize(
+    ("outputs", "metadata", "given", "settled"),
+    [
+        ({"logits": (1, 9, 92), "pred_boxes": (1, 9, 4)}, {}, {"layout": "detr"}, {"resize": "stretch"}),
+        ([(1, 8400, 85)], {}, {"layout": "yolox"}, {"resize": "top_left"}),
+        ([(1, 7, 8400)], NAMES | {"task": "obb"}, {"layout": "yolov8"}, {"box_format": "cxcywhr"}),
+        (
+            [(1, 300, 6)],
+            {"task": "detect", "head": "RTDETRDecoder"},
+            {"resize": "letterbox"},
+            {"normalized": True},
+        ),
+    ],
+)
+def test_what_is_given_wins_and_loses_nothing_that_the_file_settles(
+    tmp_path, outputs, metadata, given, settled
+):
+    assert (
+        vars(Head.from_onnx(write_export(tmp_path, outputs, metadata), **given)).items()
+        >= (given | settled).items()
+    )
 
 
 def test_a_dynamic_input_has_no_size(tmp_path):

@@ -123,6 +123,7 @@ def zeros(*shapes):
         (zeros((1, 83, 8, 12), (1, 84, 4, 6)), V8, "as many extras"),
         (zeros((1, 60, 8, 12), (1, 19, 8, 12)), V8, "bin_count"),
         (zeros((1, 83, 8, 12)), replace(V8, strides=(8, 16)), r"maps for the strides \(8, 16\)"),
+        (zeros((1, 64, 8, 12), (1, 1, 8, 12), (1, 51, 8, 12)), replace(V8, class_count=1), "join any map"),
         (zeros((1, 83, 100)), V8, "makes 126 rows, but inputs has 100"),
         (zeros((1, 48, 8, 12), (1, 48, 4, 6)), V5, "anchor_sizes must be pairs for each of the 2 strides"),
         (zeros((1, 49, 8, 12)), V5, r"2\*\(5\+C\+E\)"),
@@ -133,3 +134,21 @@ def zeros(*shapes):
 def test_shapes_that_contradict_the_head(inputs, head, pattern):
     with pytest.raises(InvalidInput, match=pattern):
         boxsieve.postprocess(inputs, head)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "photos",
+        "row_numbers",
+        "wanted_classes",
+        "score_thresholds",
+        "iou_thresholds",
+        "anchor_sizes",
+        "protos",
+    ],
+)
+def test_a_map_cannot_take_the_name_of_a_table_that_would_be_read_in_its_place(name):
+    maps = dict(zip([name, "b", "c"], raw_maps.yolov8_maps(np.random.default_rng(0), 19), strict=True))
+    with pytest.raises(InvalidInput, match=f"must not be named {name}"):
+        boxsieve.postprocess(maps, V8, image_sizes=PHOTOS, classes=[7])

@@ -90,8 +90,8 @@ def run(
     with nullcontext() if connection.server is None else connection.connect(transport) as client:
         server = client.server_info() if client else None
         detector = choose_detector(head_flags, option_flags, server)
-        inputs = _choose_image(read_inputs(file, detector.head, keys), batch_index)
-        photo_flags.check(image_count(inputs))
+        inputs = _choose_image(read_inputs(file, detector.head, keys), detector.head, batch_index)
+        photo_flags.check(image_count(inputs, detector.head))
         photos = [open_photo(path) for path in photo_flags.image or ()]
         sizes = [(photo.height, photo.width) for photo in photos]
         sizes += [parse_size("--image-size", text) for text in photo_flags.image_size or ()]
@@ -120,10 +120,10 @@ def _check_place(server: str | None, device: str | None, transport: str) -> None
         raise InvalidInput("--transport says how tensors travel to a server; pass --server too")
 
 
-def _choose_image(inputs: Arrays, index: int | None) -> Arrays:
+def _choose_image(inputs: Arrays, head: Head, index: int | None) -> Arrays:
     if index is None:
         return inputs
-    if not 0 <= index < (count := image_count(inputs)):
+    if not 0 <= index < (count := image_count(inputs, head)):
         raise InvalidInput(f"--batch-index counts from 0 in a batch of {count}, got {index}")
     return take_images(inputs, [index])
 

@@ -62,10 +62,10 @@ def read_inputs(path: Path, head: Head, key_flags: Sequence[str] | None) -> Arra
     return _with_batch_axis(arrays)
 
 
-def image_count(arrays: Arrays) -> int:
-    if not arrays.keys() & {"output", "scores"}:
+def image_count(arrays: Arrays, head: Head) -> int:
+    if LAYOUTS[head.layout].takes_maps and all(array.ndim > 3 for array in arrays.values()):
         return len(next(iter(arrays.values())))
-    batch = arrays["output" if "output" in arrays else "scores"]
+    batch = arrays.get("scores", min(arrays.values(), key=np.ndim))
     if batch.ndim != 3:
         raise InvalidInput(f"a detector's output has 3 axes, or 2 without the batch, got shape {batch.shape}")
     if "boxes" in arrays and arrays["boxes"].shape[:2] != batch.shape[:2]:

@@ -10,8 +10,10 @@ from boxsieve.heads.fields import HeadFields
 from boxsieve.heads.layout import label
 from boxsieve.heads.layouts import LAYOUTS
 from boxsieve.inputs import as_array
+from boxsieve.planning.job import Job, View
 
 _DETR_NAMES = {"pred_boxes": "boxes", "logits": "scores", "pred_logits": "scores"}
+_VIEW_NAMES = {field[0] for field in Job._fields_ if field[1] is View} - {"boxes", "scores"} | {"protos"}
 
 
 def _shape(value: Any) -> tuple[int, ...]:
@@ -53,13 +55,20 @@ def named_arrays(
         if len(outputs) == 1:
             found = {"output": outputs.popitem()[1]} | protos
         elif layout.takes_maps and outputs:
-            found = {str(name): value for name, value in outputs.items()} | protos
+            found = {_map_name(str(name)): value for name, value in outputs.items()} | protos
         else:
             raise InvalidInput(
                 f"inputs for the layout {head.layout} must be one tensor, got {_described(outputs)}",
                 cure="pass only the detection output, or set $mask_count if another holds prototypes",
             )
     return {name: take(label(name), value) for name, value in found.items()}
+
+
+def _map_name(name: str) -> str:
+    """A plan binds its own tables beside the inputs, each under the name of its view in the job."""
+    if name in _VIEW_NAMES:
+        raise InvalidInput(f"a map must not be named {name}, which boxsieve uses itself", cure="rename it")
+    return name
 
 
 def _described(outputs: Mapping[str, Any]) -> str:

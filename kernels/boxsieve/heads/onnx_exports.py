@@ -8,6 +8,7 @@ from typing import Any
 from boxsieve import checks
 from boxsieve.errors import InvalidInput
 from boxsieve.heads.channels import COCO_CLASS_COUNT, USUAL_BIN_COUNT
+from boxsieve.heads.fields import HeadFields
 
 Fields = dict[str, Any]
 Shape = tuple[int, ...]  # 0 where a size is dynamic
@@ -29,16 +30,16 @@ def head_fields(path: str | os.PathLike[str], given: Mapping[str, Any]) -> Field
         # Prototypes have the input's order of axes.
         known["channels_last"] = is_last = image[3:] in ((1,), (3,))
         known["mask_count"] = protos[0][3 if is_last else 1]
-    if "layout" in given:
-        return known | dict(given)
-
     if len(tables) == 1 and "task" in metadata:
-        candidates = list(_by_ultralytics_metadata(path, metadata, tables[0]))
+        candidates = list(_by_ultralytics_metadata(path, metadata, tables[0], known))
     else:
         candidates = list(_by_shapes(outputs, tables, known | dict(given)))
-    fitting = [each for each in candidates if all(given.get(name, each[name]) == each[name] for name in each)]
-    if len(fitting) == 1:
-        return known | fitting[0] | dict(given)
+    fitting = candidates
+    for name, value in given.items():  # What is given chooses among the candidates, and otherwise wins.
+        agreeing = [each for each in fitting if each.get(name, getattr(HeadFields, name, None)) == value]
+        fitting = agreeing if agreeing or name == "layout" else fitting
+    if len(fitting) == 1 or (not fitting and "layout" in given):
+        return known | (fitting[0] if fitting else {}) | dict(given)
     shapes = ", ".join(f"{checks.shown(name)} {list(shape)}" for name, shape in outputs.items())
     heads = " or ".join(", ".join(f"{key}={value!r}" for key, value in each.items()) for each in fitting)
     raise InvalidInput(
@@ -49,8 +50,13 @@ def head_fields(path: str | os.PathLike[str], given: Mapping[str, Any]) -> Field
 
 
 def _read(path: str | os.PathLike[str]) -> tuple[Shape, dict[str, Shape], dict[str, str]]:
-    import onnx
-    from google.protobuf.message import DecodeError
+    try:
+        import onnx
+        from google.protobuf.message import DecodeError
+    except ImportError as error:
+        raise InvalidInput(
+            f"an ONNX file cannot be read here ({error})", cure="install the package onnx"
+        ) from None
 
     try:
         model = onnx.load(path, "protobuf", load_external_data=False)
@@ -78,7 +84,9 @@ def _in_order(names: Any) -> Any:
     return [names[label] for label in range(len(names))] if is_complete else names
 
 
-def _by_ultralytics_metadata(path: Any, metadata: Mapping[str, str], shape: Shape) -> Iterator[Fields]:
+def _by_ultralytics_metadata(
+    path: Any, metadata: Mapping[str, str], shape: Shape, known: Fields
+) -> Iterator[Fields]:
     task, fields = metadata["task"], dict[str, Any]()
     if task == "obb":
         fields["box_format"] = "cxcywhr"
@@ -94,13 +102,18 @@ def _by_ultralytics_metadata(path: Any, metadata: Mapping[str, str], shape: Shap
     elif metadata.get("end2end") == "True" or arguments.get("nms") or shape[2] == 6:
         yield {"layout": "end_to_end"} | fields
     else:
-        yield {"layout": "yolov8"} | fields
+        extras = fields.get("keypoint_count", 0) * fields.get("keypoint_dims", 3) + known.get("mask_count", 0)
+        box_width = shape[1] - (known.get("class_count") or 0) - extras - (task == "obb")
+        if box_width == 4 or not shape[1] or not known.get("class_count"):
+            yield {"layout": "yolov8"} | fields
+        elif box_width == 4 * USUAL_BIN_COUNT:  # The export was cut before its decode.
+            yield {"layout": "yolov8_raw"} | fields
 
 
 def _by_shapes(outputs: Mapping[str, Shape], tables: Sequence[Shape], known: Fields) -> Iterator[Fields]:
     if len(tables) == 2 and any(shape[2] == 4 for shape in tables):
-        pairs = ("detr", "rtdetr") if "pred_boxes" in outputs else ("boxes_scores", "detr", "rtdetr")
-        yield from ({"layout": layout} for layout in pairs)
+        yield from [{"layout": "boxes_scores"}] * ("pred_boxes" not in outputs)
+        yield from ({"layout": "detr", "resize": "stretch"}, {"layout": "rtdetr"})
     elif len(tables) == 1:
         yield from _by_one_table(tables[0], known)
     elif not tables and len(outputs) > 1:
@@ -128,10 +141,10 @@ def _by_one_table(shape: Shape, known: Fields) -> Iterator[Fields]:
         readings = [
             {"layout": name, "class_count": spare, "resize": "top_left"} for name in ("yolox", "yolov5")
         ]
-    elif middle == 3 * cell_count or spare > 2:
+    elif middle == 3 * cell_count or (spare == COCO_CLASS_COUNT and middle % 63 == 0):
         readings = [{"layout": "yolov5", "class_count": spare}]
     else:
-        yield from ({"layout": name} for name in ("end_to_end", "rows"))
+        yield from ({"layout": name} for name in ("end_to_end", "rows", "yolov5"))
         return
     readings = [each for each in readings if each["class_count"] > 0]
     likely = [

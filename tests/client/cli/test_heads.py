@@ -50,6 +50,11 @@ def test_maps_in_an_archive(cli):
     )
 
 
+def test_a_lone_map(cli):
+    np.save("map.npy", raw_maps.yolov8_maps(np.random.default_rng(0), 80)[0])
+    assert all(boxes_of(cli("run map.npy --json --head yolov8_raw --input-size 64,96")))
+
+
 def test_the_head_of_an_export(cli, tensor, tmp_path):
     names = {"task": "detect", "names": str({label: f"thing{label}" for label in range(80)})}
     result = cli("run", tensor, "--json --head", write_export(tmp_path, [(1, 84, 8400)], names))

@@ -9,7 +9,7 @@ from boxsieve.heads.channels import (
     read_channels,
     yolo_class_count,
 )
-from boxsieve.heads.fields import HeadFields
+from boxsieve.heads.fields import HeadFields, named_extra_count
 from boxsieve.heads.grids import Map
 from boxsieve.heads.layout import MASK_FIELDS, Layout, Tensors
 from boxsieve.planning.job import BoxFormat, GridRule
@@ -26,7 +26,7 @@ def _read(draft: Draft, head: HeadFields, tensors: Tensors) -> None:
     by_grid = grids.maps_by_grid(head, [grids.as_map(head, tensor) for tensor in tensors.values()])
     class_count, extra_counts = yolo_class_count(head), set()
     for at, maps in enumerate(by_grid.values()):
-        boxes, scores = _boxes_and_scores(maps, box_width)
+        boxes, scores = _boxes_and_scores(head, maps, box_width)
         start = box_width if scores is boxes else 0
         extra_counts.add(count_extras(head, scores.tensor, scores.channel_count - start, start, scores.form))
         grids.attach_map(draft, at, "boxes", boxes, 0, box_width)
@@ -38,17 +38,20 @@ def _read(draft: Draft, head: HeadFields, tensors: Tensors) -> None:
     return grids.set_grids(draft, head, list(by_grid))
 
 
-def _boxes_and_scores(maps: list[Map], box_width: int) -> tuple[Map, Map]:
+def _boxes_and_scores(head: HeadFields, maps: list[Map], box_width: int) -> tuple[Map, Map]:
     """Where their channels cannot tell them apart, they come as boxes, classes and the classes' sum."""
     if len(maps) == 1:
         return maps[0], maps[0]
     boxes = next((each for each in maps if each.channel_count == box_width), None)
     others = sorted((each for each in maps if each is not boxes), key=lambda each: -each.channel_count)
-    if boxes is None or [each.channel_count for each in others[1:]] not in ([], [1]):
+    widths = [each.channel_count for each in others]
+    # With one class, a map of one channel may be the scores, and the wider map their extras.
+    has_sum = widths[1:] == [1] and (yolo_class_count(head) > 1 or widths[0] == 1 + named_extra_count(head))
+    if boxes is None or not (len(others) == 1 or has_sum):
         raise InvalidInput(
             f"a stride must have one map, or a map of {box_width} box channels and one of classes, got "
             f"{', '.join(str(list(each.tensor.shape)) for each in maps)}",
-            cure="check $bin_count, and leave out other outputs",
+            cure="check $bin_count and $class_count, and join any map of extras to that of its classes",
         )
     return boxes, others[0]
 

@@ -51,5 +51,6 @@ BOXSIEVE_OUT_OF_LINE float4 grid_box(const Job& job, int image, int row) {
 __device__ inline float grid_keypoint(const Job& job, int image, int row, int part, float stored) {
   if (part == 2) return sigmoid(stored);
   const Cell cell = cell_of(job, int(row_number(job, image, row)));
-  return (stored * 2.0f + float(part ? cell.y : cell.x)) * float(job.grid_strides[cell.grid]);
+  const float offset = job.boxes.column_count == 4 ? stored + 0.5f : stored * 2.0f;  // YOLO26 has no bins.
+  return (offset + float(part ? cell.y : cell.x)) * float(job.grid_strides[cell.grid]);
 }

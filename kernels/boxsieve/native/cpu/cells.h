@@ -40,7 +40,8 @@ struct CellRange {
 
 inline i64 cell_at(double position) {
   constexpr double kFarthest = 0x1p40;
-  return i64(std::min(kFarthest, std::max(-kFarthest, position)) + kFarthest);  // In this order NaN is clamped too.
+  // In this order NaN is clamped too.
+  return i64(std::min(kFarthest, std::max(-kFarthest, position)) + kFarthest);
 }
 
 // The cells that suit a typical core along one axis. Each step up or down is a factor of four.
