@@ -9,7 +9,7 @@ import typer
 
 import boxsieve
 from boxsieve import InvalidInput
-from boxsieve.engine import checks
+from boxsieve.engine import checks, prepare
 from boxsieve_client.cli.connection import ConnectionFlags, TransportFlag
 from boxsieve_client.cli.detector import HeadFlags, OptionFlags, choose_detector, naming_flags
 from boxsieve_client.cli.flags import JsonFlag, check_output_path
@@ -53,6 +53,8 @@ def load(
     )
     frames = frame_flags.frames(head)
     with naming_flags(model):
+        for frame in frames:  # A server's refusal would come as text, which cannot be worded in flags.
+            prepare(frame, head, options)
         workload = Workload(
             client_arguments=connection.client_arguments(transport) | {"retry": retry},
             head=None if model else head,
