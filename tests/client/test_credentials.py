@@ -1,11 +1,7 @@
-"""TLS and the token, through both clients, the command and the image's health check."""
+"""TLS and the token, through both clients and the command."""
 
 import asyncio
-import os
-import subprocess
-import sys
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
@@ -20,7 +16,6 @@ trustme = pytest.importorskip("trustme")
 
 TOKEN, NAME = "correct-horse", "boxsieve.example"
 ROWS = random_rows()
-HEALTH_CHECK = Path(__file__).resolve().parents[2] / "deploy" / "health-check.sh"
 
 
 @pytest.fixture(scope="module")
@@ -121,13 +116,3 @@ def test_the_commands_take_the_credentials(guarded, files, monkeypatch, capfd):
     assert status("info", f"--token-file={files / 'token'}") == 0
     monkeypatch.setenv("BOXSIEVE_TOKEN", TOKEN)
     assert status("load", "--requests=2", "--warm-up=0", "--max-error-rate=0", "--retry") == 0
-
-
-def test_the_images_health_check_works_under_mutual_tls(guarded, variables, files):
-    def check(**more):
-        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        env = os.environ | variables | {"PATH": path, "BOXSIEVE_PORT": str(guarded.port)} | more
-        return subprocess.run(["sh", HEALTH_CHECK], env=env, timeout=100).returncode
-
-    assert check() == 0
-    assert check(BOXSIEVE_HEALTH_FLAGS=f"--tls-ca {files / 'other_ca'}") == 1

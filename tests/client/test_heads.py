@@ -99,7 +99,7 @@ def test_masks_and_names_survive_a_merge(client):
 
 def test_masks_past_the_servers_limit_are_refused(client):
     with pytest.raises((InvalidInput, ServiceError), match="max-result-bytes"):
-        client.postprocess(SEGMENTED, SEGMENTING, image_sizes=[(2**20, 2**20)] * 3)
+        client.postprocess(SEGMENTED, SEGMENTING, image_sizes=[(2**17, 2**17)] * 3)
 
 
 def test_a_misreading_is_warned_of_in_the_callers_process(client):

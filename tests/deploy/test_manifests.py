@@ -56,7 +56,7 @@ def test_the_pod_agrees_with_the_servers_settings():
     assert pod["terminationGracePeriodSeconds"] > pause + settings.shutdown_grace_seconds
     writable = tuple(mount["mountPath"] for mount in server["volumeMounts"] if not mount.get("readOnly"))
     caches = re.findall(r"_CACHE_(?:DIR|PATH)=(/\S+)", (ROOT / "Dockerfile").read_text())
-    assert [cache.startswith(writable) for cache in caches] == [True] * 3
+    assert [cache.startswith(writable) for cache in caches] == [True] * 2
 
 
 @pytest.mark.parametrize("overlay", ["base", "secure"])

@@ -38,7 +38,7 @@ def test_each_field_is_the_protocols(ours):
 
 
 def test_each_data_type_is_the_protocols():
-    assert set(messages_pb2.DataType.items()) < set(triton.model_config_pb2.DataType.items())
+    assert set(messages_pb2.DataType.items()) == set(triton.model_config_pb2.DataType.items())
 
 
 def test_reflection_shows_the_protocols_methods(channel):

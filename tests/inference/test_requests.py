@@ -161,7 +161,7 @@ def test_a_bad_parameter_is_named(client, parameters, message):
     [
         ({"inputs": []}, "must be one tensor"),
         ({"inputs": [typed()] * 2}, "'output' was given more than once"),
-        ({"inputs": [typed()] * 5}, "at most 4 inputs"),
+        ({"inputs": [typed()] * 27}, "at most 26 inputs"),
         ({"inputs": [typed(datatype="BYTES")]}, "datatype of the tensor 'output' must be one of FP32"),
         ({"inputs": [typed(datatype="FP16")]}, "must be in raw_input_contents"),
         ({"inputs": [typed(datatype="FP64")]}, "360 values in fp64_contents .* got 360 in fp32_contents"),
@@ -172,7 +172,7 @@ def test_a_bad_parameter_is_named(client, parameters, message):
         ({"inputs": [typed(contents=None)], "raw_input_contents": [b""] * 2}, "an entry for each of the 1"),
         ({"raw_input_contents": [ROWS.tobytes()]}, "must not have contents beside raw"),
         ({"inputs": [typed(), sizes(2)]}, r"shape of image_sizes must be \[B, 2\]"),
-        ({"inputs": [typed(), sizes(1, 2)]}, "image_sizes needs the head's input_size"),
+        ({"inputs": [typed(), sizes(1, 2)]}, "image_sizes was given, .* needs input_size"),
         ({"outputs": [{"name": "detection_box"}]}, "did you mean detection_boxes"),
         ({"outputs": [{"name": "truncated"}] * 2}, "asked for more than once"),
         ({"outputs": [{"name": "truncated", "parameters": {"classification": {}}}]}, "got 'classification'"),

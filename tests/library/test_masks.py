@@ -173,7 +173,7 @@ def test_masks_past_the_size_limit_are_refused_before_they_are_allocated(device)
 
 
 def test_memory_follows_the_box_and_not_the_photo():
-    masks = solid([1, 1, 1.001, 1.001], image_sizes=[(2**20, 2**20)])[0].masks
+    masks = solid([4, 4, 4.001, 4.001], image_sizes=[(2**20, 2**20)])[0].masks
     ((x, y, crop),) = masks.crops()
-    assert (x, y, crop.shape, crop.all()) == (2**17, 2**17, (131, 131), True)
+    assert (x, y, crop.shape, crop.all()) == (2**19, 2**19, (131, 131), True)
     assert sum(decoded_runs(masks.rle()[0]["counts"])) == 2**40
