@@ -2,19 +2,33 @@
 
 import sys
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
-import ml_dtypes
 import numpy as np
 
 Array: TypeAlias = Any
 """A NumPy array on the host, or a CuPy array on a device."""
 
-BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+FLOATS = ("float32", "float16", "bfloat16", "float64")
 
 # The kinds of device that DLPack reports: plain and pinned memory, and device and managed memory.
 DLPACK_ON_HOST, DLPACK_ON_CUDA = (1, 3), (2, 13)
+
+
+def dtype_named(name: str) -> np.dtype[Any]:
+    if name != "bfloat16":
+        return np.dtype(name)
+    import ml_dtypes  # Only now, since its 0.7 takes ten times as long to import as NumPy.
+
+    return cast(np.dtype[Any], np.dtype(ml_dtypes.bfloat16))
+
+
+@lru_cache(maxsize=64)
+def is_float(dtype: np.dtype[Any]) -> bool:
+    """Whether the kernels read it as a float."""
+    return dtype.isnative and dtype.name in FLOATS
 
 
 def on_host(array: Array) -> bool:

@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any, Protocol
 
 from boxsieve import checks, class_names, ops
-from boxsieve.arrays import BFLOAT16, Array, is_torch_tensor, on_host, to_host
+from boxsieve.arrays import Array, dtype_named, is_torch_tensor, on_host, to_host
 from boxsieve.backends import backend_for, cuda_device_count
 from boxsieve.control import UNATTENDED, Cancellation, Control
 from boxsieve.cost import Cost, plan_cost
@@ -35,7 +35,6 @@ from boxsieve.stages import Backend, Bound, Stages
 
 __all__ = [
     "ACTIVATIONS",
-    "BFLOAT16",
     "BOX_FORMATS",
     "FIELDS",
     "LAYOUTS",
@@ -67,6 +66,7 @@ __all__ = [
     "class_names",
     "cuda_device",
     "cuda_device_count",
+    "dtype_named",
     "floats",
     "from_fields",
     "geometry",

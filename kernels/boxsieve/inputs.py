@@ -7,10 +7,10 @@ import numpy as np
 
 from boxsieve import checks
 from boxsieve.arrays import (
-    BFLOAT16,
     DLPACK_ON_CUDA,
     DLPACK_ON_HOST,
     Array,
+    dtype_named,
     is_cupy_array,
     is_torch_tensor,
     on_host,
@@ -77,6 +77,6 @@ def _refuse_tracing() -> None:
 def _from_host_torch(tensor: Any) -> Array:
     torch = sys.modules["torch"]
     # NumPy takes no bfloat16 from another library, so it crosses as integers.
-    return (
-        tensor.view(torch.int16).numpy().view(BFLOAT16) if tensor.dtype == torch.bfloat16 else tensor.numpy()
-    )
+    if tensor.dtype == torch.bfloat16:
+        return tensor.view(torch.int16).numpy().view(dtype_named("bfloat16"))
+    return tensor.numpy()

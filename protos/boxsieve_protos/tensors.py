@@ -6,23 +6,18 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
 from boxsieve import InvalidInput
-from boxsieve.engine import checks
+from boxsieve.engine import checks, dtype_named
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 
 MAX_RANK = 32
 
-_DTYPES: dict[int, np.dtype[Any]] = {
-    number: np.dtype(ml_dtypes.bfloat16 if number == pb.DATA_TYPE_BFLOAT16 else name.split("_")[-1].lower())
-    for name, number in pb.DataType.items()
-    if number != pb.DATA_TYPE_UNSPECIFIED
-}
-_DATA_TYPES: dict[np.dtype[Any], Any] = {dtype: number for number, dtype in _DTYPES.items()}
-_DTYPE_NAMES = ", ".join(map(str, _DATA_TYPES))
+_NAMES = {number: name.split("_")[-1].lower() for name, number in pb.DataType.items() if number}
+_DATA_TYPES: dict[str, Any] = {name: number for number, name in _NAMES.items()}
+_DTYPE_NAMES = ", ".join(_DATA_TYPES)
 
 
 def label(name: str) -> str:
@@ -32,10 +27,15 @@ def label(name: str) -> str:
 
 def describe(name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> pb.Tensor:
     """The message for an array, as yet without contents."""
-    data_type = _DATA_TYPES.get(dtype)
+    data_type = _data_type(dtype)
     if data_type is None:
         raise InvalidInput(f"{label(name)} must have one of the dtypes {_DTYPE_NAMES}, got {dtype}")
     return pb.Tensor(name=name, data_type=data_type, shape=shape)
+
+
+@lru_cache(64)
+def _data_type(dtype: np.dtype[Any]) -> Any:
+    return _DATA_TYPES.get(dtype.name) if dtype.isnative else None
 
 
 def serialize_with(message: bytes, field_number: int, arrays: Iterable[tuple[str, NDArray[Any]]]) -> bytes:
@@ -73,12 +73,12 @@ def field_prefix(field_number: int, length: int) -> bytearray:
 
 
 def dtype_of(tensor: pb.Tensor) -> np.dtype[Any]:
-    dtype = _DTYPES.get(tensor.data_type)
-    if dtype is None:
+    name = _NAMES.get(tensor.data_type)
+    if name is None:
         raise checks.refuse(
             f"the data_type of {label(tensor.name)}", f"one of {_DTYPE_NAMES}", tensor.data_type
         )
-    return dtype
+    return dtype_named(name)
 
 
 def checked_shape(name: str, sizes: Sequence[int]) -> tuple[int, ...]:

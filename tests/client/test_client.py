@@ -238,4 +238,4 @@ with boxsieve_client.Client({address!r}) as client:
 """
     # grpc imports what it finds of its own extensions.
     needed = {name for name in packages_after(code) if not name.startswith("grpc")}
-    assert needed <= {"numpy", "ml_dtypes", "google", "typing_extensions"}
+    assert needed <= {"numpy", "google", "typing_extensions"}

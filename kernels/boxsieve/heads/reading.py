@@ -6,13 +6,14 @@ from typing import TypeVar
 import numpy as np
 
 from boxsieve import checks
+from boxsieve.arrays import is_float
 from boxsieve.errors import InvalidInput
 from boxsieve.heads.channels import yolo_class_count
 from boxsieve.heads.fields import HeadFields, named_extra_count
 from boxsieve.heads.layout import label, refuse_shape
 from boxsieve.heads.layouts import LAYOUTS
 from boxsieve.planning.job import Activation, BoxFormat, LabelRule
-from boxsieve.planning.plan import FLOAT_STORAGE, Draft, Signature, Tensor
+from boxsieve.planning.plan import Draft, Signature, Tensor
 
 _QUANTISED = (np.dtype(np.int8), np.dtype(np.uint8))
 
@@ -31,7 +32,7 @@ def stated_class_count(head: HeadFields) -> int | None:
 def read_head(draft: Draft, head: HeadFields, signatures: Mapping[str, Signature]) -> None:
     job, layout = draft.job, LAYOUTS[head.layout]
     tensors = typed_tensors(head, signatures)
-    is_all_floats = all(tensor.dtype in FLOAT_STORAGE for tensor in tensors.values())
+    is_all_floats = all(is_float(tensor.dtype) for tensor in tensors.values())
     if head.scale is not None and is_all_floats and not draft.is_subset:  # The prefilter dequantises maps.
         raise InvalidInput(
             "the head has a scale, but no input is int8 or uint8", cure="leave $scale and $zero_point unset"
@@ -68,7 +69,7 @@ def read_head(draft: Draft, head: HeadFields, signatures: Mapping[str, Signature
 def typed_tensors(head: HeadFields, signatures: Mapping[str, Signature]) -> dict[str, Tensor]:
     tensors = {}
     for name, (shape, strides, dtype) in signatures.items():
-        if dtype in FLOAT_STORAGE:
+        if is_float(dtype):
             tensors[name] = Tensor(name, shape, strides, dtype)
         elif dtype == np.dtype("V2"):
             raise InvalidInput(

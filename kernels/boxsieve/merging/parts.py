@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from boxsieve import checks
-from boxsieve.arrays import BFLOAT16, to_host
+from boxsieve.arrays import is_float, to_host
 from boxsieve.errors import InvalidInput
 from boxsieve.inputs import as_array
 from boxsieve.results import geometry
@@ -90,7 +90,7 @@ def _from_arrays(name: str, *given: Any) -> ImageDetections:
     if boxes.shape not in ((count, 4), (count, 5)) or scores.shape != (count,) or classes.shape != (count,):
         shapes = ", ".join(str(list(each.shape)) for each in (boxes, scores, classes))
         raise InvalidInput(f"{name} must be boxes [n, 4 or 5], scores [n] and classes [n], got {shapes}")
-    if any(each.dtype.kind not in "iuf" and each.dtype != BFLOAT16 for each in (boxes, scores, classes)):
+    if any(each.dtype.kind not in "iuf" and not is_float(each.dtype) for each in (boxes, scores, classes)):
         raise InvalidInput(f"{name} must hold numbers, got {boxes.dtype}, {scores.dtype} and {classes.dtype}")
     with np.errstate(invalid="ignore", over="ignore"):
         boxes, scores, labels = boxes.astype(np.float32), scores.astype(np.float32), classes.astype(np.int32)

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from boxsieve import checks
-from boxsieve.arrays import BFLOAT16, Array, on_host
+from boxsieve.arrays import Array, is_float, on_host
 from boxsieve.errors import InvalidInput
 from boxsieve.inputs import as_array
-from boxsieve.planning.plan import FLOAT_STORAGE, MAX_CANDIDATES, MAX_ELEMENTS
+from boxsieve.planning.plan import MAX_CANDIDATES, MAX_ELEMENTS
 
 
 def wrong_dtype(name: str, array: Array, wanted: str, suggested: str) -> InvalidInput:
@@ -17,10 +17,10 @@ def wrong_dtype(name: str, array: Array, wanted: str, suggested: str) -> Invalid
 
 
 def floats(name: str, value: Any) -> Array:
-    if type(value) is np.ndarray and value.dtype in FLOAT_STORAGE:
+    if type(value) is np.ndarray and is_float(value.dtype):
         return value
     array = as_array(name, np.asarray(value, np.float32) if _is_list_of_integers(name, value) else value)
-    if array.dtype not in FLOAT_STORAGE:
+    if not is_float(array.dtype):
         raise wrong_dtype(name, array, "float32, float16, bfloat16 or float64", "float32")
     return array
 
@@ -59,7 +59,7 @@ def check_element_count(name: str, array: Array, most: int = MAX_ELEMENTS) -> No
 def detection_rows(name: str, value: Any) -> Array:
     """Rows that come back in their own dtype."""
     rows = floats(name, value)
-    if rows.dtype == BFLOAT16:
+    if rows.dtype.type.__name__ == "bfloat16":
         raise wrong_dtype(name, rows, "float32, float16 or float64", "float32")
     check_element_count(name, rows, MAX_CANDIDATES)
     return rows

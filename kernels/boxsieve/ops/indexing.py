@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from boxsieve import checks
-from boxsieve.arrays import Array, on_host, to_host
+from boxsieve.arrays import Array, is_float, on_host, to_host
 from boxsieve.errors import InvalidInput
 from boxsieve.inputs import as_array
 from boxsieve.ops import arguments
 from boxsieve.ops.call import OperatorCall, operator
-from boxsieve.planning.plan import FLOAT_STORAGE
 from boxsieve.stages import Stages
 
 _MAX_CONDITION_RANK = 8
@@ -25,7 +24,7 @@ def argwhere(condition: Any, *, device: str | None = None) -> OperatorCall[Array
     `condition` is bool, integer or float, of rank 1 to 8. -0.0 is zero and NaN is not.
     """
     array = as_array("condition", condition)
-    if array.dtype.kind not in "biu" and array.dtype not in FLOAT_STORAGE:
+    if array.dtype.kind not in "biu" and not is_float(array.dtype):
         raise arguments.wrong_dtype("condition", array, "bool, integers or floats", "bool")
     if not 1 <= array.ndim <= _MAX_CONDITION_RANK:
         raise InvalidInput(

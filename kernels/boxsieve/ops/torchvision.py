@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from boxsieve import checks
-from boxsieve.arrays import Array, is_torch_tensor, on_host
+from boxsieve.arrays import Array, is_float, is_torch_tensor, on_host
 from boxsieve.backends import cpu_kernels
 from boxsieve.inputs import as_array
 from boxsieve.ops import arguments
 from boxsieve.ops.call import OperatorCall, Place, operator
 from boxsieve.planning.job import LabelRule, NanRule
-from boxsieve.planning.plan import FLOAT_STORAGE, Draft, Plan, Signature, Tensor, signature
+from boxsieve.planning.plan import Draft, Plan, Signature, Tensor, signature
 from boxsieve.stages import Bound, Stages
 
 Strides = tuple[int, ...]
@@ -51,7 +51,7 @@ def _picker(
 ) -> Callable[[tuple[Array, Array]], Array] | None:
     """For any number of host boxes. A hundred of them take less time than a call's usual checks and plan."""
     ranks = len(box_strides), len(score_strides)
-    if ranks != (2, 1) or not FLOAT_STORAGE.keys() >= {box_dtype, score_dtype}:
+    if ranks != (2, 1) or not (is_float(box_dtype) and is_float(score_dtype)):
         return None
     signatures = ((1, 4), box_strides, box_dtype), ((1,), score_strides, score_dtype)
     program = _plan(checks.number("iou_threshold", iou_threshold), *signatures).program
@@ -74,7 +74,7 @@ def batched_nms(
 ) -> OperatorCall[Any]:
     """As `nms`, but only boxes with equal `idxs` [N] suppress each other."""
     groups = as_array("idxs", idxs)
-    if groups.dtype.kind not in "biu" and groups.dtype not in FLOAT_STORAGE:
+    if groups.dtype.kind not in "biu" and not is_float(groups.dtype):
         raise arguments.wrong_dtype("idxs", groups, "integers or floats", "int64")
     arrays = arguments.floats("boxes", boxes), arguments.floats("scores", scores), groups
     return _suppress(arrays, iou_threshold, device, (boxes, scores, idxs))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from boxsieve.arrays import BFLOAT16, Array
+from boxsieve.arrays import Array
 from boxsieve.control import Control
 from boxsieve.errors import InvalidInput
 from boxsieve.planning.allocation import ResultLayout, bytes_per_detection, result_layout
@@ -32,23 +32,12 @@ from boxsieve.results.fields import Outputs
 MAX_CANDIDATES = 2**30
 MAX_ELEMENTS = 2**31 - 2**16
 
-FLOAT_STORAGE: dict[np.dtype[Any], Storage] = {
-    np.dtype(np.float32): Storage.FLOAT32,
-    np.dtype(np.float16): Storage.FLOAT16,
-    BFLOAT16: Storage.BFLOAT16,
-    np.dtype(np.float64): Storage.FLOAT64,
-}
-# Wider unsigned types are only ever compared for equality, so their sign does not matter.
-_STORAGE = FLOAT_STORAGE | {
-    np.dtype(dtype): storage
-    for storage, dtypes in (
-        (Storage.INT8, [np.int8]),
-        (Storage.UINT8, [np.uint8, np.bool_]),
-        (Storage.INT16, [np.int16, np.uint16]),
-        (Storage.INT32, [np.int32, np.uint32]),
-        (Storage.INT64, [np.int64, np.uint64]),
-    )
-    for dtype in dtypes
+# By a dtype's name. Wider unsigned types are only ever compared for equality, so their sign does not matter.
+_STORAGE = {storage.name.lower(): storage for storage in Storage} | {
+    "bool": Storage.UINT8,
+    "uint16": Storage.INT16,
+    "uint32": Storage.INT32,
+    "uint64": Storage.INT64,
 }
 
 Signature = tuple[tuple[int, ...], tuple[int, ...], np.dtype[Any]]
@@ -84,7 +73,7 @@ class Tensor(NamedTuple):
             image_stride,
             row_stride,
             column_stride,
-            _STORAGE[self.dtype],
+            _STORAGE[self.dtype.name],
             column_count,
             self.scale,
             self.zero_point,

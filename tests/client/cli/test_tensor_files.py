@@ -4,11 +4,11 @@ import pickle
 import zipfile
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 
 from boxsieve import Head, InvalidInput
-from boxsieve.arrays import BFLOAT16
 from boxsieve_client.cli.tensor_files import read_inputs
 
 YOLO, PAIR = Head("yolov8"), Head("boxes_scores")
@@ -114,7 +114,7 @@ def test_a_head_that_decodes_takes_the_undecoded_arrays(archive):
 
 def test_saved_bfloat16_is_told_to_convert_before_saving(archive):
     with pytest.raises(InvalidInput, match="bfloat16; convert before saving"):
-        read_inputs(archive(OUTPUT.astype(BFLOAT16)), YOLO, None)
+        read_inputs(archive(OUTPUT.astype(ml_dtypes.bfloat16)), YOLO, None)
 
 
 def test_a_pipe_is_read_like_a_file():

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxsieve import InvalidInput
-from boxsieve.engine import BFLOAT16, checks
+from boxsieve.engine import checks, dtype_named
 from boxsieve_protos.inference import messages_pb2 as pb
 from boxsieve_protos.tensors import checked_shape, label, view_bytes
 from boxsieve_server.config.models import TensorSpec
@@ -16,7 +16,7 @@ from boxsieve_server.config.models import TensorSpec
 _TYPES: dict[str, tuple[Any, str | None]] = {
     "FP32": (np.float32, "fp32_contents"),
     "FP16": (np.float16, None),
-    "BF16": (BFLOAT16, None),
+    "BF16": (dtype_named("bfloat16"), None),
     "FP64": (np.float64, "fp64_contents"),
     "INT8": (np.int8, "int_contents"),
     "INT16": (np.int16, "int_contents"),
