@@ -10,6 +10,7 @@ import os
 import socket
 import sys
 import threading
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -96,6 +97,12 @@ def asynchronous():
     loop.run_until_complete(call_async())
     in_child(lambda: asyncio.run(call_async()))
     in_child(lambda: call(2))
+    for _ in range(30):  # gRPC can crash a child that inherits two clients' slots, even one that only sleeps.
+        call(0), loop.run_until_complete(call_async())
+        if not os.fork():
+            time.sleep(0.02)
+            os._exit(0)
+        assert os.wait()[1] == 0
     print(loop.run_until_complete(call_async()))
 
 

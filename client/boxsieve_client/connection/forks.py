@@ -71,7 +71,7 @@ class _ForkGuard:
     def before_fork(self) -> None:
         self._gate.acquire()
         deadline = time.monotonic() + _LONGEST_WAIT_S
-        while self._calls and not (self._streams or self._used_asyncio) and time.monotonic() < deadline:
+        while self._calls and not self._streams and time.monotonic() < deadline:
             for pool in list(self.pools):
                 pool.clear()
             time.sleep(_POLL_S)
