@@ -4,6 +4,7 @@ PYTHON ?= python3
 WORKERS ?= 2
 
 BIN := .venv/bin
+SITE := .venv/lib/python*/site-packages
 ANY_PYTHON := $(firstword $(wildcard $(BIN)/python) $(PYTHON))
 INSTALL := -m pip install --quiet --disable-pip-version-check
 PINNED := --constraint constraints.txt
@@ -15,8 +16,9 @@ NATIVE := CMakeLists.txt $(wildcard $(addprefix kernels/boxsieve/native/,common/
 # Each environment keeps its build of the kernels. With CMake on the PATH, an editable one rebuilds them on import.
 BUILD = --no-build-isolation --config-settings=build-dir=$(1)/native --config-settings=cmake.define.BOXSIEVE_WERROR=ON
 EDITABLE = $(call BUILD,$(@D)) $(if $(shell command -v cmake),--config-settings=editable.rebuild=true) --editable
-SANITIZED := BOXSIEVE_TEST_KERNELS=build/sanitized ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
-	LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)"
+SANITIZED = BOXSIEVE_TEST_KERNELS=build/sanitized \
+	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:verify_asan_link_order=0 \
+	LD_PRELOAD="$(1) $$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)"
 
 .PHONY: help demo test test-sanitized sanitized-kernels arm64-check test-peers soak fuzz lint format stubs bench gpu-kit gpu-check gpu-tune package-check minimums-check image-check perf-analyzer-check constraints
 
@@ -46,8 +48,10 @@ sanitized-kernels: .venv/.has-test
 soak: .venv/.has-test ## kill, drain, flood and overload servers on loopback (5 minutes; needs nginx)
 	$(BIN)/python -m tests.soak
 
+# libFuzzer is loaded before the address sanitizer, which would otherwise take its coverage.
 fuzz: .venv/.has-fuzz sanitized-kernels ## fuzz requests and the CPU kernels for 5 minutes; ARGS goes to libFuzzer
-	$(SANITIZED) $(BIN)/python -m tests.fuzz $(ARGS)
+	g++ -shared -o build/libfuzzer.so -Wl,--whole-archive $(SITE)/libclang_rt.fuzzer_no_main.a -Wl,--no-whole-archive
+	$(call SANITIZED,$$(echo $(SITE)/atheris/custom_mutator.*.so) build/libfuzzer.so) $(BIN)/python -m tests.fuzz $(ARGS)
 
 lint: .venv/.has-lint .venv-protoc/.has-protoc ## check format, types, imports and the generated stubs
 	$(BIN)/ruff check
