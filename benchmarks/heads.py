@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 import torch
 from ultralytics.models import yolo
@@ -18,6 +17,7 @@ from benchmarks.frames import DEPLOYMENT, real_frames
 from benchmarks.harness import OURS, Contender, race
 from benchmarks.targets import Case, Row, compare, costs_at_most, faster
 from boxsieve import Head, engine
+from boxsieve.engine import dtype_named
 from boxsieve_protos.detections import encode_detections
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 from tests import raw_maps, real_tensors
@@ -125,7 +125,7 @@ def _prefilter(layout: str, file: str, dtype: str, rounds: int) -> list[Row]:
     )
     if dtype == "int8":
         frame, head = frame.clip(0, 1) * 255 - 128, replace(head, scale=1 / 255, zero_point=-128)
-    frame = frame.astype(ml_dtypes.bfloat16 if dtype == "bfloat16" else dtype)
+    frame = frame.astype(dtype_named(dtype))
     arrays = {"output": frame}
     if layout == "boxes_scores":
         arrays = {"boxes": frame[:, :4].mT.copy(), "scores": frame[:, 4:].mT.copy()}

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import pairwise
 from typing import Any, TypeAlias, cast
 
@@ -11,12 +11,13 @@ import numpy as np
 Array: TypeAlias = Any
 """A NumPy array on the host, or a CuPy array on a device."""
 
-FLOATS = ("float32", "float16", "bfloat16", "float64")
+_FLOATS = ("float32", "float16", "bfloat16", "float64")
 
 # The kinds of device that DLPack reports: plain and pinned memory, and device and managed memory.
 DLPACK_ON_HOST, DLPACK_ON_CUDA = (1, 3), (2, 13)
 
 
+@cache
 def dtype_named(name: str) -> np.dtype[Any]:
     if name != "bfloat16":
         return np.dtype(name)
@@ -28,7 +29,7 @@ def dtype_named(name: str) -> np.dtype[Any]:
 @lru_cache(maxsize=64)
 def is_float(dtype: np.dtype[Any]) -> bool:
     """Whether the kernels read it as a float."""
-    return dtype.isnative and dtype.name in FLOATS
+    return dtype.isnative and dtype.name in _FLOATS
 
 
 def on_host(array: Array) -> bool:
