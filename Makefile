@@ -17,7 +17,7 @@ NATIVE := CMakeLists.txt $(wildcard $(addprefix kernels/boxsieve/native/,common/
 BUILD = --no-build-isolation --config-settings=build-dir=$(1)/native --config-settings=cmake.define.BOXSIEVE_WERROR=ON
 EDITABLE = $(call BUILD,$(@D)) $(if $(shell command -v cmake),--config-settings=editable.rebuild=true) --editable
 SANITIZED = BOXSIEVE_TEST_KERNELS=build/sanitized \
-	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:verify_asan_link_order=0 \
+	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1$(if $(1),:verify_asan_link_order=0) \
 	LD_PRELOAD="$(1) $$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)"
 
 .PHONY: help demo test test-sanitized sanitized-kernels arm64-check test-peers soak fuzz lint format stubs bench gpu-kit gpu-check gpu-tune package-check minimums-check image-check perf-analyzer-check constraints
