@@ -112,7 +112,8 @@ def _by_ultralytics_metadata(
 
 def _by_shapes(outputs: Mapping[str, Shape], tables: Sequence[Shape], known: Fields) -> Iterator[Fields]:
     if len(tables) == 2 and any(shape[2] == 4 for shape in tables):
-        yield from [{"layout": "boxes_scores"}] * ("pred_boxes" not in outputs)
+        if "pred_boxes" not in outputs:
+            yield {"layout": "boxes_scores"}
         yield from ({"layout": "detr", "resize": "stretch"}, {"layout": "rtdetr"})
     elif len(tables) == 1:
         yield from _by_one_table(tables[0], known)

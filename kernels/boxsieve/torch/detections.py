@@ -25,7 +25,6 @@ from boxsieve.postprocessing.request import prepare
 from boxsieve.results.detections import Detections, with_arrays
 from boxsieve.results.fields import FIELDS
 from boxsieve.torch import calls
-from boxsieve.torch.calls import detached
 
 _NAMES = tuple(field.name for field in FIELDS)
 _SIZES = "image_sizes"
@@ -50,7 +49,7 @@ def postprocess(
     if not isinstance(head, str) and head.mask_count:
         found: Detections = _with_masks(inputs, head, options, image_sizes, option_fields)
         return found
-    tensors = {name: detached(name, value) for name, value in listed_outputs(inputs).items()}
+    tensors = {name: calls.detached(name, value) for name, value in listed_outputs(inputs).items()}
     sides = None
     if isinstance(image_sizes, Tensor):
         tensors[_SIZES] = image_sizes
@@ -165,12 +164,14 @@ class _Prepared(threading.local):
 _prepared = _Prepared()
 
 
-def _flatten(found: Detections) -> tuple[list[tuple[Any, Any]], Any]:
+def _flatten(found: Detections) -> tuple[list[Any], Any]:
     """Names and masks are no tensors, so they go round a tree's leaves."""
-    return [(pytree.GetAttrKey(name), getattr(found, name)) for name in _NAMES], (
-        found.class_names,
-        found.masks,
-    )
+    return [getattr(found, name) for name in _NAMES], (found.class_names, found.masks)
+
+
+def _flatten_with_keys(found: Detections) -> tuple[list[tuple[Any, Any]], Any]:
+    arrays, rest = _flatten(found)
+    return list(zip(map(pytree.GetAttrKey, _NAMES), arrays, strict=True)), rest
 
 
 def _load_context(text: str) -> tuple[Any, None]:
@@ -180,12 +181,12 @@ def _load_context(text: str) -> tuple[Any, None]:
 
 pytree.register_pytree_node(
     Detections,
-    lambda found: ([getattr(found, name) for name in _NAMES], (found.class_names, found.masks)),
+    _flatten,
     lambda arrays, rest: Detections(
         **dict(zip(_NAMES, arrays, strict=True)), class_names=rest[0], masks=rest[1]
     ),
     serialized_type_name="boxsieve.Detections",
-    flatten_with_keys_fn=_flatten,
+    flatten_with_keys_fn=_flatten_with_keys,
     to_dumpable_context=repr,
     from_dumpable_context=_load_context,
 )
