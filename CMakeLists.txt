@@ -24,7 +24,7 @@ function(add_variant variant)
   target_compile_options(${name} PRIVATE -O2 -ffp-contract=off -fno-math-errno -fno-trapping-math -Wall -Wextra
                          $<$<BOOL:${BOXSIEVE_WERROR}>:-Werror> ${BOXSIEVE_INSTRUMENT} ${ARGN})
   target_link_libraries(${name} PRIVATE Threads::Threads ${BOXSIEVE_INSTRUMENT})
-  install(TARGETS ${name} LIBRARY DESTINATION boxsieve/cpu)
+  install(TARGETS ${name} LIBRARY DESTINATION boxsieve/running/cpu)
 endfunction()
 
 add_variant(baseline)

@@ -21,7 +21,7 @@ from benchmarks.machine import core_count
 from benchmarks.nms_peers import TORCHVISION, nms_peers
 from benchmarks.scenes import CANVAS_PIXELS, IOU_THRESHOLD, Scene, clustered
 from benchmarks.targets import FOR_THE_RECORD, Case, Row, Target, compare, costs_at_most, faster
-from boxsieve.cpu import kernels
+from boxsieve.running.cpu import kernels
 from tests.library import scenes as awkward
 
 TITLE = "CPU, one thread each"

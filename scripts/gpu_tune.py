@@ -1,4 +1,4 @@
-"""Sweep the constants of boxsieve/cuda/tuning.py on a GPU, and print the best set.
+"""Sweep the constants of boxsieve/running/cuda/tuning.py on a GPU, and print the best set.
 
 Each pass halves and doubles every constant in turn, and keeps the changes that pay. A set's cost is the
 geometric mean of its device times over the benchmarks' workloads, relative to the present constants'.
@@ -17,9 +17,9 @@ from benchmarks.frames import EVALUATION, busiest_frame, real_batch
 from benchmarks.gpu import workloads
 from benchmarks.harness import Clock
 from benchmarks.targets import duration
-from boxsieve.cuda import tuning
-from boxsieve.cuda.sources import MODULES
-from boxsieve.cuda.tuning import Tuning
+from boxsieve.running.cuda import tuning
+from boxsieve.running.cuda.sources import MODULES
+from boxsieve.running.cuda.tuning import Tuning
 from scripts.warm_caches import compile_cuda
 from tests.devices import EMULATED
 

@@ -12,8 +12,8 @@ import numpy as np
 
 import boxsieve
 from boxsieve import Detections, Head, ops
-from boxsieve.cuda import device, tuning
-from boxsieve.cuda.sources import MODULES, module_of
+from boxsieve.running.cuda import device, tuning
+from boxsieve.running.cuda.sources import MODULES, module_of
 from tests import conformance, devices
 from tests.compare import assert_identical, assert_same_outputs
 from tests.library import scenes

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
-from boxsieve.cuda import tuning
-from boxsieve.cuda.sources import MODULES, Module
-from boxsieve.cuda.tuning import Tuning
+from boxsieve.running.cuda import tuning
+from boxsieve.running.cuda.sources import MODULES, Module
+from boxsieve.running.cuda.tuning import Tuning
 from tests import devices
 
 
@@ -16,7 +16,7 @@ def compile_cuda(tunings: Iterable[Tuning], modules: Sequence[Module] = MODULES)
     """Returns the compiler's error for each set of constants that it refused."""
     import cupy
 
-    from boxsieve.cuda.device import load_kernel
+    from boxsieve.running.cuda.device import load_kernel
 
     failures = {}
 

@@ -38,7 +38,7 @@ def device(request):
 
 @pytest.fixture
 def small_tuning(monkeypatch):
-    from boxsieve.cuda import tuning
+    from boxsieve.running.cuda import tuning
 
     monkeypatch.setattr(tuning, "ACTIVE", tuning.SMALLEST)
 
@@ -46,7 +46,7 @@ def small_tuning(monkeypatch):
 @pytest.fixture(params=["avx512", "avx2", "baseline"])
 def cpu_variant(request, monkeypatch):
     """Each build of the CPU kernels in turn."""
-    from boxsieve.cpu import kernels
+    from boxsieve.running.cpu import kernels
 
     if request.param not in kernels.VARIANTS:
         pytest.skip(f"this processor has no {request.param}")

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from benchmarks.frames import busiest_frame, real_batch
 from benchmarks.gpu import workloads
 from benchmarks.targets import Case, Row, Table
-from boxsieve.cuda.sources import MODULES, compile_options, module_source
-from boxsieve.cuda.tuning import Tuning
+from boxsieve.running.cuda.sources import MODULES, compile_options, module_source
+from boxsieve.running.cuda.tuning import Tuning
 from tests.cuda import real_cupy
 from tests.cuda.nvrtc import compile_cubin
 from tests.devices import EMULATOR

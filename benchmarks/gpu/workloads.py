@@ -11,7 +11,7 @@ import boxsieve
 from benchmarks.checks import Mismatch
 from benchmarks.frames import DEPLOYMENT
 from benchmarks.scenes import CANVAS_PIXELS, IOU_THRESHOLD, clustered, clustered_classes
-from boxsieve.arrays import to_host
+from boxsieve.basics.arrays import to_host
 
 HEAD = boxsieve.Head("yolov8")
 CLASS_COUNT = 80

@@ -1,10 +1,10 @@
 """Exact, deterministic post-processing for object detectors. Only the names in `__all__` are public."""
 
-from boxsieve import ops
-from boxsieve.errors import DeviceUnavailable, InvalidInput
+from boxsieve import ops, pickle_paths  # noqa: F401
+from boxsieve.basics.errors import DeviceUnavailable, InvalidInput
 from boxsieve.heads.head import Head
 from boxsieve.merging.merge import merge
-from boxsieve.options import Options
+from boxsieve.planning.options import Options
 from boxsieve.postprocessing.pipeline import postprocess
 from boxsieve.postprocessing.postprocessor import Postprocessor
 from boxsieve.results.detections import Detections, ImageDetections

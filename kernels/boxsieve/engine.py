@@ -8,22 +8,20 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Protocol
 
-from boxsieve import checks, class_names, ops
-from boxsieve.arrays import Array, dtype_named, is_torch_tensor, on_host, to_host
-from boxsieve.backends import backend_for, cuda_device_count
-from boxsieve.control import UNATTENDED, Cancellation, Control
-from boxsieve.cost import Cost, plan_cost
-from boxsieve.errors import Cancelled, ResultTooLarge
+from boxsieve import ops
+from boxsieve.basics import checks, class_names
+from boxsieve.basics.arrays import Array, dtype_named, is_torch_tensor, on_host, to_host
+from boxsieve.basics.errors import Cancelled, ResultTooLarge
 from boxsieve.heads import misreadings
 from boxsieve.heads.fields import ACTIVATIONS, BOX_FORMATS, RESIZES, is_rotated, named_extra_count
 from boxsieve.heads.head import as_head, head_from_file
 from boxsieve.heads.layouts import LAYOUTS
 from boxsieve.heads.naming import listed_outputs, named_arrays
 from boxsieve.heads.reading import is_normalized, stated_class_count
-from boxsieve.inputs import as_array
 from boxsieve.merging.merge import MergeRequest, MergeRules, prepare_merge
 from boxsieve.ops.arguments import floats
-from boxsieve.options import METHODS, OVERLAPS, as_options
+from boxsieve.planning.cost import Cost, plan_cost
+from boxsieve.planning.options import METHODS, OVERLAPS, as_options
 from boxsieve.planning.plan import Plan
 from boxsieve.postprocessing.batching import can_join, run_joined
 from boxsieve.postprocessing.prefilter import prefilter, prefilter_pays
@@ -31,7 +29,10 @@ from boxsieve.postprocessing.request import Request, RowSubset, prepare
 from boxsieve.results import geometry, masks, tables
 from boxsieve.results.detections import from_fields, host_columns, with_arrays
 from boxsieve.results.fields import FIELDS, PER_DETECTION, PER_IMAGE, Field, Sizes, real_slots
-from boxsieve.stages import Backend, Bound, Stages
+from boxsieve.running.backends import backend_for, cuda_device_count
+from boxsieve.running.control import UNATTENDED, Cancellation, Control
+from boxsieve.running.inputs import as_array
+from boxsieve.running.stages import Backend, Bound, Stages
 
 __all__ = [
     "ACTIVATIONS",
@@ -149,7 +150,7 @@ def run(calls: Sequence[Call], backend: Backend, control: Control = UNATTENDED) 
 
 def cuda_device() -> ModuleType:
     """Device memory and its sharing between processes. Asking loads CuPy."""
-    from boxsieve.cuda import device
+    from boxsieve.running.cuda import device
 
     return device
 

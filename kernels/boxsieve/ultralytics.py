@@ -9,7 +9,7 @@ from ultralytics.engine.results import Results
 from ultralytics.models import yolo
 from ultralytics.utils import ops
 
-from boxsieve.errors import InvalidInput
+from boxsieve.basics.errors import InvalidInput
 from boxsieve.heads.head import Head
 from boxsieve.heads.naming import listed_outputs
 from boxsieve.postprocessing.pipeline import postprocess

@@ -2,8 +2,8 @@
 
 import pytest
 
-from boxsieve.cuda.sources import MODULES, compile_options, module_source
-from boxsieve.cuda.tuning import Tuning
+from boxsieve.running.cuda.sources import MODULES, compile_options, module_source
+from boxsieve.running.cuda.tuning import Tuning
 from tests.cuda.nvrtc import CompileError, compile_cubin
 from tests.cuda.real_cupy import INSTALLED
 

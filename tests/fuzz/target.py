@@ -7,7 +7,7 @@ import grpc
 from google.protobuf.message import DecodeError
 
 from boxsieve import InvalidInput
-from boxsieve.backends import backend_for
+from boxsieve.running.backends import backend_for
 from boxsieve_server.config.models import Catalog
 from boxsieve_server.config.settings import load_settings
 from boxsieve_server.observability.statistics import Statistics

@@ -174,7 +174,7 @@ def test_nothing_outside_shared_memory_can_be_named(client, path, tmp_path):
 def test_cuda_memory(client):
     import cupy
 
-    from boxsieve.cuda.device import copy_to_device, current_stream, export_memory
+    from boxsieve.running.cuda.device import copy_to_device, current_stream, export_memory
 
     room = 2**17
     memory = cupy.asarray(np.zeros(12 * room, np.uint8))

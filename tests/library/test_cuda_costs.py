@@ -8,7 +8,7 @@ import pytest
 
 import boxsieve
 from benchmarks.scenes import clustered
-from boxsieve.backends import backend_for
+from boxsieve.running.backends import backend_for
 from tests import conformance, reference
 from tests.compare import assert_identical
 from tests.library.array_forms import Foreign
@@ -135,7 +135,7 @@ def test_thin_boxes_are_settled_by_the_grid_on_cuda(counting):
 
 def strips_needed(monkeypatch, boxes, scores, **options):
     """Under `ios`, which makes a box search every level. With the smallest tiles a strip is 128 boxes."""
-    from boxsieve.cuda.worker import Worker
+    from boxsieve.running.cuda.worker import Worker
 
     names, launch = [], Worker.launch
     monkeypatch.setattr(

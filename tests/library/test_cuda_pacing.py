@@ -8,7 +8,7 @@ import pytest
 
 import boxsieve
 from boxsieve import engine
-from boxsieve.cuda import pacing
+from boxsieve.running.cuda import pacing
 from tests.compare import assert_identical
 from tests.library import scenes
 from tests.library.scenes import as_rows, large_scene
@@ -69,7 +69,7 @@ def test_turns_change_no_answer_on_cuda(name):
 @pytest.mark.parametrize("by_signal", [False, True])
 @pytest.mark.parametrize("name", CALLS)
 def test_nothing_is_launched_on_cuda_after_the_turn_in_which_a_call_is_stopped(monkeypatch, name, by_signal):
-    from boxsieve.cuda.worker import Worker
+    from boxsieve.running.cuda.worker import Worker
 
     cancellation, events = engine.Cancellation(), []
     wait, launch = Worker.wait, Worker.launch

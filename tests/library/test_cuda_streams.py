@@ -131,7 +131,7 @@ def test_a_torch_tensor_is_not_waited_for(counting, cupy, torch):
 
 
 def test_capture_on_torchs_stream(cupy, torch, graphs):
-    from boxsieve.cuda.streams import torch_stream
+    from boxsieve.running.cuda.streams import torch_stream
 
     with torch.cuda.stream(torch.cuda.Stream()):
         tensor, _source = produced_on_torchs_stream(cupy, torch, frames(seed=1))
@@ -193,7 +193,7 @@ def in_a_child(*calls):
             print("fork" in str(error) and "spawn" in str(error), flush=True)
     os._exit(0)
 
-import boxsieve.cuda.backend
+import boxsieve.running.cuda.backend
 in_a_child(on_host)
 resident = cupy.asarray(rows)
 postprocessor, ready = boxsieve.Postprocessor(resident, "rows"), threading.Event()

@@ -167,12 +167,14 @@ def modules_after(code):
 def test_importing_loads_no_back_end():
     loaded = modules_after("import boxsieve, boxsieve.ops, boxsieve.engine")
     assert "boxsieve" in loaded
-    assert not loaded & {"boxsieve.cpu.kernels", "cupy", "torch", "grpc"}
+    assert not loaded & {"boxsieve.running.cpu.kernels", "cupy", "torch", "grpc"}
 
 
 def test_host_input_runs_without_cupy():
     call = "import boxsieve, numpy\nboxsieve.postprocess(numpy.ones((1, 1, 6), 'f4'), 'rows')"
-    assert modules_after(call) & {"boxsieve.cpu.kernels", "cupy", "torch"} == {"boxsieve.cpu.kernels"}
+    assert modules_after(call) & {"boxsieve.running.cpu.kernels", "cupy", "torch"} == {
+        "boxsieve.running.cpu.kernels"
+    }
 
 
 def packages_after(code):
@@ -202,6 +204,6 @@ str(boxsieve.merge([found])), found.to_coco()
     ],
 )
 def test_the_thread_limit(variables, limit):
-    command = [sys.executable, "-c", "from boxsieve.cpu import kernels; print(kernels.THREAD_LIMIT)"]
+    command = [sys.executable, "-c", "from boxsieve.running.cpu import kernels; print(kernels.THREAD_LIMIT)"]
     done = subprocess.run(command, env=subprocess_env(**variables), capture_output=True, text=True)
     assert done.stdout.strip() == limit if limit.isdecimal() else limit in done.stderr

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import boxsieve
-from boxsieve.backends import backend_for
 from boxsieve.engine import prepare, run
 from boxsieve.heads.naming import named_arrays
 from boxsieve.postprocessing.prefilter import prefilter
+from boxsieve.running.backends import backend_for
 from tests import real_tensors
 from tests.compare import assert_same_image
 from tests.library.problems import DTYPES, LAYOUTS, Problem, random_problem

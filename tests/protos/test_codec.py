@@ -6,7 +6,7 @@ import pytest
 
 from boxsieve import Head, InvalidInput, Options
 from boxsieve.engine import ACTIVATIONS, BOX_FORMATS, LAYOUTS, RESIZES
-from boxsieve.options import METHODS, OVERLAPS
+from boxsieve.planning.options import METHODS, OVERLAPS
 from boxsieve_protos.detections import decode_detections, encode_detections
 from boxsieve_protos.heads import decode_head, encode_head
 from boxsieve_protos.options import decode_options, encode_options

@@ -2,7 +2,7 @@ import math
 from dataclasses import asdict, replace
 
 from benchmarks.gpu import workloads
-from boxsieve.cuda import tuning
+from boxsieve.running.cuda import tuning
 from scripts import gpu_tune
 
 START = tuning.Tuning()

@@ -10,7 +10,7 @@ import pytest
 
 import boxsieve
 from boxsieve import Head, InvalidInput, Options, engine
-from boxsieve.cpu.backend import CpuBackend
+from boxsieve.running.cpu.backend import CpuBackend
 from boxsieve_server.config.settings import Settings
 from boxsieve_server.errors import Expired
 from boxsieve_server.scheduling import runner

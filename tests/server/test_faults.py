@@ -16,7 +16,7 @@ pytestmark = pytest.mark.skipif(not EMULATED, reason="the faults are injected by
 
 COUNTING_SERVER = """
 from cuda_emulator.machine import counters
-from boxsieve.cuda.sources import MODULES
+from boxsieve.running.cuda.sources import MODULES
 from boxsieve_server.cli import main
 main()
 print("compiled late:", counters.modules_compiled - 2 * len(MODULES))  # Each GPU loads its own.

@@ -152,7 +152,7 @@ def test_a_region_in_use_is_freed_after_its_last_borrower(segment):
 def test_cuda_regions_are_checked(stub):
     import cupy
 
-    from boxsieve.cuda.device import export_memory
+    from boxsieve.running.cuda.device import export_memory
 
     array = cupy.asarray(ROWS)
     handle, offset, index = export_memory(array)

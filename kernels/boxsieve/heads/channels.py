@@ -1,6 +1,6 @@
 """How the YOLO layouts divide a row's channels into box, objectness, classes, extras and angle."""
 
-from boxsieve.errors import InvalidInput
+from boxsieve.basics.errors import InvalidInput
 from boxsieve.heads.fields import HeadFields, is_rotated, named_extra_count
 from boxsieve.heads.layout import check_batched, refuse_shape
 from boxsieve.planning.plan import Draft, Tensor

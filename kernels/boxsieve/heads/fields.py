@@ -5,9 +5,9 @@ from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, TypeVar
 
-from boxsieve import checks
-from boxsieve.class_names import ClassNames, checked_class_names
-from boxsieve.errors import InvalidInput
+from boxsieve.basics import checks
+from boxsieve.basics.class_names import ClassNames, checked_class_names
+from boxsieve.basics.errors import InvalidInput
 from boxsieve.planning.job import MAX_STRIDES
 
 BOX_FORMATS = ("xyxy", "cxcywh", "xywh", "cxcywhr", "yxyx")

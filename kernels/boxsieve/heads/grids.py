@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from boxsieve.errors import InvalidInput
+from boxsieve.basics.errors import InvalidInput
 from boxsieve.heads.fields import HeadFields
 from boxsieve.heads.layout import Tensors, refuse_shape
 from boxsieve.planning.job import MAX_STRIDES

@@ -6,8 +6,8 @@ from dataclasses import dataclass, fields
 from functools import lru_cache
 from typing import Any, Self
 
-from boxsieve import checks
-from boxsieve.errors import InvalidInput
+from boxsieve.basics import checks
+from boxsieve.basics.errors import InvalidInput
 from boxsieve.heads import onnx_exports, transformers_configs
 from boxsieve.heads.fields import HeadFields, is_rotated
 from boxsieve.heads.layout import COMMON_FIELDS

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from math import isqrt
 
-from boxsieve.arrays import Array
-from boxsieve.errors import InvalidInput
+from boxsieve.basics.arrays import Array
+from boxsieve.basics.errors import InvalidInput
 from boxsieve.heads.fields import HeadFields
 from boxsieve.heads.grids import USUAL_STRIDES, cells_covering
 from boxsieve.heads.layouts import LAYOUTS

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from boxsieve import checks
-from boxsieve.arrays import Array
-from boxsieve.errors import InvalidInput
+from boxsieve.basics import checks
+from boxsieve.basics.arrays import Array
+from boxsieve.basics.errors import InvalidInput
 from boxsieve.heads.fields import HeadFields
 from boxsieve.heads.layout import label
 from boxsieve.heads.layouts import LAYOUTS
-from boxsieve.inputs import as_array
 from boxsieve.planning.job import Job, View
+from boxsieve.running.inputs import as_array
 
 _DETR_NAMES = {"pred_boxes": "boxes", "logits": "scores", "pred_logits": "scores"}
 _VIEW_NAMES = {field[0] for field in Job._fields_ if field[1] is View} - {"boxes", "scores"} | {"protos"}

@@ -5,8 +5,8 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from boxsieve import checks
-from boxsieve.errors import InvalidInput
+from boxsieve.basics import checks
+from boxsieve.basics.errors import InvalidInput
 from boxsieve.heads.channels import COCO_CLASS_COUNT, USUAL_BIN_COUNT
 from boxsieve.heads.fields import HeadFields
 

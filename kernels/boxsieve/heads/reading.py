@@ -5,9 +5,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from boxsieve import checks
-from boxsieve.arrays import is_float
-from boxsieve.errors import InvalidInput
+from boxsieve.basics import checks
+from boxsieve.basics.arrays import is_float
+from boxsieve.basics.errors import InvalidInput
 from boxsieve.heads.channels import yolo_class_count
 from boxsieve.heads.fields import HeadFields, named_extra_count
 from boxsieve.heads.layout import label, refuse_shape

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from boxsieve import checks
-from boxsieve.errors import InvalidInput
+from boxsieve.basics import checks
+from boxsieve.basics.errors import InvalidInput
 
 _SOFTMAX_MODELS = ("detr", "table-transformer", "yolos")
 _SIGMOID_MODELS = (

@@ -7,19 +7,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from boxsieve import checks
-from boxsieve.arrays import Array, to_host
-from boxsieve.backends import refuse_capture, stages_for
-from boxsieve.class_names import as_mapping
-from boxsieve.cost import Cost, plan_cost
+from boxsieve.basics import checks
+from boxsieve.basics.arrays import Array, to_host
+from boxsieve.basics.class_names import as_mapping
 from boxsieve.merging.parts import checked_parts
+from boxsieve.planning.cost import Cost, plan_cost
 from boxsieve.planning.job import BoxFormat, LabelRule, Method, Overlap
 from boxsieve.planning.plan import Draft, Plan, Tensor
 from boxsieve.planning.source_table import Part, Sources
 from boxsieve.results.detections import Detections
 from boxsieve.results.fields import FIELDS, Sizes
 from boxsieve.results.masks import Masks, joined_masks
-from boxsieve.stages import Stages
+from boxsieve.running.backends import refuse_capture, stages_for
+from boxsieve.running.stages import Stages
 
 METHODS = ("greedy", "enclose", "fuse")
 OVERLAPS = ("iou", "ios")

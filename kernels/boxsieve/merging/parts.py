@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from boxsieve import checks
-from boxsieve.arrays import is_float, to_host
-from boxsieve.errors import InvalidInput
-from boxsieve.inputs import as_array
+from boxsieve.basics import checks
+from boxsieve.basics.arrays import is_float, to_host
+from boxsieve.basics.errors import InvalidInput
 from boxsieve.results import geometry
 from boxsieve.results.detections import Detections, ImageDetections, as_batch
 from boxsieve.results.fields import FIELDS, PER_DETECTION, PER_IMAGE, Sizes
 from boxsieve.results.masks import Masks, from_dense
+from boxsieve.running.inputs import as_array
 
 
 def checked_parts(parts: Any) -> list[Detections]:

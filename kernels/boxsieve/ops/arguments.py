@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from boxsieve import checks
-from boxsieve.arrays import Array, is_float, on_host
-from boxsieve.errors import InvalidInput
-from boxsieve.inputs import as_array
+from boxsieve.basics import checks
+from boxsieve.basics.arrays import Array, is_float, on_host
+from boxsieve.basics.errors import InvalidInput
 from boxsieve.planning.plan import MAX_CANDIDATES, MAX_ELEMENTS
+from boxsieve.running.inputs import as_array
 
 
 def wrong_dtype(name: str, array: Array, wanted: str, suggested: str) -> InvalidInput:

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar, get_args
 
-from boxsieve.arrays import Array
-from boxsieve.backends import stages_for
-from boxsieve.cost import Cost, plan_cost
-from boxsieve.stages import Bound, Stages
+from boxsieve.basics.arrays import Array
+from boxsieve.planning.cost import Cost, plan_cost
+from boxsieve.running.backends import stages_for
+from boxsieve.running.stages import Bound, Stages
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from boxsieve import checks
-from boxsieve.arrays import Array, is_float, on_host, to_host
-from boxsieve.errors import InvalidInput
-from boxsieve.inputs import as_array
+from boxsieve.basics import checks
+from boxsieve.basics.arrays import Array, is_float, on_host, to_host
+from boxsieve.basics.errors import InvalidInput
 from boxsieve.ops import arguments
 from boxsieve.ops.call import OperatorCall, operator
-from boxsieve.stages import Stages
+from boxsieve.running.inputs import as_array
+from boxsieve.running.stages import Stages
 
 _MAX_CONDITION_RANK = 8
 _MAX_SPARSE_RANK = 64

@@ -4,14 +4,14 @@ import math
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from boxsieve import checks
-from boxsieve.arrays import Array
+from boxsieve.basics import checks
+from boxsieve.basics.arrays import Array
 from boxsieve.ops import arguments
 from boxsieve.ops.call import OperatorCall, Place, operator
 from boxsieve.ops.rows import PICKS, Columns, draft_rows
 from boxsieve.planning.job import BoxFormat, CornerRule, LabelRule
 from boxsieve.planning.plan import Plan, Signature, signature
-from boxsieve.stages import Bound, Conversion, Stages
+from boxsieve.running.stages import Bound, Conversion, Stages
 
 _FORMATS = ("corner", "center")
 

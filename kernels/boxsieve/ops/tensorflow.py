@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from boxsieve import checks
-from boxsieve.arrays import Array
-from boxsieve.errors import InvalidInput
+from boxsieve.basics import checks
+from boxsieve.basics.arrays import Array
+from boxsieve.basics.errors import InvalidInput
 from boxsieve.ops import arguments
 from boxsieve.ops.call import OperatorCall, Place, operator
 from boxsieve.planning.job import CornerRule, Method, NanRule
 from boxsieve.planning.plan import Draft, Plan, Signature, Tensor, signature
-from boxsieve.stages import Bound, Stages
+from boxsieve.running.stages import Bound, Stages
 
 _COMBINED_OUTPUTS = (("boxes", (4,)), ("scores", ()), ("float_classes", ()), ("counts", ()))
 

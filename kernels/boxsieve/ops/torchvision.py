@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from boxsieve import checks
-from boxsieve.arrays import Array, is_float, is_torch_tensor, on_host
-from boxsieve.backends import cpu_kernels
-from boxsieve.inputs import as_array
+from boxsieve.basics import checks
+from boxsieve.basics.arrays import Array, is_float, is_torch_tensor, on_host
 from boxsieve.ops import arguments
 from boxsieve.ops.call import OperatorCall, Place, operator
 from boxsieve.planning.job import LabelRule, NanRule
 from boxsieve.planning.plan import Draft, Plan, Signature, Tensor, signature
-from boxsieve.stages import Bound, Stages
+from boxsieve.running.backends import cpu_kernels
+from boxsieve.running.inputs import as_array
+from boxsieve.running.stages import Bound, Stages
 
 Strides = tuple[int, ...]
 DType = np.dtype[Any]

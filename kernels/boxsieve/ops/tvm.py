@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from boxsieve import checks
-from boxsieve.arrays import Array
+from boxsieve.basics import checks
+from boxsieve.basics.arrays import Array
 from boxsieve.ops import arguments
 from boxsieve.ops.call import OperatorCall, Place, operator
 from boxsieve.ops.rows import PICKS, Columns, draft_rows
 from boxsieve.planning.job import CornerRule, LabelRule, Method
 from boxsieve.planning.plan import Plan, Signature, Tensor, as_float32, signature
-from boxsieve.stages import Bound, Stages
+from boxsieve.running.stages import Bound, Stages
 
 
 @operator

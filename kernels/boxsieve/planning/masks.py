@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from boxsieve.arrays import Array
+from boxsieve.basics.arrays import Array
 from boxsieve.planning.job import Int64, View, c_struct
 from boxsieve.planning.plan import Tensor, signature
 from boxsieve.results.fields import real_slots

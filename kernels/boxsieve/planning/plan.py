@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from boxsieve.arrays import Array
-from boxsieve.control import Control
-from boxsieve.errors import InvalidInput
+from boxsieve.basics.arrays import Array
+from boxsieve.basics.errors import InvalidInput
 from boxsieve.planning.allocation import ResultLayout, bytes_per_detection, result_layout
 from boxsieve.planning.job import (
     NO_LIMIT,
@@ -27,6 +26,7 @@ from boxsieve.planning.job import (
     View,
 )
 from boxsieve.results.fields import Outputs
+from boxsieve.running.control import Control
 
 # Candidates and elements are numbered in 32 bits, with room for the kernels to round up.
 MAX_CANDIDATES = 2**30

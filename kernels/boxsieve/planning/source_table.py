@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from boxsieve.arrays import Array
+from boxsieve.basics.arrays import Array
 from boxsieve.results.fields import real_slots
 from boxsieve.results.geometry import positions
 

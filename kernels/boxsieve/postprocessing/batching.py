@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from boxsieve.arrays import on_host
+from boxsieve.basics.arrays import on_host
 from boxsieve.postprocessing.request import Request, names_attribute
 from boxsieve.results.detections import Detections
-from boxsieve.stages import Backend, Stages
+from boxsieve.running.stages import Backend, Stages
 
 
 def can_join(request: Request, backend: Backend) -> bool:

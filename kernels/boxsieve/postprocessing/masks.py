@@ -5,12 +5,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from boxsieve.arrays import Array, all_to_host
+from boxsieve.basics.arrays import Array, all_to_host
 from boxsieve.heads.head import Head
 from boxsieve.planning.masks import list_windows
 from boxsieve.planning.plan import Plan
 from boxsieve.results.masks import Masks, byte_counts
-from boxsieve.stages import Stages
+from boxsieve.running.stages import Stages
 
 
 def draw_masks(

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from boxsieve.backends import stages_for
 from boxsieve.heads.head import Head
-from boxsieve.options import Options, as_options
+from boxsieve.planning.options import Options, as_options
 from boxsieve.postprocessing import repeats
 from boxsieve.postprocessing.request import prepare
 from boxsieve.results.detections import Detections
+from boxsieve.running.backends import stages_for
 
 
 def postprocess(

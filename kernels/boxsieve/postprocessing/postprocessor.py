@@ -5,21 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from boxsieve import checks
-from boxsieve.arrays import Array, on_host
-from boxsieve.backends import backend_of
-from boxsieve.control import UNATTENDED
-from boxsieve.errors import InvalidInput
+from boxsieve.basics import checks
+from boxsieve.basics.arrays import Array, on_host
+from boxsieve.basics.errors import InvalidInput
 from boxsieve.heads.head import Head
 from boxsieve.heads.misreadings import check_photos, warn
 from boxsieve.heads.naming import named_arrays
 from boxsieve.heads.photos import photo_table, plain_sizes
-from boxsieve.inputs import as_host_array
-from boxsieve.options import Options, as_options
+from boxsieve.planning.options import Options, as_options
 from boxsieve.planning.plan import Plan, Signature, signature
 from boxsieve.postprocessing.request import Request, names_attribute, prepare
 from boxsieve.results.detections import Detections, from_fields
-from boxsieve.stages import Backend, Dedicated
+from boxsieve.running.backends import backend_of
+from boxsieve.running.control import UNATTENDED
+from boxsieve.running.inputs import as_host_array
+from boxsieve.running.stages import Backend, Dedicated
 
 
 class Postprocessor:

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from boxsieve.arrays import Array, on_host
-from boxsieve.backends import cpu_kernels
+from boxsieve.basics.arrays import Array, on_host
 from boxsieve.heads.grids import USUAL_STRIDES
 from boxsieve.heads.head import Head
 from boxsieve.heads.layouts import LAYOUTS
-from boxsieve.options import Options
+from boxsieve.planning.options import Options
 from boxsieve.postprocessing.request import RowSubset, prepare
+from boxsieve.running.backends import cpu_kernels
 
 # Below this the wire's cost is per message, not per byte.
 _LEAST_BYTES = 128 * 1024

@@ -3,13 +3,13 @@
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
-from boxsieve.arrays import Array, is_cupy_array
-from boxsieve.backends import backend_of
+from boxsieve.basics.arrays import Array, is_cupy_array
 from boxsieve.heads.photos import plain_sizes
 from boxsieve.planning.plan import signature
 from boxsieve.postprocessing.request import Request, names_attribute
 from boxsieve.results.detections import Detections
-from boxsieve.stages import Backend
+from boxsieve.running.backends import backend_of
+from boxsieve.running.stages import Backend
 
 _MOST_REPEATS = 256
 

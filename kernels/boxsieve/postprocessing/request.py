@@ -8,23 +8,23 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from boxsieve import checks
-from boxsieve.arrays import Array, on_host
-from boxsieve.cost import Cost, plan_cost
-from boxsieve.errors import InvalidInput
+from boxsieve.basics import checks
+from boxsieve.basics.arrays import Array, on_host
+from boxsieve.basics.errors import InvalidInput
 from boxsieve.heads.head import Head, as_head
 from boxsieve.heads.layouts import LAYOUTS
 from boxsieve.heads.misreadings import check_photos, warn, warn_of_fractions
 from boxsieve.heads.naming import named_arrays
 from boxsieve.heads.photos import photo_table
 from boxsieve.heads.reading import read_head
-from boxsieve.options import Options, as_options
+from boxsieve.planning.cost import Cost, plan_cost
 from boxsieve.planning.job import NO_LIMIT, BoxFormat, Job, LabelRule, Method, Overlap
+from boxsieve.planning.options import Options, as_options
 from boxsieve.planning.plan import Draft, Plan, Signature, Tensor, signature
 from boxsieve.postprocessing.masks import draw_masks
 from boxsieve.results.detections import Detections, from_fields
 from boxsieve.results.fields import Sizes
-from boxsieve.stages import Bound, Stages
+from boxsieve.running.stages import Bound, Stages
 
 # Both are made here as new C-ordered arrays, so planning needs only to know that they are present.
 _PHOTOS = Tensor("photos", (0, 2, 3), (24, 12, 4), np.dtype(np.float32))

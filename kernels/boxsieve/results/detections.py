@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from boxsieve import checks
-from boxsieve.arrays import Array, all_to_host, to_host
-from boxsieve.class_names import ClassNames, checked_class_names, names_of
+from boxsieve.basics import checks
+from boxsieve.basics.arrays import Array, all_to_host, to_host
+from boxsieve.basics.class_names import ClassNames, checked_class_names, names_of
 from boxsieve.results import export, tables
 from boxsieve.results.fields import FIELDS, PER_DETECTION, PER_IMAGE
 from boxsieve.results.masks import Masks

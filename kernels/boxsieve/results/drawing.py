@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps, UnidentifiedImageError
 
-from boxsieve import checks
-from boxsieve.errors import InvalidInput
+from boxsieve.basics import checks
+from boxsieve.basics.errors import InvalidInput
 from boxsieve.results.export import Columns
 from boxsieve.results.masks import Masks
 from boxsieve.results.tables import printable

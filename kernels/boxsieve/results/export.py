@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from boxsieve import checks
-from boxsieve.class_names import ClassNames, checked_class_names
-from boxsieve.errors import InvalidInput
+from boxsieve.basics import checks
+from boxsieve.basics.class_names import ClassNames, checked_class_names
+from boxsieve.basics.errors import InvalidInput
 from boxsieve.results import geometry
 
 Columns = dict[str, Any]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from boxsieve.arrays import Array
+from boxsieve.basics.arrays import Array
 
 _UPRIGHT = ("x1", "y1", "x2", "y2")
 _ROTATED = ("cx", "cy", "w", "h", "radians")

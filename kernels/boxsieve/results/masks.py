@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from boxsieve.arrays import Array, to_host
-from boxsieve.errors import InvalidInput
+from boxsieve.basics.arrays import Array, to_host
+from boxsieve.basics.errors import InvalidInput
 from boxsieve.results.run_lengths import coco_counts
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from boxsieve.arrays import Array
+from boxsieve.basics.arrays import Array
 
 _DIGIT_BITS, _MOST_DIGITS = 5, 11
 _SIGN, _MORE, _ZERO = 16, 32, ord("0")

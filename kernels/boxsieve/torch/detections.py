@@ -10,15 +10,15 @@ import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
-from boxsieve import checks
-from boxsieve.arrays import Array, on_host
-from boxsieve.class_names import checked_class_names
-from boxsieve.errors import InvalidInput
+from boxsieve.basics import checks
+from boxsieve.basics.arrays import Array, on_host
+from boxsieve.basics.class_names import checked_class_names
+from boxsieve.basics.errors import InvalidInput
 from boxsieve.heads.head import Head, as_head
 from boxsieve.heads.layouts import LAYOUTS
 from boxsieve.heads.naming import listed_outputs, named_arrays
-from boxsieve.options import Options, as_options
 from boxsieve.planning.allocation import result_layout
+from boxsieve.planning.options import Options, as_options
 from boxsieve.postprocessing import pipeline
 from boxsieve.postprocessing.postprocessor import Postprocessor
 from boxsieve.postprocessing.request import prepare

@@ -9,7 +9,7 @@ from tests.devices import EMULATED
 
 
 def length_for(rounds):
-    from boxsieve.cuda import tuning
+    from boxsieve.running.cuda import tuning
 
     return rounds * tuning.ACTIVE.busy_threads + 37
 

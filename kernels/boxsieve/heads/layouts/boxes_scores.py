@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from boxsieve.errors import InvalidInput
+from boxsieve.basics.errors import InvalidInput
 from boxsieve.heads.fields import HeadFields, is_rotated
 from boxsieve.heads.layout import Layout, Tensors, check_batched, refuse_shape
 from boxsieve.planning.job import BoxFormat

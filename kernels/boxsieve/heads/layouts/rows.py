@@ -1,6 +1,6 @@
 """A box, a score and a class id in each row: [B, N, K]."""
 
-from boxsieve.errors import InvalidInput
+from boxsieve.basics.errors import InvalidInput
 from boxsieve.heads.fields import HeadFields, is_rotated
 from boxsieve.heads.layout import KEYPOINT_FIELDS, MASK_FIELDS, Layout, Tensors, check_batched, refuse_shape
 from boxsieve.planning.job import LabelRule

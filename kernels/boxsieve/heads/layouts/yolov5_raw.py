@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from boxsieve import checks
-from boxsieve.errors import InvalidInput
+from boxsieve.basics import checks
+from boxsieve.basics.errors import InvalidInput
 from boxsieve.heads import grids
 from boxsieve.heads.channels import COCO_CLASS_COUNT, count_extras, read_channels, yolo_class_count
 from boxsieve.heads.fields import HeadFields

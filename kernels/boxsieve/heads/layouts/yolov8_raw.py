@@ -1,6 +1,6 @@
 """YOLOv8 cut before its decode: bins for each side of a box, and class logits."""
 
-from boxsieve.errors import InvalidInput
+from boxsieve.basics.errors import InvalidInput
 from boxsieve.heads import grids
 from boxsieve.heads.channels import (
     COCO_CLASS_COUNT,

@@ -131,7 +131,7 @@ BOXSIEVE_MODULE(BOXSIEVE_MODULE_NAME) {
     try {
       std::rethrow_exception(error);
     } catch (const Stopped&) {
-      PyErr_SetString(nb::module_::import_("boxsieve.errors").attr("Cancelled").ptr(),
+      PyErr_SetString(nb::module_::import_("boxsieve.basics.errors").attr("Cancelled").ptr(),
                       "the call was cancelled");
     }
   });

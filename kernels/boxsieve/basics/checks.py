@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from boxsieve.errors import InvalidInput
+from boxsieve.basics.errors import InvalidInput
 
 INT32_MAX = 2**31 - 1
 INT64_MAX = 2**63 - 1

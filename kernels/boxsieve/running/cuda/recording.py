@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from boxsieve.arrays import Array
-from boxsieve.cuda import device
+from boxsieve.basics.arrays import Array
 from boxsieve.planning.allocation import ResultLayout
 from boxsieve.planning.job import Job
 from boxsieve.planning.plan import Plan
+from boxsieve.running.cuda import device
 
 _RESULTS_WORD = Job.results.offset // 8
 

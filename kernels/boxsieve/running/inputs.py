@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from boxsieve import checks
-from boxsieve.arrays import (
+from boxsieve.basics import checks
+from boxsieve.basics.arrays import (
     DLPACK_ON_CUDA,
     DLPACK_ON_HOST,
     Array,
@@ -15,7 +15,7 @@ from boxsieve.arrays import (
     is_torch_tensor,
     on_host,
 )
-from boxsieve.errors import InvalidInput
+from boxsieve.basics.errors import InvalidInput
 
 
 def as_array(name: str, value: Any) -> Array:
@@ -60,7 +60,7 @@ def _import_array(name: str, value: Any) -> Array:
         raise InvalidInput(
             f"{name} is on DLPack device type {int(kind)}; move it to the CPU or a CUDA device"
         )
-    from boxsieve.cuda.streams import import_tensor
+    from boxsieve.running.cuda.streams import import_tensor
 
     return import_tensor(value, index)
 

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from boxsieve.arrays import Array
-from boxsieve.control import UNATTENDED
-from boxsieve.cuda import device
-from boxsieve.cuda.recording import Launch, Recording
-from boxsieve.cuda.tuning import Tuning
+from boxsieve.basics.arrays import Array
 from boxsieve.planning.job import View
 from boxsieve.planning.plan import Plan, Tensor, signature
+from boxsieve.running.control import UNATTENDED
+from boxsieve.running.cuda import device
+from boxsieve.running.cuda.recording import Launch, Recording
+from boxsieve.running.cuda.tuning import Tuning
 
 # Larger transfers go through the driver's own staging, so pinned memory stays bounded.
 _MOST_PINNED_BYTES = 64 * 2**20

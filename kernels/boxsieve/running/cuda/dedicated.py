@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from boxsieve.arrays import DLPACK_ON_CUDA, Array
-from boxsieve.control import UNATTENDED
-from boxsieve.cuda import device, streams, tuning
-from boxsieve.cuda.sieve import forget_tallies, sieve
-from boxsieve.cuda.structs import Words
-from boxsieve.cuda.worker import Worker, address_of
-from boxsieve.errors import InvalidInput
+from boxsieve.basics.arrays import DLPACK_ON_CUDA, Array
+from boxsieve.basics.errors import InvalidInput
 from boxsieve.planning.plan import Plan
+from boxsieve.running.control import UNATTENDED
+from boxsieve.running.cuda import device, streams, tuning
+from boxsieve.running.cuda.sieve import forget_tallies, sieve
+from boxsieve.running.cuda.structs import Words
+from boxsieve.running.cuda.worker import Worker, address_of
 
 _WORDS_BYTES = ctypes.sizeof(Words)
 

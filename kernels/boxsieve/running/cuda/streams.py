@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from boxsieve.arrays import is_torch_tensor
-from boxsieve.cuda import device
+from boxsieve.basics.arrays import is_torch_tensor
+from boxsieve.running.cuda import device
 
 # Bits of a set of owners. Of any other library, nothing is known but what DLPack says.
 CUPY, TORCH, OTHER = 1, 2, 4

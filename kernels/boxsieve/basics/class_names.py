@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from boxsieve import checks
+from boxsieve.basics import checks
 
 ClassNames = Sequence[str] | Mapping[int, str]
 

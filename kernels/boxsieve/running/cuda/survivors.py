@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from boxsieve.arrays import Array
+from boxsieve.basics.arrays import Array
 
 
 class Survivors(NamedTuple):

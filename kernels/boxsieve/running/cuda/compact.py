@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from boxsieve.arrays import Array
-from boxsieve.cuda.structs import Axes, Marks
-from boxsieve.cuda.worker import Worker, address_of, ceil_div, view_of
+from boxsieve.basics.arrays import Array
+from boxsieve.running.cuda.structs import Axes, Marks
+from boxsieve.running.cuda.worker import Worker, address_of, ceil_div, view_of
 
 _WORD_BITS = 32
 

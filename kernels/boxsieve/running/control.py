@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from boxsieve.errors import Cancelled, ResultTooLarge
+from boxsieve.basics.errors import Cancelled, ResultTooLarge
 
 # Unless the host says otherwise, a result may always be this large, or this many times its input.
 _ALWAYS_ALLOWED_BYTES = 2 * 2**30

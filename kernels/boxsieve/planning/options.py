@@ -5,8 +5,8 @@ from dataclasses import dataclass, fields, replace
 from functools import lru_cache
 from typing import Any
 
-from boxsieve import checks
-from boxsieve.errors import InvalidInput
+from boxsieve.basics import checks
+from boxsieve.basics.errors import InvalidInput
 from boxsieve.heads.head import Head
 
 METHODS = ("greedy", "none", "soft_gaussian", "soft_linear")

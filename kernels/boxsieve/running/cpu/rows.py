@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from boxsieve.arrays import Array
-from boxsieve.control import Control
+from boxsieve.basics.arrays import Array
 from boxsieve.results.fields import real_slots
-from boxsieve.stages import Conversion
+from boxsieve.running.control import Control
+from boxsieve.running.stages import Conversion
 
 
 class RowStages:

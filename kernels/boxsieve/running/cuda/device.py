@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from boxsieve.arrays import Array
-from boxsieve.cuda.sources import Module, compile_options, module_of, module_source
-from boxsieve.cuda.tuning import Tuning
-from boxsieve.errors import DeviceUnavailable, InvalidInput
+from boxsieve.basics.arrays import Array
+from boxsieve.basics.errors import DeviceUnavailable, InvalidInput
+from boxsieve.running.cuda.sources import Module, compile_options, module_of, module_source
+from boxsieve.running.cuda.tuning import Tuning
 
 try:
     import cupy

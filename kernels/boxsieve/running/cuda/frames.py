@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from boxsieve.cuda import pacing
-from boxsieve.cuda.structs import THREAT_BYTES, WARP, WINDOW_EXTENT_BYTES, Window, shape_bytes
-from boxsieve.cuda.survivors import Survivors
-from boxsieve.cuda.worker import Worker, ceil_div
 from boxsieve.planning.job import NO_LIMIT, BoxFormat, Job, Method
 from boxsieve.planning.plan import Plan
+from boxsieve.running.cuda import pacing
+from boxsieve.running.cuda.structs import THREAT_BYTES, WARP, WINDOW_EXTENT_BYTES, Window, shape_bytes
+from boxsieve.running.cuda.survivors import Survivors
+from boxsieve.running.cuda.worker import Worker, ceil_div
 
 _RANKS_PER_DETECTION = 8  # 300 detections of a real frame need its best 800 to 1,750 candidates.
 _LEAST_WINDOW = 256

@@ -4,14 +4,14 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from boxsieve.arrays import Array
-from boxsieve.cuda import device, frames, scenes
-from boxsieve.cuda.recording import Recording
-from boxsieve.cuda.structs import TALLY_BYTES
-from boxsieve.cuda.worker import Worker, ceil_div
+from boxsieve.basics.arrays import Array
 from boxsieve.planning.allocation import ResultLayout
 from boxsieve.planning.job import Activation, Job
 from boxsieve.planning.plan import Plan
+from boxsieve.running.cuda import device, frames, scenes
+from boxsieve.running.cuda.recording import Recording
+from boxsieve.running.cuda.structs import TALLY_BYTES
+from boxsieve.running.cuda.worker import Worker, ceil_div
 
 _COLUMNS_PER_SLICE = 10  # One batch of select's loads.
 _MOST_SLICES = 8

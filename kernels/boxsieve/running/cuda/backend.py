@@ -11,20 +11,20 @@ from typing import Any, Self
 
 import numpy as np
 
-from boxsieve.arrays import Array, on_host
-from boxsieve.control import UNATTENDED, Control
-from boxsieve.cuda import compact, device, streams, tuning
-from boxsieve.cuda.dedicated import CudaDedicated
-from boxsieve.cuda.join import join_sources
-from boxsieve.cuda.sieve import sieve
-from boxsieve.cuda.sources import MODULES, Module
-from boxsieve.cuda.worker import Worker, address_of, ceil_div, view_of
+from boxsieve.basics.arrays import Array, on_host
 from boxsieve.planning.allocation import ResultLayout
 from boxsieve.planning.masks import mask_job
 from boxsieve.planning.plan import Plan, Tensor
 from boxsieve.planning.source_table import Sources
 from boxsieve.results.detections import Detections, from_fields, when_read
-from boxsieve.stages import Conversion
+from boxsieve.running.control import UNATTENDED, Control
+from boxsieve.running.cuda import compact, device, streams, tuning
+from boxsieve.running.cuda.dedicated import CudaDedicated
+from boxsieve.running.cuda.join import join_sources
+from boxsieve.running.cuda.sieve import sieve
+from boxsieve.running.cuda.sources import MODULES, Module
+from boxsieve.running.cuda.worker import Worker, address_of, ceil_div, view_of
+from boxsieve.running.stages import Conversion
 
 _COMPILING_THREADS = 8  # Each may take a few hundred MB.
 _MOST_CACHED_TABLE_BYTES = 4096

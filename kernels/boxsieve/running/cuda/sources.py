@@ -4,10 +4,10 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from boxsieve.cuda.structs import shape_bytes
-from boxsieve.cuda.tuning import Tuning
+from boxsieve.running.cuda.structs import shape_bytes
+from boxsieve.running.cuda.tuning import Tuning
 
-_FOLDER = Path(__file__).parents[1] / "native" / "cuda"
+_FOLDER = Path(__file__).parents[2] / "native" / "cuda"
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 
 

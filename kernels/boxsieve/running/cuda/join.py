@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from boxsieve.arrays import Array, on_host
-from boxsieve.cuda.structs import Source
-from boxsieve.cuda.worker import Worker, address_of, view_of
+from boxsieve.basics.arrays import Array, on_host
 from boxsieve.planning.source_table import Sources, join_on_host
+from boxsieve.running.cuda.structs import Source
+from boxsieve.running.cuda.worker import Worker, address_of, view_of
 
 
 def join_sources(worker: Worker, sources: Sources, place: Callable[[Array], Array]) -> Array:

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Protocol
 
-from boxsieve import checks
-from boxsieve.arrays import Array
+from boxsieve.basics import checks
+from boxsieve.basics.arrays import Array
 
 Inputs = tuple[Array, ...]
 
@@ -46,7 +46,7 @@ class Kernels(Protocol):
 
 
 def load(variant: str) -> Kernels:
-    return import_module(f"boxsieve.cpu._{variant}")
+    return import_module(f"boxsieve.running.cpu._{variant}")
 
 
 def _thread_limit() -> int:

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from boxsieve.cuda import compact, pacing
-from boxsieve.cuda.structs import (
+from boxsieve.planning.job import NO_LIMIT, SOFT_METHODS, BoxFormat, Job, Method
+from boxsieve.running.cuda import compact, pacing
+from boxsieve.running.cuda.structs import (
     CLUSTER_BYTES,
     FATE_KEPT,
     FATE_OPEN,
@@ -17,9 +18,8 @@ from boxsieve.cuda.structs import (
     Scene,
     shape_bytes,
 )
-from boxsieve.cuda.survivors import Survivors
-from boxsieve.cuda.worker import Worker, ceil_div
-from boxsieve.planning.job import NO_LIMIT, SOFT_METHODS, BoxFormat, Job, Method
+from boxsieve.running.cuda.survivors import Survivors
+from boxsieve.running.cuda.worker import Worker, ceil_div
 
 _MERGE_WAYS = 8  # As in rank.cu.
 _MOST_FUSION_BLOCKS = 128  # As in merge.cu. Classes are dealt out among them.

@@ -6,15 +6,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from boxsieve.arrays import Array
-from boxsieve.control import UNATTENDED, Control
-from boxsieve.cpu import kernels
-from boxsieve.cpu.rows import RowStages
-from boxsieve.inputs import as_host_array
+from boxsieve.basics.arrays import Array
 from boxsieve.planning.masks import mask_job
 from boxsieve.planning.plan import Plan, Tensor
 from boxsieve.planning.source_table import Sources, join_on_host
 from boxsieve.results.detections import Detections, from_fields
+from boxsieve.running.control import UNATTENDED, Control
+from boxsieve.running.cpu import kernels
+from boxsieve.running.cpu.rows import RowStages
+from boxsieve.running.inputs import as_host_array
 
 # About 0.1 ms of select, which is what starting a thread can cost.
 _LEAST_SCORES_PER_THREAD = 2**20

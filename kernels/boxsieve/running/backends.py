@@ -10,23 +10,23 @@ from typing import Any
 
 import numpy as np
 
-from boxsieve import checks
-from boxsieve.arrays import Array
-from boxsieve.control import UNATTENDED, Control
-from boxsieve.errors import InvalidInput
-from boxsieve.stages import Backend, Stages
+from boxsieve.basics import checks
+from boxsieve.basics.arrays import Array
+from boxsieve.basics.errors import InvalidInput
+from boxsieve.running.control import UNATTENDED, Control
+from boxsieve.running.stages import Backend, Stages
 
 
 def cuda_device_count() -> int:
-    from boxsieve.cuda.device import device_count
+    from boxsieve.running.cuda.device import device_count
 
     return device_count()
 
 
 @cache
 def cpu_kernels() -> Any:
-    """The module boxsieve.cpu.kernels, for less than an import statement costs."""
-    return import_module("boxsieve.cpu.kernels")
+    """The module boxsieve.running.cpu.kernels, for less than an import statement costs."""
+    return import_module("boxsieve.running.cpu.kernels")
 
 
 def backend_for(device: str) -> Backend:
@@ -40,13 +40,13 @@ def backend_for(device: str) -> Backend:
 @lru_cache(maxsize=64)
 def _backend_for(device: str) -> Backend:
     if device == "cpu":
-        from boxsieve.cpu.backend import CpuBackend
+        from boxsieve.running.cpu.backend import CpuBackend
 
         return CpuBackend()
     match = re.fullmatch(r"cuda(?::([0-9]{1,4}))?", device)
     if match is None:
         raise checks.refuse("device", '"cpu", "cuda" or "cuda:N"', device)
-    from boxsieve.cuda.backend import CudaBackend
+    from boxsieve.running.cuda.backend import CudaBackend
 
     return CudaBackend(int(match[1] or 0))
 
@@ -68,7 +68,7 @@ def stages_for(
 def refuse_capture(array: Array) -> None:
     """For a call that reads a device array before it has its stages, which would refuse."""
     if type(array) is not np.ndarray:
-        from boxsieve.cuda import device
+        from boxsieve.running.cuda import device
 
         with device.OnDevice(array.data.device_id):
             device.refuse_capture(device.current_stream())

@@ -1,0 +1,1 @@
+"""What every other folder needs: errors, argument checks, arrays and class names."""

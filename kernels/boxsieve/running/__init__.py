@@ -1,0 +1,1 @@
+"""Running a plan: placing its inputs, and the CPU and CUDA back ends."""
