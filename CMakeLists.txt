@@ -1,5 +1,5 @@
-# The CPU kernels: one Python module for each instruction set, so that no wide instruction leaks into a narrower
-# build. Without pip: cmake -S . -B build/native, cmake --build it, and cmake --install it with --prefix kernels.
+# libboxsieve holds the CPU kernels, once for each instruction set, and a thin Python module calls them.
+# Without pip: cmake -S . -B build/native, cmake --build it, and cmake --install it with --prefix kernels.
 cmake_minimum_required(VERSION 3.18...3.31)
 project(boxsieve LANGUAGES CXX)
 
@@ -9,22 +9,30 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
 
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
-execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
-                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
-find_package(nanobind CONFIG REQUIRED)
-find_package(Threads REQUIRED)
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(native ${PROJECT_SOURCE_DIR}/kernels/boxsieve/native)
+# A fused multiply-add rounds once where the contract rounds twice.
+set(flags -O2 -ffp-contract=off -fno-math-errno -fno-trapping-math -Wall -Wextra
+          $<$<BOOL:${BOXSIEVE_WERROR}>:-Werror> ${BOXSIEVE_INSTRUMENT})
 
-function(add_variant variant)
-  set(name _${variant})
-  nanobind_add_module(${name} STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS kernels/boxsieve/native/cpu/module.cpp)
-  target_compile_features(${name} PRIVATE cxx_std_20)
-  target_compile_definitions(${name} PRIVATE BOXSIEVE_MODULE_NAME=${name})
-  # A fused multiply-add rounds once where the contract rounds twice.
-  target_compile_options(${name} PRIVATE -O2 -ffp-contract=off -fno-math-errno -fno-trapping-math -Wall -Wextra
-                         $<$<BOOL:${BOXSIEVE_WERROR}>:-Werror> ${BOXSIEVE_INSTRUMENT} ${ARGN})
-  target_link_libraries(${name} PRIVATE Threads::Threads ${BOXSIEVE_INSTRUMENT})
-  install(TARGETS ${name} LIBRARY DESTINATION boxsieve/running/cpu)
+add_library(boxsieve SHARED ${native}/cpu/kernels.cpp)
+target_compile_options(boxsieve PRIVATE ${flags})
+target_link_options(boxsieve PRIVATE ${BOXSIEVE_INSTRUMENT})
+install(TARGETS boxsieve LIBRARY DESTINATION boxsieve/lib)
+
+# A linker keeps one copy of each inline function, which could hand a wide instruction to a narrow build.
+# So a variant is first linked alone, and every symbol but its table is made local.
+function(add_variant name)
+  add_library(${name} OBJECT ${native}/cpu/variant.cpp)
+  target_compile_definitions(${name} PRIVATE BOXSIEVE_VARIANT="${name}" BOXSIEVE_TABLE=kernels_${name})
+  target_compile_options(${name} PRIVATE ${flags} -fno-lto $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique> ${ARGN})
+  add_custom_command(OUTPUT ${name}.o DEPENDS ${name} $<TARGET_OBJECTS:${name}> VERBATIM
+                     COMMAND ${CMAKE_LINKER} -r --force-group-allocation -o ${name}.o $<TARGET_OBJECTS:${name}>
+                     COMMAND ${CMAKE_OBJCOPY} --keep-global-symbol=kernels_${name} ${name}.o)
+  target_sources(boxsieve PRIVATE ${name}.o)
 endfunction()
 
 add_variant(baseline)
@@ -32,3 +40,17 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_variant(avx2 -mavx2 -mbmi -mbmi2)
   add_variant(avx512 -mavx512bw -mavx512dq -mavx512vl -mbmi -mbmi2)
 endif()
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
+execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+
+nanobind_add_module(_kernels STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN boxsieve ${native}/cpu/module.cpp)
+target_compile_options(_kernels PRIVATE ${flags})
+target_link_libraries(_kernels PRIVATE boxsieve Threads::Threads ${CMAKE_DL_LIBS})
+# The old kind of search path comes before LD_LIBRARY_PATH, where another release's library may be.
+target_link_options(_kernels PRIVATE LINKER:--disable-new-dtags ${BOXSIEVE_INSTRUMENT})
+set_target_properties(_kernels PROPERTIES INSTALL_RPATH $ORIGIN/../../lib)
+install(TARGETS _kernels LIBRARY DESTINATION boxsieve/running/cpu)

@@ -50,4 +50,4 @@ def cpu_variant(request, monkeypatch):
 
     if request.param not in kernels.VARIANTS:
         pytest.skip(f"this processor has no {request.param}")
-    monkeypatch.setattr(kernels, "ACTIVE", kernels.load(request.param))
+    monkeypatch.setattr(kernels, "ACTIVE", kernels.USABLE[request.param])

@@ -1,7 +1,8 @@
-// The CPU kernels as a Python module. cpu/kernels.py describes each function.
+// libboxsieve's kernels as a Python module. running/cpu/kernels.py describes each function.
+#include <dlfcn.h>
+
 #include "interpreter.h"
-#include "masks.h"
-#include "sieve.h"
+#include "kernels.h"
 
 namespace {
 
@@ -35,98 +36,73 @@ void bind_results(Job& job, nb::handle offsets, nb::handle memory) {
   job.results.address = address_of(memory);
 }
 
-void sieve_into(const nb::bytes& program, const nb::tuple& inputs, const nb::bytes& offsets,
-                nb::handle memory, int thread_count, nb::handle flag) {
+void sieve_into(const Kernels& kernels, const nb::bytes& program, const nb::tuple& inputs,
+                const nb::bytes& offsets, nb::handle memory, int thread_count, nb::handle flag) {
   Job job = bind_job(program, inputs);
   bind_results(job, offsets, memory);
-  Call(flag).for_each(job.image_count, thread_count, [&](int image, Watch& watch) {
-    Buffer<u64> keys(job.capacity);
-    gather_image(job, image, keys.data(), sieve_image(job, image, keys.data(), watch), watch);
-  });
+  Call(flag).for_each(job.image_count, thread_count,
+                      [&](int image, Watch& watch) { kernels.sieve_into(job, image, watch); });
 }
 
-void sieve_then_allocate(const nb::bytes& program, const nb::tuple& inputs, const nb::callable& allocate,
-                         int thread_count, nb::handle flag) {
+void sieve_then_allocate(const Kernels& kernels, const nb::bytes& program, const nb::tuple& inputs,
+                         const nb::callable& allocate, int thread_count, nb::handle flag) {
   Job job = bind_job(program, inputs);
-  std::vector<Outcome> outcomes(job.image_count);
-  std::vector<std::vector<u64>> kept(job.image_count);
+  std::vector<Kept> kept(job.image_count);
   Call call(flag);
-  call.for_each(job.image_count, thread_count, [&](int image, Watch& watch) {
-    Buffer<u64> keys(job.capacity);
-    outcomes[image] = sieve_image(job, image, keys.data(), watch);
-    kept[image].assign(keys.data(), keys.data() + outcomes[image].kept.count);
-  });
+  call.for_each(job.image_count, thread_count,
+                [&](int image, Watch& watch) { kept[image] = kernels.sieve(job, image, watch); });
   int width = 0;
-  for (const Outcome& outcome : outcomes) width = std::max(width, outcome.kept.count);
+  for (const Kept& each : kept) width = std::max(width, each.count);
   const nb::object results = allocate(width);
   bind_results(job, results[0], results[1]);
-  call.for_each(job.image_count, 1, [&](int image, Watch& watch) {
-    gather_image(job, image, kept[image].data(), outcomes[image], watch);
-  });
+  call.for_each(job.image_count, 1, [&](int image, Watch& watch) { kept[image].gather(job, watch); });
 }
 
-int pick_rows(const nb::bytes& program, const nb::tuple& inputs, int row_count, nb::handle picks) {
+int pick_rows(const Kernels& kernels, const nb::bytes& program, const nb::tuple& inputs, int row_count,
+              nb::handle picks) {
   Job job = bind_job(program, inputs);
   job.row_count = job.capacity = row_count;
   u64* const keys = reinterpret_cast<u64*>(address_of(picks));
   int count = 0;
-  Call(nb::none()).for_each(1, 1, [&](int, Watch& watch) {
-    count = sieve_image(job, 0, keys, watch).kept.count;
-    for (int i = 0; i < count; ++i) keys[i] = u32(keys[i]);
-  });
+  Call(nb::none()).for_each(1, 1, [&](int, Watch& watch) { count = kernels.pick_rows(job, keys, watch); });
   return count;
 }
 
-void mark_rows(const nb::bytes& program, const nb::tuple& inputs, nb::handle marks) {
+void mark_rows(const Kernels& kernels, const nb::bytes& program, const nb::tuple& inputs, nb::handle marks) {
   const Job job = bind_job(program, inputs);
   u8* const matters = reinterpret_cast<u8*>(address_of(marks));
   Call(nb::none()).for_each(job.image_count, 1, [&](int image, Watch& watch) {
-    Buffer<u64> keys(job.capacity);
-    Selection(job, image, keys.data(), matters, watch).run();
+    kernels.mark_rows(job, image, matters, watch);
   });
 }
 
-void copy_rows(const nb::bytes& program, const nb::tuple& inputs, nb::handle rows, int row_count,
-               nb::handle table) {
+void copy_rows(const Kernels& kernels, const nb::bytes& program, const nb::tuple& inputs, nb::handle rows,
+               int row_count, nb::handle table) {
   const Job job = bind_job(program, inputs);
-  const int* const numbers = reinterpret_cast<int*>(address_of(rows));
-  float* next = reinterpret_cast<float*>(address_of(table));
-  const int box_count = job.boxes.column_count + (job.objectness.address != nullptr);
+  const std::span<const int> numbers(reinterpret_cast<int*>(address_of(rows)), row_count);
+  float* const values = reinterpret_cast<float*>(address_of(table));
   Call(nb::none()).for_each(job.image_count, 1, [&](int image, Watch&) {
-    for (int i = 0; i < row_count; ++i) {
-      const Columns box = box_columns_of(job, image, numbers[i]), scores = scores_of(job, image, numbers[i]);
-      for (int column = 0; column < box_count; ++column) *next++ = box[column];
-      for (int column = 0; column < job.scores.column_count + job.extras.column_count; ++column)
-        *next++ = scores[column];
-    }
+    kernels.copy_rows(job, image, numbers, values);
   });
 }
 
-void draw_masks(const nb::bytes& packed, int thread_count, nb::handle flag) {
+void draw_masks(const Kernels& kernels, const nb::bytes& packed, int thread_count, nb::handle flag) {
   const MaskJob job = unpack<MaskJob>(packed);
   Call(flag).for_each(int(job.window_count), thread_count,
-                      [&](int window, Watch& watch) { MaskPainter(job, job.windows[window]).paint(watch); });
+                      [&](int window, Watch& watch) { kernels.draw_mask(job, window, watch); });
 }
 
-nb::list usable_variants() {
-  nb::list names;
-#ifdef __x86_64__
-  const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2");
-  if (has_avx2 && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-      __builtin_cpu_supports("avx512vl"))
-    names.append("avx512");
-  if (has_avx2) names.append("avx2");
-#endif
-  names.append("baseline");
-  return names;
+nb::bytes library_path() {
+  Dl_info library;
+  dladdr(usable_kernels()[0], &library);
+  return nb::bytes(library.dli_fname);
 }
 
 }  // namespace
 
-#define BOXSIEVE_MODULE(name) NB_MODULE(name, module)  // Expands the name first.
-
-BOXSIEVE_MODULE(BOXSIEVE_MODULE_NAME) {
+NB_MODULE(_kernels, module) {
   using namespace nb::literals;
+  nb::set_leak_warnings(false);  // A daemon thread may hold the kernels to the end.
   nb::register_exception_translator([](const std::exception_ptr& error, void*) {
     try {
       std::rethrow_exception(error);
@@ -135,14 +111,17 @@ BOXSIEVE_MODULE(BOXSIEVE_MODULE_NAME) {
                       "the call was cancelled");
     }
   });
-  module.attr("JOB_BYTES") = sizeof(Job);
-  module.def("sieve_into", sieve_into, "program"_a, "inputs"_a, "offsets"_a, "memory"_a, "thread_count"_a,
-             "flag"_a.none());
-  module.def("sieve_then_allocate", sieve_then_allocate, "program"_a, "inputs"_a, "allocate"_a,
-             "thread_count"_a, "flag"_a.none());
-  module.def("pick_rows", pick_rows);
-  module.def("mark_rows", mark_rows);
-  module.def("copy_rows", copy_rows);
-  module.def("draw_masks", draw_masks, "job"_a, "thread_count"_a, "flag"_a.none());
-  module.def("usable_variants", usable_variants);
+  nb::class_<Kernels>(module, "Kernels")
+      .def("sieve_into", sieve_into, "program"_a, "inputs"_a, "offsets"_a, "memory"_a, "thread_count"_a,
+           "flag"_a.none())
+      .def("sieve_then_allocate", sieve_then_allocate, "program"_a, "inputs"_a, "allocate"_a,
+           "thread_count"_a, "flag"_a.none())
+      .def("pick_rows", pick_rows)
+      .def("mark_rows", mark_rows)
+      .def("copy_rows", copy_rows)
+      .def("draw_masks", draw_masks, "job"_a, "thread_count"_a, "flag"_a.none());
+  nb::dict usable;
+  for (const Kernels* kernels : usable_kernels()) usable[kernels->variant] = nb::cast(*kernels);
+  module.attr("USABLE") = usable;
+  module.attr("LIBRARY_PATH") = library_path();
 }

@@ -14,8 +14,6 @@ Inputs = tuple[Array, ...]
 class Kernels(Protocol):
     """native/cpu/module.cpp. `program` is a plan's, and `offsets` a `Results`. A set `flag` stops a call."""
 
-    JOB_BYTES: int
-
     def sieve_into(
         self, program: bytes, inputs: Inputs, offsets: bytes, memory: Array, thread_count: int, flag: Array
     ) -> None: ...
@@ -41,13 +39,6 @@ class Kernels(Protocol):
 
     def draw_masks(self, job: bytes, thread_count: int, flag: Array) -> None: ...
 
-    def usable_variants(self) -> list[str]:
-        """Widest first."""
-
-
-def load(variant: str) -> Kernels:
-    return import_module(f"boxsieve.running.cpu._{variant}")
-
 
 def _thread_limit() -> int:
     for name in ("BOXSIEVE_THREADS", "NUMBA_NUM_THREADS"):
@@ -56,6 +47,9 @@ def _thread_limit() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-VARIANTS = load("baseline").usable_variants()
-ACTIVE = load(VARIANTS[0])
+_COMPILED = import_module("boxsieve.running.cpu._kernels")
+LIBRARY_PATH = os.path.realpath(os.fsdecode(_COMPILED.LIBRARY_PATH))
+USABLE: dict[str, Kernels] = _COMPILED.USABLE
+VARIANTS = list(USABLE)  # Widest first.
+ACTIVE = USABLE[VARIANTS[0]]
 THREAD_LIMIT = _thread_limit()
