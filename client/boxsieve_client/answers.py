@@ -26,7 +26,6 @@ class Answer:
         result: The `Detections`, or an operator's outputs, if the status is OK.
         message: Why not, otherwise.
         queue_seconds, compute_seconds: The server's own measures, if the status is OK.
-        model_revision: The revision of the model that the server checked, if any.
         frame_id, was_dropped: On a stream, the `Frame`'s id, and whether it passed its age limit.
     """
 
@@ -35,7 +34,6 @@ class Answer:
     message: str = ""
     queue_seconds: float = 0.0
     compute_seconds: float = 0.0
-    model_revision: str = ""
     frame_id: object = None
     was_dropped: bool = False
 
@@ -44,12 +42,6 @@ class Answer:
         if isinstance(error, InvalidInput):
             return cls(grpc.StatusCode.INVALID_ARGUMENT, message=str(error))
         return cls(error.code(), message=error.details() or "")
-
-    def suits_revision(self, revision: str) -> bool:
-        """Whether it stands for a frame that was prefiltered by that revision of a model."""
-        if self.status is grpc.StatusCode.OK:
-            return self.model_revision == revision  # An older replica would not have checked.
-        return self.status is not grpc.StatusCode.ABORTED
 
     def unwrap(self) -> Any:
         """The result, or raises the error."""

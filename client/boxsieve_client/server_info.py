@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from boxsieve import Head, Options
 from boxsieve_protos.heads import decode_head
-from boxsieve_protos.models import listed_models
 from boxsieve_protos.options import decode_options
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 
@@ -47,7 +46,7 @@ def decode_server_info(info: pb.GetServerInfoResponse) -> ServerInfo:
     return ServerInfo(
         version=info.version,
         devices={device.name: device.description for device in info.devices},
-        models={name: decode_model(model) for name, model in sorted(listed_models(info).items())},
+        models={name: decode_model(model) for name, model in sorted(info.models.items())},
         operators=tuple(info.operators),
         shared_memory=info.shared_memory,
         max_message_bytes=info.max_message_bytes,

@@ -1,19 +1,19 @@
 """The newer heads, masks and names, by every way of reaching a server."""
 
 import json
-from dataclasses import replace
 
-import grpc
 import numpy as np
 import pytest
 import tritonclient.grpc as triton
 
 import boxsieve
-from boxsieve import Head, InvalidInput
+from boxsieve import Head, InvalidInput, Options
 from boxsieve_client import Client, ServiceError
+from boxsieve_client.calls.query import make_query
+from boxsieve_client.calls.server_facts import ServerFacts
 from boxsieve_protos.masks import decode_masks
+from boxsieve_protos.models import encode_model
 from boxsieve_protos.v1 import postprocess_pb2 as pb
-from boxsieve_protos.v1.postprocess_pb2_grpc import PostprocessServiceStub
 from tests import raw_maps, real_tensors
 from tests.compare import assert_same_image
 from tests.inference.calling import inputs_of
@@ -84,11 +84,19 @@ def test_a_model_from_a_config_takes_its_runtimes_mapping(client):
     assert "person" in [name for image in client.postprocess(stored, model="detr") for name in image.names]
 
 
-def test_the_first_releases_client_is_shown_only_models_that_it_can_read(address, client):
-    with grpc.insecure_channel(address) as channel:
-        info = PostprocessServiceStub(channel).GetServerInfo(pb.GetServerInfoRequest())
-    assert list(info.models) == ["detr"]
-    assert client.server_info().models["raw"].head == RAW
+def test_a_model_is_prefiltered_for_only_if_the_client_can_read_all_of_it():
+    info = pb.GetServerInfoResponse(models={"raw": encode_model(RAW, Options())})
+    info.models["later"].CopyFrom(info.models["raw"])
+    info.models["later"].revision = "of a head with a field that this client lacks"
+    facts = ServerFacts(lambda: info)
+    facts.refresh()
+    assert facts.definition(make_query(None, "raw", None, {})).head == RAW
+    assert facts.definition(make_query(None, "later", None, {})) is None
+
+
+def test_the_server_lists_every_model(client):
+    models = client.server_info().models
+    assert (list(models), models["raw"].head) == (["detr", "raw", "seg"], RAW)
 
 
 def test_masks_and_names_survive_a_merge(client):
@@ -100,11 +108,6 @@ def test_masks_and_names_survive_a_merge(client):
 def test_masks_past_the_servers_limit_are_refused(client):
     with pytest.raises((InvalidInput, ServiceError), match="max-result-bytes"):
         client.postprocess(SEGMENTED, SEGMENTING, image_sizes=[(2**17, 2**17)] * 3)
-
-
-def test_a_misreading_is_warned_of_in_the_callers_process(client):
-    with pytest.warns(UserWarning, match="normalized"):
-        client.postprocess(SEGMENTED, replace(SEGMENTING, normalized=False), image_sizes=SIZES)
 
 
 @pytest.mark.parametrize(

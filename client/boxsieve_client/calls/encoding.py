@@ -1,11 +1,10 @@
 """A caller's arguments as a request whose inputs are captured. Each function may raise `InvalidInput`."""
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from boxsieve import Detections, Head, InvalidInput, Options
+from boxsieve import Head, InvalidInput, Options
 from boxsieve.engine import (
     Array,
     MergeRequest,
@@ -16,7 +15,6 @@ from boxsieve.engine import (
     on_host,
     prefilter,
     prefilter_pays,
-    prepare,
 )
 from boxsieve_client.calls.query import Query
 from boxsieve_client.calls.remote_ops import OperatorCall
@@ -58,18 +56,7 @@ async def encode_frame(
             whole = whole._replace(arrays={name: array.copy("K") for name, array in whole.arrays.items()})
     request = await transport.encode(POSTPROCESS, header, arrays)
     request.deliver, request.whole = _delivery(given), whole
-    if sizes and not request.deliver:
-        known = (source, query.options) if isinstance(source, Head) else session.facts.definition(query)
-        if known:
-            request.deliver = partial(_with_warnings, given, known[0], known[1], sizes)
     return request
-
-
-def _with_warnings(arrays: Arrays, head: Head, options: Options, sizes: Any, found: Detections) -> Detections:
-    """Those that a call in this process would give."""
-    with suppress(InvalidInput):  # The server's model has changed.
-        prepare(arrays, head, options, image_sizes=sizes).warn_of_misreading(found)
-    return found
 
 
 async def encode_operator(session: Session, call: OperatorCall) -> EncodedRequest:
@@ -117,7 +104,7 @@ async def _prefiltered_for_model(
         return header, arrays, None
     if not fields:
         return header, arrays, None
-    return header + fields, fewer, WholeFrame(revision, header, arrays)
+    return header + fields, fewer, WholeFrame(header, arrays)
 
 
 def _arrays(inputs: Any, source: Head | str) -> Arrays:

@@ -6,13 +6,11 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
-import grpc
-
 from boxsieve import Head, InvalidInput, Options
 from boxsieve_client.calls.query import Query
 from boxsieve_client.errors import ServiceError
 from boxsieve_client.server_info import decode_model
-from boxsieve_protos.models import listed_models
+from boxsieve_protos.models import encode_model
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 
 _LEAST_PAUSE_S = 1.0
@@ -45,25 +43,25 @@ class ServerFacts:
             return
         try:
             self._remember(self._ask())
-        except ServiceError as error:
-            if self._asked_at is None and error.code() is not grpc.StatusCode.UNIMPLEMENTED:
+        except ServiceError:
+            if self._asked_at is None:
                 raise
         self._asked_at = time.monotonic()
 
     def forget_models(self) -> None:
         latest = pb.GetServerInfoResponse.FromString(self.latest.SerializeToString())
         latest.ClearField("models")
-        latest.ClearField("newer_models")
         self._remember(latest)
 
     def _remember(self, latest: pb.GetServerInfoResponse) -> None:
         @lru_cache(_CACHED_DEFINITIONS)
         def definition(query: Query) -> Definition | None:
-            message = listed_models(latest).get(str(query.source))
-            if message and message.revision:  # An older server cannot tell that a prefilter is stale.
-                with suppress(InvalidInput):  # A newer server's layout, or options that it will refuse.
+            # A model that this client cannot read whole is never prefiltered: it might lose rows.
+            if message := latest.models.get(str(query.source)):
+                with suppress(InvalidInput):
                     model = decode_model(message)
-                    return Definition(model.head, query.options_over(model.options), message.revision)
+                    if encode_model(*model).revision == message.revision:
+                        return Definition(model.head, query.options_over(model.options), message.revision)
             return None
 
         self.latest, self.definition = latest, definition

@@ -93,7 +93,7 @@ class Session:
             request, answer, was_replied=isinstance(reply, bytes)
         ):
             return await self.send(request)
-        if request.whole and not answer.suits_revision(request.whole.revision):
+        if request.whole and answer.status is grpc.StatusCode.ABORTED:
             self.facts.forget_models()
             whole = await self.transport.encode(request.rpc, request.whole.header, request.whole.arrays)
             whole.deliver, whole.expires = request.deliver, request.expires

@@ -27,9 +27,8 @@ class Rpc:
 
 
 class WholeFrame(NamedTuple):
-    """What to send in place of a prefiltered frame, if its model no longer has this revision."""
+    """What to send in place of a prefiltered frame, if its model has changed since."""
 
-    revision: str
     header: bytes
     arrays: dict[str, Array]
 
@@ -63,8 +62,8 @@ class EncodedRequest:
         return limit + self.body if seconds else limit
 
 
-def _success(result: Any, timing: pb.Timing, revision: str = "") -> Answer:
-    return Answer(grpc.StatusCode.OK, result, "", timing.queue_seconds, timing.compute_seconds, revision)
+def _success(result: Any, timing: pb.Timing) -> Answer:
+    return Answer(grpc.StatusCode.OK, result, "", timing.queue_seconds, timing.compute_seconds)
 
 
 def _read_detections(reply: bytes) -> Answer:
@@ -72,7 +71,7 @@ def _read_detections(reply: bytes) -> Answer:
     if response.HasField("error"):
         status = _STATUS_BY_NUMBER.get(response.error.code, grpc.StatusCode.UNKNOWN)
         return Answer(status, message=response.error.message)
-    return _success(decode_detections(response.detections), response.timing, response.model_revision)
+    return _success(decode_detections(response.detections), response.timing)
 
 
 def _read_outputs(reply: bytes) -> Answer:

@@ -429,7 +429,7 @@ class GetServerInfoRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class GetServerInfoResponse(_message.Message):
-    __slots__ = ("version", "devices", "models", "operators", "shared_memory", "max_message_bytes", "max_result_bytes", "connection_age_seconds", "newer_models")
+    __slots__ = ("version", "devices", "models", "operators", "shared_memory", "max_message_bytes", "max_result_bytes", "connection_age_seconds")
     class Device(_message.Message):
         __slots__ = ("name", "description")
         NAME_FIELD_NUMBER: _ClassVar[int]
@@ -453,13 +453,6 @@ class GetServerInfoResponse(_message.Message):
         key: str
         value: GetServerInfoResponse.Model
         def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[GetServerInfoResponse.Model, _Mapping]] = ...) -> None: ...
-    class NewerModelsEntry(_message.Message):
-        __slots__ = ("key", "value")
-        KEY_FIELD_NUMBER: _ClassVar[int]
-        VALUE_FIELD_NUMBER: _ClassVar[int]
-        key: str
-        value: GetServerInfoResponse.Model
-        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[GetServerInfoResponse.Model, _Mapping]] = ...) -> None: ...
     VERSION_FIELD_NUMBER: _ClassVar[int]
     DEVICES_FIELD_NUMBER: _ClassVar[int]
     MODELS_FIELD_NUMBER: _ClassVar[int]
@@ -468,7 +461,6 @@ class GetServerInfoResponse(_message.Message):
     MAX_MESSAGE_BYTES_FIELD_NUMBER: _ClassVar[int]
     MAX_RESULT_BYTES_FIELD_NUMBER: _ClassVar[int]
     CONNECTION_AGE_SECONDS_FIELD_NUMBER: _ClassVar[int]
-    NEWER_MODELS_FIELD_NUMBER: _ClassVar[int]
     version: str
     devices: _containers.RepeatedCompositeFieldContainer[GetServerInfoResponse.Device]
     models: _containers.MessageMap[str, GetServerInfoResponse.Model]
@@ -477,8 +469,7 @@ class GetServerInfoResponse(_message.Message):
     max_message_bytes: int
     max_result_bytes: int
     connection_age_seconds: float
-    newer_models: _containers.MessageMap[str, GetServerInfoResponse.Model]
-    def __init__(self, version: _Optional[str] = ..., devices: _Optional[_Iterable[_Union[GetServerInfoResponse.Device, _Mapping]]] = ..., models: _Optional[_Mapping[str, GetServerInfoResponse.Model]] = ..., operators: _Optional[_Iterable[str]] = ..., shared_memory: bool = ..., max_message_bytes: _Optional[int] = ..., max_result_bytes: _Optional[int] = ..., connection_age_seconds: _Optional[float] = ..., newer_models: _Optional[_Mapping[str, GetServerInfoResponse.Model]] = ...) -> None: ...
+    def __init__(self, version: _Optional[str] = ..., devices: _Optional[_Iterable[_Union[GetServerInfoResponse.Device, _Mapping]]] = ..., models: _Optional[_Mapping[str, GetServerInfoResponse.Model]] = ..., operators: _Optional[_Iterable[str]] = ..., shared_memory: bool = ..., max_message_bytes: _Optional[int] = ..., max_result_bytes: _Optional[int] = ..., connection_age_seconds: _Optional[float] = ...) -> None: ...
 
 class RegisterRegionRequest(_message.Message):
     __slots__ = ("shared_memory_name", "cuda", "holder")

@@ -5,7 +5,7 @@ from importlib.metadata import version
 import grpc
 
 from boxsieve import InvalidInput
-from boxsieve_protos.models import list_model
+from boxsieve_protos.models import encode_model
 from boxsieve_protos.operators import OPERATORS
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 from boxsieve_server.config.models import Catalog
@@ -73,5 +73,5 @@ def _server_info(dispatcher: Dispatcher, catalog: Catalog) -> pb.GetServerInfoRe
     for backend in dispatcher.backends:
         info.devices.add(name=backend.name, description=backend.description)
     for name, model in catalog.models.items():
-        list_model(info, name, model.head, model.options)
+        info.models[name].CopyFrom(encode_model(model.head, model.options))
     return info
