@@ -10,11 +10,11 @@ from boxsieve import DeviceUnavailable
 from boxsieve_server.allocator import keep_freed_memory
 from boxsieve_server.config.reloading import Reloader
 from boxsieve_server.errors import CannotStart, DeviceLost
-from boxsieve_server.ledger import Ledger
+from boxsieve_server.counters import SharedCounters
 from boxsieve_server.observability.http import start_http
 from boxsieve_server.observability.logs import start_logging
-from boxsieve_server.server import Commons, Server
-from boxsieve_server.workers.supervisor import Supervisor
+from boxsieve_server.server import Shared, Server
+from boxsieve_server.workers.supervisor import supervise
 
 
 def main() -> None:
@@ -26,7 +26,7 @@ def main() -> None:
         if reloader.settings.workers == 1:
             _serve_alone(reloader)
         else:
-            uvloop.run(Supervisor(reloader).run())
+            uvloop.run(supervise(reloader))
     except DeviceLost as error:
         logging.critical("%s", error)
         sys.exit(1)
@@ -37,8 +37,8 @@ def main() -> None:
 
 
 def _serve_alone(reloader: Reloader) -> None:
-    ledger = Ledger()
-    server = Server(reloader.settings, reloader.current, Commons(ledger))
-    start_http(reloader.settings, ledger, server.metrics.registry if server.metrics else None)
+    counters = SharedCounters()
+    server = Server(reloader.settings, reloader.current, Shared(counters))
+    start_http(reloader.settings, counters, server.metrics)
     reloader.watch(server.reload)
     uvloop.run(server.serve())

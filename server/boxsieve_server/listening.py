@@ -1,6 +1,8 @@
 """The gRPC server's transport: its options, its port and its certificates."""
 
-from collections.abc import Callable
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 
 import grpc
 
@@ -31,29 +33,45 @@ def transport_options(settings: Settings) -> list[tuple[str, int]]:
     ]
 
 
-def address_of(settings: Settings, port: int) -> str:
+def _address_of(settings: Settings, port: int) -> str:
     is_bare_ipv6 = ":" in settings.host and not settings.host.startswith("[")
     return f"[{settings.host}]:{port}" if is_bare_ipv6 else f"{settings.host}:{port}"
 
 
-def cannot_listen(settings: Settings) -> CannotStart:
+def _cannot_listen(settings: Settings) -> CannotStart:
     return CannotStart(
-        f"cannot listen on {address_of(settings, settings.port)}: the port is in use, or the host is not an "
+        f"cannot listen on {_address_of(settings, settings.port)}: the port is in use, or the host is not an "
         "address of this machine; change --port or --host"
     )
 
 
+@contextmanager
+def reserved_port(settings: Settings) -> Iterator[int]:
+    """Keep a port for workers to share, and yield its number."""
+    with ExitStack() as sockets:
+        try:
+            family, *_, address = socket.getaddrinfo(settings.host.strip("[]"), settings.port)[0]
+            holder = sockets.enter_context(socket.socket(family))
+            holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            holder.bind(address)
+            # Until a worker listens, another server could bind that too. Only one can have its UDP twin.
+            sockets.enter_context(socket.socket(family, socket.SOCK_DGRAM)).bind(holder.getsockname())
+        except OSError:
+            raise _cannot_listen(settings) from None
+        yield holder.getsockname()[1]
+
+
 def bind(server: grpc.aio.Server, settings: Settings, certificates: Callable[[], Certificates | None]) -> str:
     """Returns the address. Each handshake uses the certificates of that moment."""
-    address = address_of(settings, settings.port)
+    address = _address_of(settings, settings.port)
     try:
         if first := certificates():
             port = server.add_secure_port(address, _renewing_credentials(first, certificates))
         else:
             port = server.add_insecure_port(address)
     except RuntimeError:
-        raise cannot_listen(settings) from None
-    return address_of(settings, port)
+        raise _cannot_listen(settings) from None
+    return _address_of(settings, port)
 
 
 def _renewing_credentials(

@@ -20,10 +20,9 @@ from boxsieve_server.config.models import Catalog
 from boxsieve_server.config.reloading import Reloadable
 from boxsieve_server.config.settings import Settings
 from boxsieve_server.errors import DeviceLost
-from boxsieve_server.ledger import Ledger
+from boxsieve_server.counters import SharedCounters
 from boxsieve_server.listening import bind, transport_options
 from boxsieve_server.observability.metrics import Metrics
-from boxsieve_server.observability.statistics import Statistics, Totals
 from boxsieve_server.observability.tracing import tracing_interceptors
 from boxsieve_server.regions.opened import Regions
 from boxsieve_server.regions.registry import Registry
@@ -47,22 +46,20 @@ def announce(address: str, description: str) -> None:
     log.info("listening on %s with %s", address, description)
 
 
-class Commons(NamedTuple):
+class Shared(NamedTuple):
     """What a worker shares with the others. The defaults are for a server of one process."""
 
-    ledger: Ledger
+    counters: SharedCounters
     registry: Registry | None = None
-    all_statistics: Callable[[], Totals] | None = None
     announce: Callable[[str, str], None] = announce
 
 
 class Server:
-    def __init__(self, settings: Settings, current: Reloadable, commons: Commons) -> None:
-        self._settings, self._current, self._commons = settings, current, commons
+    def __init__(self, settings: Settings, current: Reloadable, shared: Shared) -> None:
+        self._settings, self._current, self._shared = settings, current, shared
         self._catalog = Catalog(current.models)
         self._loop: asyncio.AbstractEventLoop | None = None
         self.metrics = None if settings.metrics_port is None else Metrics()
-        self.statistics = Statistics()
 
     def reload(self, current: Reloadable) -> None:
         """From any thread. A request is served wholly by the old or wholly by the new."""
@@ -72,7 +69,7 @@ class Server:
 
     async def serve(self) -> None:
         """Return after SIGTERM or SIGINT, once what was admitted is answered. Raises `DeviceLost`."""
-        settings, ledger = self._settings, self._commons.ledger
+        settings, counters = self._settings, self._shared.counters
         self._loop = loop = asyncio.get_running_loop()
         self._replace_models()
         for number in STOP_SIGNALS:
@@ -82,8 +79,8 @@ class Server:
             options=transport_options(settings), interceptors=self._interceptors(reporter)
         )
         backends, description = choose_backends(settings.device)
-        dispatcher = Dispatcher(settings, backends, reporter, ledger)
-        regions = Regions(settings, [backend.name for backend in backends], ledger, self._commons.registry)
+        dispatcher = Dispatcher(settings, backends, reporter, counters)
+        regions = Regions(settings, [backend.name for backend in backends], counters, self._shared.registry)
         await health_servicer.set_serving(False)
         self._add_services(server, dispatcher, regions, health_servicer)
 
@@ -109,11 +106,11 @@ class Server:
             await health_servicer.set_serving(True)
             address = address or await listen()
             self._beat(regions)
-            ledger.ready[ledger.place] = 1
-            self._commons.announce(address, description)
+            counters.ready[counters.worker_index] = 1
+            self._shared.announce(address, description)
             await stop.wait()
 
-            ledger.ready[ledger.place] = 0
+            counters.ready[counters.worker_index] = 0
             await health_servicer.set_serving(False)
             log.info("shutting down")
             flush_until = time.monotonic() + settings.shutdown_grace_seconds
@@ -131,7 +128,7 @@ class Server:
 
     def _beat(self, regions: Regions) -> None:
         asyncio.get_running_loop().call_later(_HEARTBEAT_SECONDS, self._beat, regions)
-        self._commons.ledger.beat()
+        self._shared.counters.beat()
         regions.drop_released()
 
     def _interceptors(self, reporter: Reporter) -> list[grpc.aio.ServerInterceptor]:
@@ -144,10 +141,7 @@ class Server:
         self, server: grpc.aio.Server, dispatcher: Dispatcher, regions: Regions, health_servicer: Health
     ) -> None:
         health_pb2_grpc.add_HealthServicer_to_server(health_servicer, server)
-        totals = self._commons.all_statistics or self.statistics.totals
-        open_handlers = InferenceServicer(
-            dispatcher, self._catalog, regions, self.statistics, totals
-        ).handlers()
+        open_handlers = InferenceServicer(dispatcher, self._catalog, regions).handlers()
         services = {
             SERVICE: PostprocessServicer(dispatcher, self._catalog, regions).handlers(),
             OPEN_INFERENCE_SERVICE: open_handlers,

@@ -13,7 +13,7 @@ import pytest
 import trustme
 
 from boxsieve_protos.v1.postprocess_pb2_grpc import PostprocessServiceStub
-from boxsieve_server import ledger
+from boxsieve_server import counters
 from tests.server.messages import refusal, request
 from tests.servers import GATED, running_server
 from tests.soak.processes import NGINX, running_nginx
@@ -40,7 +40,7 @@ def test_a_draining_server_is_live_but_not_ready():
 
 
 def test_a_stalled_event_loop_is_not_live():
-    numbers = ledger.Ledger()
+    numbers = counters.SharedCounters()
     numbers.beat()
     assert numbers.is_live()
     numbers.heartbeats[0] -= 31

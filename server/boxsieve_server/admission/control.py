@@ -16,7 +16,7 @@ from weakref import WeakSet
 from boxsieve_server.admission.budget import Budget, Ticket
 from boxsieve_server.config.settings import Settings
 from boxsieve_server.errors import NotServing, OverLimit, TooLarge
-from boxsieve_server.ledger import Ledger
+from boxsieve_server.counters import SharedCounters
 
 # Room kept for a body that has not come by then is given to others, so that idle calls starve nobody.
 RESERVATION_SECONDS = 2.0
@@ -25,23 +25,23 @@ RESERVATION_SECONDS = 2.0
 class CallCount:
     """How many calls of one kind are in this process, and in the whole server."""
 
-    def __init__(self, counts: memoryview, place: int, limit: int, kind: str, flag: str) -> None:
-        self._counts, self._place, self._limit = counts, place, limit
+    def __init__(self, counts: memoryview, worker_index: int, limit: int, kind: str, flag: str) -> None:
+        self._counts, self._worker_index, self._limit = counts, worker_index, limit
         self._emptied: asyncio.Event | None = None
         self._full = f"the server has its limit of {limit} {kind} ({flag}); retry later, or add a replica"
 
     @property
     def taken(self) -> int:
-        return self._counts[self._place]
+        return self._counts[self._worker_index]
 
     def __enter__(self) -> None:
-        self._counts[self._place] += 1  # First, so that two workers cannot both take the last.
+        self._counts[self._worker_index] += 1  # First, so that two workers cannot both take the last.
         if sum(self._counts) > self._limit:
             self.__exit__()
             raise OverLimit(self._full)
 
     def __exit__(self, *_: object) -> None:
-        self._counts[self._place] -= 1
+        self._counts[self._worker_index] -= 1
         if self._emptied and not self.taken:
             self._emptied.set()
 
@@ -59,17 +59,17 @@ class Admission:
         drained: Set at shutdown, once admitted work is answered.
     """
 
-    def __init__(self, settings: Settings, ledger: Ledger | None = None) -> None:
-        ledger = ledger or Ledger()
+    def __init__(self, settings: Settings, counters: SharedCounters | None = None) -> None:
+        counters = counters or SharedCounters()
         self.budget = Budget(limit := settings.max_in_flight_bytes // 8 // settings.workers)
         self._long_bodies = Budget(limit // 2)
         self._unstated_bodies, self._large_frames = Budget(limit // 2), Budget(limit // 2)
         self._stream_allowance = settings.max_in_flight_bytes // 2 // settings.max_streams
         self.requests = CallCount(
-            ledger.requests, ledger.place, settings.max_requests, "requests", "--max-requests"
+            counters.requests, counters.worker_index, settings.max_requests, "requests", "--max-requests"
         )
         self.streams = CallCount(
-            ledger.streams, ledger.place, settings.max_streams, "open streams", "--max-streams"
+            counters.streams, counters.worker_index, settings.max_streams, "open streams", "--max-streams"
         )
         self.closed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.drained = asyncio.Event()

@@ -4,38 +4,45 @@ import logging
 import socket
 import threading
 from socketserver import ThreadingTCPServer
-from typing import Any
+from typing import Any, Protocol
 
 from prometheus_client import CollectorRegistry, MetricsHandler
 
 from boxsieve_server.config.settings import Settings
 from boxsieve_server.errors import CannotStart
-from boxsieve_server.ledger import Ledger
+from boxsieve_server.counters import SharedCounters
 
 log = logging.getLogger(__name__)
 
 
-def start_http(settings: Settings, ledger: Ledger, metrics: CollectorRegistry | None) -> None:
+class MetricsSource(Protocol):
+    registry: CollectorRegistry
+
+    def update_gauges(self) -> None: ...
+
+
+def start_http(settings: Settings, counters: SharedCounters, metrics: MetricsSource | None) -> None:
     """Until the process ends."""
     if settings.metrics_port is not None:
-        port = _serve(settings.host, settings.metrics_port, "--metrics-port", ledger, metrics)
+        port = _serve(settings.host, settings.metrics_port, "--metrics-port", counters, metrics)
         log.info("metrics on port %d", port)
     if settings.health_port is not None and settings.health_port != (settings.metrics_port or None):
         log.info(
-            "health on port %d", _serve(settings.host, settings.health_port, "--health-port", ledger, None)
+            "health on port %d", _serve(settings.host, settings.health_port, "--health-port", counters, None)
         )
 
 
-def _serve(host: str, port: int, flag: str, ledger: Ledger, metrics: CollectorRegistry | None) -> int:
-    probes = {"/livez": ledger.is_live, "/readyz": ledger.is_ready}
+def _serve(host: str, port: int, flag: str, counters: SharedCounters, metrics: MetricsSource | None) -> int:
+    probes = {"/livez": counters.is_live, "/readyz": counters.is_ready}
 
     class Handler(MetricsHandler):
-        registry: Any = metrics
+        registry: Any = metrics and metrics.registry
         timeout = 10
 
         def do_GET(self) -> None:
             probe = probes.get(self.path.partition("?")[0])
             if metrics and not probe:
+                metrics.update_gauges()
                 return super().do_GET()
             self.send_response(404 if not probe else 200 if probe() else 503)
             return self.end_headers()

@@ -36,6 +36,10 @@ class Metrics:
         def seconds(name: str, meaning: str, label: str) -> Any:
             return make(Histogram, f"{name}_seconds", meaning, label, buckets=[round(s, 6) for s in _SECONDS])
 
+        def gauge(name: str, meaning: str, *labels: str) -> Any:
+            return make(Gauge, name, meaning, *labels, multiprocess_mode="livesum")
+
+        self._readings: dict[Gauge, Reading] = {}
         self._requests = make(Counter, "requests", "Calls, and frames of streams.", "method", "status")
         self._total = seconds(
             "request", "From the handler's start, or a frame's arrival, to the end.", "method"
@@ -47,10 +51,10 @@ class Metrics:
         self._candidates = make(Histogram, "candidates", "A request's candidates.", buckets=_CANDIDATES)
         self._invalid = make(Counter, "invalid_rows", "Rows dropped for a NaN or an infinite box.")
         self.dropped_frames = make(Counter, "dropped_frames", "Frames that were older than their age limit.")
-        self._queued = make(Gauge, "queued_requests", "Requests that wait for a thread to compute them.")
-        self._open = make(Gauge, "open_calls", "Calls that were admitted and have not ended.", "kind")
-        self._in_flight = make(Gauge, "in_flight_bytes", "Bodies that are held, or have room reserved.")
-        self._device_memory = make(Gauge, "device_memory_bytes", "Held by the GPU's memory pool.", "device")
+        self._queued = gauge("queued_requests", "Requests that wait for a thread to compute them.")
+        self._open = gauge("open_calls", "Calls that were admitted and have not ended.", "kind")
+        self._in_flight = gauge("in_flight_bytes", "Bodies that are held, or have room reserved.")
+        self._device_memory = gauge("device_memory_bytes", "Held by the GPU's memory pool.", "device")
 
     def watch(
         self,
@@ -60,12 +64,18 @@ class Metrics:
         in_flight: Reading,
         queued: Reading,
     ) -> None:
-        self._open.labels("unary").set_function(unary)
-        self._open.labels("stream").set_function(streams)
-        self._in_flight.set_function(in_flight)
-        self._queued.set_function(queued)
-        for backend in backends:
-            self._device_memory.labels(backend.name).set_function(backend.memory_bytes)
+        self._readings = {
+            self._open.labels("unary"): unary,
+            self._open.labels("stream"): streams,
+            self._in_flight: in_flight,
+            self._queued: queued,
+            **{self._device_memory.labels(backend.name): backend.memory_bytes for backend in backends},
+        }
+
+    def update_gauges(self) -> None:
+        """Call before a scrape. A gauge with a function of its own could not be read by the supervisor."""
+        for gauge, read in self._readings.items():
+            gauge.set(read())
 
     def record_request(self, method: str, status: str, seconds: float) -> None:
         self._requests.labels(method, status).inc()

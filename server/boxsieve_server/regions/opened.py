@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from boxsieve import InvalidInput
 from boxsieve_server.config.settings import Settings
 from boxsieve_server.errors import RegionUnavailable
-from boxsieve_server.ledger import Ledger
+from boxsieve_server.counters import SharedCounters
 from boxsieve_server.regions.memory import CudaAddress, HostRegion, Region
 from boxsieve_server.regions.registry import Key, Loan, Name, Registry
 
@@ -21,18 +21,18 @@ class Opened(NamedTuple):
 
 
 class Regions:
-    """Used on the event loop only. Without a ledger and a registry, it has its own."""
+    """Used on the event loop only. Without counters and a registry, it has its own."""
 
     def __init__(
         self,
         settings: Settings,
         devices: Collection[str],
-        ledger: Ledger | None = None,
+        counters: SharedCounters | None = None,
         registry: Registry | None = None,
     ) -> None:
         self._is_allowed, self._devices = settings.shared_memory, devices
-        self._ledger = ledger or Ledger()
-        self.registry = registry or Registry(settings.max_regions, self._ledger)
+        self._counters = counters or SharedCounters()
+        self.registry = registry or Registry(settings.max_regions, self._counters)
         self._opened: dict[Key, Opened] = {}
         self._releases_seen = 0
 
@@ -60,7 +60,7 @@ class Regions:
 
     def register(self, region: Region, name: Name | None = None, terms: Any = None) -> str:
         """Returns its id, which is its key unless it has a name. A region that is refused is released."""
-        loan = Loan(secrets.token_urlsafe(16), region.address, None if name else self._ledger.place, terms)
+        loan = Loan(secrets.token_urlsafe(16), region.address, None if name else self._counters.worker_index, terms)
         try:
             self.registry.add(name or loan.serial, loan)
         except BaseException:
@@ -76,7 +76,7 @@ class Regions:
 
     def drop_released(self) -> None:
         """Let go of what any worker has released."""
-        if self._releases_seen != (releases := self._ledger.releases[0]):
+        if self._releases_seen != (releases := self._counters.releases[0]):
             self._releases_seen, live = releases, self.registry.serials()
             for key in [key for key, opened in self._opened.items() if opened.loan.serial not in live]:
                 self._opened.pop(key).region.release()

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from boxsieve import InvalidInput
 from boxsieve.engine import checks
 from boxsieve_server.errors import OverLimit
-from boxsieve_server.ledger import Ledger
+from boxsieve_server.counters import SharedCounters
 from boxsieve_server.regions.memory import CudaAddress, HostAddress
 
 
@@ -23,7 +23,7 @@ class Loan(NamedTuple):
 
     Attributes:
         serial: Tells it from any other that has had its key.
-        owner: The place of the worker whose call keeps it, or None if it lasts until it is unregistered.
+        owner: The index of the worker whose call keeps it, or None if it lasts until it is unregistered.
         terms: What its protocol needs to remember.
     """
 
@@ -36,8 +36,8 @@ class Loan(NamedTuple):
 class Registry:
     """For one thread at a time."""
 
-    def __init__(self, limit: int, ledger: Ledger) -> None:
-        self._limit, self._ledger = limit, ledger
+    def __init__(self, limit: int, counters: SharedCounters) -> None:
+        self._limit, self._counters = limit, counters
         self._loans: dict[Key, Loan] = {}
 
     def add(self, key: Key, loan: Loan) -> None:
@@ -60,8 +60,8 @@ class Registry:
 
     def remove(self, key: Key) -> None:
         if self._loans.pop(key, None):
-            self._ledger.releases[0] += 1
+            self._counters.releases[0] += 1
 
-    def remove_owned(self, place: int) -> None:
-        for key in [key for key, loan in self._loans.items() if loan.owner == place]:
+    def remove_owned(self, worker_index: int) -> None:
+        for key in [key for key, loan in self._loans.items() if loan.owner == worker_index]:
             self.remove(key)

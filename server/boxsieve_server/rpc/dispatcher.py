@@ -20,7 +20,7 @@ from boxsieve_server.admission.control import RESERVATION_SECONDS, Admission
 from boxsieve_server.admission.pacing import ReadPacer
 from boxsieve_server.config.settings import Settings
 from boxsieve_server.errors import Expired
-from boxsieve_server.ledger import Ledger
+from boxsieve_server.counters import SharedCounters
 from boxsieve_server.rpc.parsing import PayloadField, Payloads, parse
 from boxsieve_server.rpc.reports import Reporter, RequestRecord
 from boxsieve_server.scheduling.batcher import Batcher
@@ -58,10 +58,10 @@ class Dispatcher:
     """Made on the event loop, and shared by the servicers."""
 
     def __init__(
-        self, settings: Settings, backends: Sequence[Backend], reporter: Reporter, ledger: Ledger
+        self, settings: Settings, backends: Sequence[Backend], reporter: Reporter, counters: SharedCounters
     ) -> None:
         self.settings, self.backends, self.reporter = settings, backends, reporter
-        self.admission = admission = Admission(settings, ledger)
+        self.admission = admission = Admission(settings, counters)
         self.batcher = Batcher(backends, settings, reporter.metrics)
         self._pacer = ReadPacer()
         self._reading: dict[asyncio.Task[Any], tuple[float, Ticket]] = {}

@@ -1,7 +1,7 @@
-"""Calls from one process to an object in another, over a pipe that only those two hold."""
+"""Calls from one process to an object in another, over a `multiprocessing` pipe that only those two hold."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from multiprocessing.connection import Connection
@@ -11,7 +11,7 @@ BROKEN = (EOFError, OSError)
 
 
 class Remote:
-    """Has the other object's methods. Each blocks, and raises one of `BROKEN` if that process has gone."""
+    """Has the other end's methods. Each blocks, and raises one of `BROKEN` if that process has gone."""
 
     def __init__(self, pipe: Connection) -> None:
         self._pipe, self._lock = pipe, threading.Lock()
@@ -22,29 +22,19 @@ class Remote:
     def _call(self, method: str, *arguments: Any) -> Any:
         with self._lock:
             self._pipe.send((method, arguments))
-            result, error = self._pipe.recv()
-        if error:
-            raise error
+            result = self._pipe.recv()
+        if isinstance(result, Exception):
+            raise result
         return result
 
 
-def answer_calls(
-    pipe: Connection, call: Callable[..., Any], on_end: Callable[[], None] = lambda: None
-) -> threading.Thread:
-    """A thread gives each method's name and arguments to `call`, until the other process has gone."""
-
-    def answer() -> None:
-        with suppress(*BROKEN), pipe:
-            while True:
-                method, arguments = pipe.recv()
-                outcome: tuple[Any, Exception | None]
-                try:
-                    outcome = call(method, *arguments), None
-                except Exception as error:
-                    outcome = None, error
-                pipe.send(outcome)
-        on_end()
-
-    thread = threading.Thread(target=answer, name="link", daemon=True)
-    thread.start()
-    return thread
+def answer_calls(pipe: Connection, call: Callable[..., Any]) -> None:
+    """Give each method's name and arguments to `call`, until the other process has gone."""
+    with suppress(*BROKEN), pipe:
+        while True:
+            method, arguments = pipe.recv()
+            try:
+                result = call(method, *arguments)
+            except Exception as error:
+                result = error
+            pipe.send(result)

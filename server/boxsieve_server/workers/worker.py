@@ -1,58 +1,57 @@
-"""A worker's process. Its arguments are the descriptors of the ledger and of its pipes to the supervisor."""
+"""A worker's process. Its arguments are its index and the descriptors of its pipes to the supervisor."""
 
 import logging
-import mmap
 import os
+import shutil
 import signal
 import sys
+import threading
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
 import uvloop
+from prometheus_client import values
 
 from boxsieve import DeviceUnavailable
 from boxsieve_server.allocator import keep_freed_memory
+from boxsieve_server.counters import SharedCounters
 from boxsieve_server.errors import CannotStart, DeviceLost
-from boxsieve_server.ledger import Ledger
 from boxsieve_server.observability.logs import start_logging
-from boxsieve_server.server import Commons, Server
+from boxsieve_server.observability.statistics import METRICS_FOLDER_VARIABLE
+from boxsieve_server.server import Server, Shared
 from boxsieve_server.workers.link import Remote, answer_calls
-from boxsieve_server.workers.totals import Report
 
 
-def _connection(descriptor: int) -> Connection:
-    return Connection(descriptor)
-
-
-def main(place: int, ledger_file: int, *pipes: int) -> int:
+def main(index: int, from_supervisor: int, to_supervisor: int) -> int:
     keep_freed_memory()
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    orders, questions, regions, statistics = (_connection(pipe) for pipe in pipes)
-    supervisor = Remote(questions)
-    settings, current = supervisor.assignment()
+    folder = os.environ[METRICS_FOLDER_VARIABLE]
+    # Files named by the index, not the process, so that a replacement goes on in those of the one before.
+    values.ValueClass = values.MultiProcessValue(lambda: index)  # type: ignore[no-untyped-call]
+    supervisor: Any = Remote(Connection(to_supervisor))
+    settings, current = supervisor.configuration()
     start_logging(settings.log_format)
-    registry: Any = Remote(regions)
-    ledger = Ledger(mmap.mmap(ledger_file, 0), place)
-    server = Server(
-        settings, current, Commons(ledger, registry, Remote(statistics).totals, supervisor.announce)
-    )
+    counters = SharedCounters.in_folder(folder, settings.workers, index)
+    server = Server(settings, current, Shared(counters, supervisor, supervisor.announce))
 
-    def report() -> Report:
-        return Report(
-            list(server.metrics.registry.collect()) if server.metrics else [], server.statistics.totals()
-        )
+    def answer(method: str, *arguments: Any) -> None:
+        getattr(server if method == "reload" else server.metrics, method)(*arguments)
 
-    methods: dict[str, Any] = {"reload": server.reload, "report": report}
-    # A supervisor drains its workers before it ends. So it has been killed, and they go the same way.
-    answer_calls(orders, lambda method, *arguments: methods[method](*arguments), lambda: os._exit(1))
+    def follow_supervisor() -> None:
+        answer_calls(Connection(from_supervisor), answer)
+        # A supervisor drains its workers before it ends. So it has been killed, and they go the same way.
+        shutil.rmtree(folder, ignore_errors=True)
+        os._exit(1)
+
+    threading.Thread(target=follow_supervisor, name="supervisor", daemon=True).start()
     try:
         uvloop.run(server.serve())
     except DeviceLost as error:
         logging.critical("%s", error)
         return 1
     except (CannotStart, DeviceUnavailable) as error:
-        supervisor.give_up(str(error))
+        supervisor.cannot_start(str(error))
         return 1
     return 0
 

@@ -10,7 +10,7 @@ import grpc
 from boxsieve_protos.inference import messages_pb2 as pb
 from boxsieve_server.config.models import Catalog
 from boxsieve_server.errors import NotServing, UnknownModel
-from boxsieve_server.observability.statistics import Statistics, Totals
+from boxsieve_server.observability.statistics import Statistics
 from boxsieve_server.regions.opened import Regions
 from boxsieve_server.rpc.dispatcher import Context, Dispatcher, Handler
 from boxsieve_server.rpc.open_inference.memory import SharedMemory
@@ -21,18 +21,10 @@ from boxsieve_server.rpc.streams import stream_handler
 
 
 class InferenceServicer:
-    def __init__(
-        self,
-        dispatcher: Dispatcher,
-        catalog: Catalog,
-        regions: Regions,
-        statistics: Statistics,
-        totals: Callable[[], Totals],
-    ) -> None:
-        """`statistics` are this process's. `totals` are the whole server's, and asking for them blocks."""
-        self._dispatcher, self._catalog, self._totals = dispatcher, catalog, totals
+    def __init__(self, dispatcher: Dispatcher, catalog: Catalog, regions: Regions) -> None:
+        self._dispatcher, self._catalog, self._statistics = dispatcher, catalog, Statistics()
         self._memory = SharedMemory(regions)
-        self._translator = Translator(catalog, self._memory, dispatcher.settings.max_images, statistics)
+        self._translator = Translator(catalog, self._memory, dispatcher.settings.max_images, self._statistics)
 
     def handlers(self) -> dict[str, Handler]:
         dispatcher, memory = self._dispatcher, self._memory
@@ -102,7 +94,7 @@ class InferenceServicer:
     async def _model_statistics(self, request: pb.ModelStatisticsRequest) -> pb.ModelStatisticsResponse:
         if request.name:
             self._translator.describe(request.name, request.version)
-        totals = await asyncio.to_thread(self._totals)
+        totals = await asyncio.to_thread(self._statistics.totals)
         names = [request.name] if request.name else self._catalog.models
         return pb.ModelStatisticsResponse(model_stats=[model_statistics(name, totals) for name in names])
 
