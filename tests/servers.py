@@ -77,9 +77,9 @@ class Server:
             return list(text_string_to_metric_families(page.read().decode()))
 
     def metrics(self):
-        """Each sample, by its name and the values of its labels."""
+        """Each sample, by its name and the values of its labels that are not empty."""
         return {
-            (sample.name.removeprefix("boxsieve_"), *sample.labels.values()): sample.value
+            (sample.name.removeprefix("boxsieve_"), *filter(None, sample.labels.values())): sample.value
             for family in self.metric_families()
             for sample in family.samples
         }

@@ -9,11 +9,11 @@ import uvloop
 from boxsieve import DeviceUnavailable
 from boxsieve_server.allocator import keep_freed_memory
 from boxsieve_server.config.reloading import Reloader
-from boxsieve_server.errors import CannotStart, DeviceLost
 from boxsieve_server.counters import SharedCounters
+from boxsieve_server.errors import CannotStart, DeviceLost
 from boxsieve_server.observability.http import start_http
 from boxsieve_server.observability.logs import start_logging
-from boxsieve_server.server import Shared, Server
+from boxsieve_server.server import Server, Shared
 from boxsieve_server.workers.supervisor import supervise
 
 

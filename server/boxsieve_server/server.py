@@ -19,8 +19,8 @@ from boxsieve_server.config.devices import choose_backends
 from boxsieve_server.config.models import Catalog
 from boxsieve_server.config.reloading import Reloadable
 from boxsieve_server.config.settings import Settings
-from boxsieve_server.errors import DeviceLost
 from boxsieve_server.counters import SharedCounters
+from boxsieve_server.errors import DeviceLost
 from boxsieve_server.listening import bind, transport_options
 from boxsieve_server.observability.metrics import Metrics
 from boxsieve_server.observability.tracing import tracing_interceptors
@@ -60,26 +60,26 @@ class Server:
         self._catalog = Catalog(current.models)
         self._loop: asyncio.AbstractEventLoop | None = None
         self.metrics = None if settings.metrics_port is None else Metrics()
+        self._reporter = Reporter(self.metrics, settings.log_requests)
+        self._authentication = TokenInterceptor(current.token, self._reporter) if current.token else None
 
     def reload(self, current: Reloadable) -> None:
         """From any thread. A request is served wholly by the old or wholly by the new."""
         self._current = current
         if self._loop and not self._loop.is_closed():
-            self._loop.call_soon_threadsafe(self._replace_models)
+            self._loop.call_soon_threadsafe(self._apply_reload)
 
     async def serve(self) -> None:
         """Return after SIGTERM or SIGINT, once what was admitted is answered. Raises `DeviceLost`."""
         settings, counters = self._settings, self._shared.counters
         self._loop = loop = asyncio.get_running_loop()
-        self._replace_models()
+        self._apply_reload()
         for number in STOP_SIGNALS:
             loop.add_signal_handler(number, _abandon_warm_up)
-        reporter, health_servicer = Reporter(self.metrics, settings.log_requests), Health()
-        server = grpc.aio.server(
-            options=transport_options(settings), interceptors=self._interceptors(reporter)
-        )
+        health_servicer = Health()
+        server = grpc.aio.server(options=transport_options(settings), interceptors=self._interceptors())
         backends, description = choose_backends(settings.device)
-        dispatcher = Dispatcher(settings, backends, reporter, counters)
+        dispatcher = Dispatcher(settings, backends, self._reporter, counters)
         regions = Regions(settings, [backend.name for backend in backends], counters, self._shared.registry)
         await health_servicer.set_serving(False)
         self._add_services(server, dispatcher, regions, health_servicer)
@@ -123,17 +123,19 @@ class Server:
             await server.stop(max(flush_until - time.monotonic(), _LEAST_FLUSH_SECONDS))
             dispatcher.batcher.stop()
 
-    def _replace_models(self) -> None:
+    def _apply_reload(self) -> None:
         self._catalog.replace(self._current.models)
+        if self._authentication and self._current.token:
+            self._authentication.replace(self._current.token)
 
     def _beat(self, regions: Regions) -> None:
         asyncio.get_running_loop().call_later(_HEARTBEAT_SECONDS, self._beat, regions)
         self._shared.counters.beat()
         regions.drop_released()
 
-    def _interceptors(self, reporter: Reporter) -> list[grpc.aio.ServerInterceptor]:
+    def _interceptors(self) -> list[grpc.aio.ServerInterceptor]:
         return [
-            *([TokenInterceptor(lambda: self._current.token, reporter)] if self._current.token else []),
+            *([self._authentication] if self._authentication else []),
             *(tracing_interceptors() if self._settings.tracing else []),
         ]
 

@@ -14,7 +14,7 @@ from tests.servers import running_server
 
 trustme = pytest.importorskip("trustme")
 
-TOKEN, NAME = "correct-horse", "boxsieve.example"
+TOKEN, NAME = "correct-horse-battery", "boxsieve.example"
 ROWS = random_rows()
 
 

@@ -1,4 +1,5 @@
 import pickle
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -17,13 +18,24 @@ from tests.devices import subprocess_env
 from tests.servers import running_server
 
 RELEASED = Path(__file__).parents[1] / "data" / "released"
-FACTS = set((RELEASED / "surface.txt").read_text("utf-8").splitlines())
+TOKEN = "correct-horse-battery"
 POSE = real_tensors.BY_NAME["yolov8n_pose_320"]
 POSE_OPTIONS = Options(max_detections=4, classes=[0])
 
 
+def with_labels_apart(facts):
+    """A metric may gain a label, so each is a fact of its own."""
+    for fact in facts:
+        subject, _, labels = fact.partition(" with the labels ")
+        yield subject
+        yield from (f"{subject} with the label {label}" for label in re.findall(r"\w+", labels))
+
+
+FACTS = set(with_labels_apart((RELEASED / "surface.txt").read_text("utf-8").splitlines()))
+
+
 def test_the_released_surface_has_only_grown():
-    current = surface.facts()
+    current = set(with_labels_apart(surface.facts()))
     # A requirement is the one kind of fact that may go, and may not come.
     assert sorted(fact for fact in FACTS - current if " requires " not in fact) == []
     added = (fact.partition(" requires ") for fact in current - FACTS)
@@ -50,7 +62,7 @@ def test_a_released_configuration_opens_whole(tmp_path, given_as):
     certificate.cert_chain_pems[0].write_to_path(files["tls_cert"])
     certificate.private_key_pem.write_to_path(files["tls_key"])
     authority.cert_pem.write_to_path(files["tls_client_ca"])
-    files["token_file"].write_text("secret\n")
+    files["token_file"].write_text(f"{TOKEN}\n")
     config, text = tmp_path / "server.toml", (RELEASED / "server.toml").read_text("utf-8")
     env = {"BOXSIEVE_CONFIG": str(config), "BOXSIEVE_HOST": "localhost"}
     if given_as == "keys":
@@ -62,11 +74,11 @@ def test_a_released_configuration_opens_whole(tmp_path, given_as):
 
     with running_server(env=env) as server:
         assert server.address.startswith("localhost:")
-        with Client(server.address, tls=tls, token="secret") as client:
+        with Client(server.address, tls=tls, token=TOKEN) as client:
             info = client.server_info()
         with Client(server.address, tls=tls) as client, pytest.raises(ServiceError, match="token"):
             client.server_info()
-        anonymous = Client(server.address, tls=Tls(ca=tls.ca), token="secret", retry=False)
+        anonymous = Client(server.address, tls=Tls(ca=tls.ca), token=TOKEN, retry=False)
         with anonymous, pytest.raises(ServiceError, match="UNAVAILABLE"):
             anonymous.server_info()
 

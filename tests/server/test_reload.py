@@ -3,6 +3,7 @@
 import json
 import re
 import signal
+from itertools import repeat
 from queue import SimpleQueue
 
 import numpy as np
@@ -144,10 +145,11 @@ def test_certificates_and_the_token_are_renewed_under_an_open_stream(tmp_path, w
     issue("old")
     flags = "--tls-cert", tmp_path / "cert", "--tls-key", tmp_path / "key", "--token-file", tmp_path / "token"
     with running_server(*flags, "--workers", worker_count) as server, connect("old", "old") as old:
-        answers = old.stream([FRAME] * 30, "yolov8")
+        answers = old.stream(repeat(FRAME), "yolov8")
         next(answers)
         reload(server, lambda: issue("new"))
-        assert len(list(answers)) == 29
+        with pytest.raises(ServiceError, match="token was replaced"):
+            list(answers)
         for _ in range(6):
             with connect("new", "new") as new:
                 assert_answered_at(0.25, new.postprocess(FRAME, "yolov8"))

@@ -103,7 +103,7 @@ def test_tritons_names_and_statistics_are_shared_and_outlive_the_workers(server,
     for count, client in enumerate(clients(), CONNECTION_COUNT + 1):
         assert (client.infer("table", [shared]).as_numpy("detection_boxes") == expected).all()
         assert client.get_inference_statistics("table").model_stats[0].execution_count == count
-    inferred = "requests_total", "ModelInfer", "OK"
+    inferred = "requests_total", "ModelInfer", "table", "OK"
     assert server.metrics()[inferred] == before[inferred] + CONNECTION_COUNT
     assert server.log.count("ended with the status -9, and will be replaced") == 2
 

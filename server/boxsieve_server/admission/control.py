@@ -15,8 +15,8 @@ from weakref import WeakSet
 
 from boxsieve_server.admission.budget import Budget, Ticket
 from boxsieve_server.config.settings import Settings
-from boxsieve_server.errors import NotServing, OverLimit, TooLarge
 from boxsieve_server.counters import SharedCounters
+from boxsieve_server.errors import NotServing, OverLimit, TooLarge
 
 # Room kept for a body that has not come by then is given to others, so that idle calls starve nobody.
 RESERVATION_SECONDS = 2.0

@@ -67,17 +67,16 @@ def load_certificates(settings: Settings) -> Certificates | None:
     )
 
 
-class Token:
+class Token(NamedTuple):
     """Holds a digest, so that comparing takes the same time whatever the token's length."""
 
-    def __init__(self, secret: str) -> None:
-        self._digest = _digest(secret)
+    digest: bytes
 
     def check(self, metadata: Any) -> None:
         for key, value in metadata or ():
             if key == "authorization":
                 scheme, _, secret = value.partition(" ")
-                if scheme.lower() == "bearer" and hmac.compare_digest(_digest(secret.strip()), self._digest):
+                if scheme.lower() == "bearer" and hmac.compare_digest(_digest(secret.strip()), self.digest):
                     return
                 raise Unauthenticated("the token is wrong; send `authorization: Bearer TOKEN`")
         raise Unauthenticated("this server needs a token; send the metadata `authorization: Bearer TOKEN`")
@@ -98,4 +97,4 @@ def load_token(settings: Settings) -> Token | None:
     # An empty one is refused too: a secret that failed to load must not leave the server open.
     if not re.fullmatch(r"[!-~]{1,4096}", secret.strip()):
         raise CannotStart(f"{origin} must hold one token: 1 to 4096 ASCII characters, without spaces")
-    return Token(secret.strip())
+    return Token(_digest(secret.strip()))

@@ -9,8 +9,8 @@ from typing import Any, Protocol
 from prometheus_client import CollectorRegistry, MetricsHandler
 
 from boxsieve_server.config.settings import Settings
-from boxsieve_server.errors import CannotStart
 from boxsieve_server.counters import SharedCounters
+from boxsieve_server.errors import CannotStart
 
 log = logging.getLogger(__name__)
 

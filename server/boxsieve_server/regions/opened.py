@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from boxsieve import InvalidInput
 from boxsieve_server.config.settings import Settings
-from boxsieve_server.errors import RegionUnavailable
 from boxsieve_server.counters import SharedCounters
+from boxsieve_server.errors import RegionUnavailable
 from boxsieve_server.regions.memory import CudaAddress, HostRegion, Region
 from boxsieve_server.regions.registry import Key, Loan, Name, Registry
 
@@ -60,7 +60,9 @@ class Regions:
 
     def register(self, region: Region, name: Name | None = None, terms: Any = None) -> str:
         """Returns its id, which is its key unless it has a name. A region that is refused is released."""
-        loan = Loan(secrets.token_urlsafe(16), region.address, None if name else self._counters.worker_index, terms)
+        loan = Loan(
+            secrets.token_urlsafe(16), region.address, None if name else self._counters.worker_index, terms
+        )
         try:
             self.registry.add(name or loan.serial, loan)
         except BaseException:

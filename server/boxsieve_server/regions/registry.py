@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 from boxsieve import InvalidInput
 from boxsieve.engine import checks
-from boxsieve_server.errors import OverLimit
 from boxsieve_server.counters import SharedCounters
+from boxsieve_server.errors import OverLimit
 from boxsieve_server.regions.memory import CudaAddress, HostAddress
 
 

@@ -19,8 +19,8 @@ from boxsieve_server.admission.budget import Ticket
 from boxsieve_server.admission.control import RESERVATION_SECONDS, Admission
 from boxsieve_server.admission.pacing import ReadPacer
 from boxsieve_server.config.settings import Settings
-from boxsieve_server.errors import Expired
 from boxsieve_server.counters import SharedCounters
+from boxsieve_server.errors import Expired
 from boxsieve_server.rpc.parsing import PayloadField, Payloads, parse
 from boxsieve_server.rpc.reports import Reporter, RequestRecord
 from boxsieve_server.scheduling.batcher import Batcher
@@ -116,6 +116,7 @@ class Dispatcher:
         request, payloads = parse(endpoint.request_type, body, endpoint.payload_field)
         record.id = getattr(request, "id", "")
         computation = endpoint.translate(request, payloads)
+        record.model = computation.model
         if self.reporter.metrics:
             self.reporter.metrics.record_copy("message", time.perf_counter() - began)
         if computation.device is None:  # Host regions are copied in, so they count as the message would.

@@ -28,6 +28,7 @@ class RequestRecord:
     method: str
     context: Any
     id: str = ""
+    model: str = ""
     began: float = field(default_factory=time.perf_counter)
 
 
@@ -40,7 +41,7 @@ class Reporter:
 
     def succeeded(self, record: RequestRecord) -> None:
         if self.metrics:
-            self.metrics.record_request(record.method, "OK", time.perf_counter() - record.began)
+            self.metrics.record_request(record.method, record.model, "OK", time.perf_counter() - record.began)
         if self._log_requests == "all":
             log.info("answered", extra=_described(record, StatusCode.OK))
 
@@ -50,7 +51,9 @@ class Reporter:
         if status.code is StatusCode.CANCELLED and record.context.time_remaining() == 0:
             status = status._replace(code=StatusCode.DEADLINE_EXCEEDED)
         if self.metrics:
-            self.metrics.record_request(record.method, status.code.name, time.perf_counter() - record.began)
+            self.metrics.record_request(
+                record.method, record.model, status.code.name, time.perf_counter() - record.began
+            )
             if isinstance(error, Dropped):
                 self.metrics.dropped_frames.inc()
         if status.code is StatusCode.INTERNAL:

@@ -33,6 +33,7 @@ class Computation:
     Attributes:
         inputs: The request's tensors, by name.
         reply: Serializes the result, in the thread that computed it.
+        model: The configured model that it names, or "".
         nbytes: The size of the inputs.
         device: The one back end that can reach the inputs, or None for any.
         region_seconds: The time spent reading them from regions.
@@ -43,6 +44,7 @@ class Computation:
 
     inputs: Inputs
     reply: Callable[[Any, Timing], bytes]
+    model: str = field(default="", kw_only=True)
     nbytes: int = field(init=False)
     device: str | None = field(init=False)
     region_seconds: float = field(init=False, default=0.0)

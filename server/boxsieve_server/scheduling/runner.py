@@ -40,7 +40,8 @@ class Runner:
         results = engine.run([call], self.backend, self._control)
         seconds = time.perf_counter() - started
         if self._metrics:
-            self._metrics.record_batch(self.backend.name, [started - submitted], seconds, results)
+            self._metrics.record_batch(self.backend.name, [started - submitted], seconds)
+            self._metrics.record_result(job.model, results[0])
         return job.reply(results[0], Timing(started - submitted, seconds))
 
     def run(self, batch: Sequence[Entry]) -> Outcomes:
@@ -110,7 +111,9 @@ class Runner:
         metrics.record_copy("device", self.backend.take_upload_seconds())
         metrics.record_copy("region", sum(entry.job.region_seconds for entry in results))
         waits = [started - entry.submitted for entry in results]
-        metrics.record_batch(self.backend.name, waits, seconds, [*results.values()])
+        metrics.record_batch(self.backend.name, waits, seconds)
+        for entry, result in results.items():
+            metrics.record_result(entry.job.model, result)
 
 
 def _check_wanted(entry: Entry, now: float) -> None:

@@ -1,7 +1,7 @@
 """Calls from one process to an object in another, over a `multiprocessing` pipe that only those two hold."""
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from multiprocessing.connection import Connection

@@ -72,6 +72,7 @@ class Translator:
             model.head,
             options,
             image_sizes,
+            model=name,
         )
 
     def _outputs(self, requested: Iterable[Any], head: Head) -> dict[str, Place | None]:

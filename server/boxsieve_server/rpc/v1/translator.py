@@ -70,6 +70,7 @@ class Translator:
             options,
             [(size.height, size.width) for size in request.image_sizes] or None,
             _row_subset(request.row_subset) if request.HasField("row_subset") else None,
+            model=request.model,
         )
         if patience < math.inf:
             job.max_queue_seconds = patience
