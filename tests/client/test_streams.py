@@ -15,6 +15,7 @@ import pytest
 
 import boxsieve
 from boxsieve import Head, InvalidInput, Options
+from boxsieve.engine import backend_for
 from boxsieve_client import AsyncClient, Client, Frame, FrameDropped
 from boxsieve_client.calls import stream as stream_module
 from boxsieve_server.scheduling.lanes import LANES
@@ -227,7 +228,9 @@ def test_old_frames_are_dropped_reported_and_counted(connect):
     def camera():
         yield Frame(FRAMES[0], id="old", max_age_seconds=1, captured_at=time.monotonic() - 2)
         for number in range(8):  # One for each thread that the server could have.
-            server.wait_for_log(f"(?s)(holding.*){{{min(number, LANES[0].thread_count('cpu'))}}}")
+            server.wait_for_log(
+                f"(?s)(holding.*){{{min(number, LANES[0].thread_count(backend_for('cpu')))}}}"
+            )
             yield Frame(FRAMES[1], max_age_seconds=600)
         yield Frame(FRAMES[2], id="queued", max_age_seconds=0.3)
         time.sleep(0.6)

@@ -193,17 +193,3 @@ found = boxsieve.postprocess([numpy.ones((1, 1, 7), "f4"), numpy.ones((1, 1, 2, 
 str(boxsieve.merge([found])), found.to_coco()
 """
     assert packages_after(code) == {"numpy"}
-
-
-@pytest.mark.parametrize(
-    ("variables", "limit"),
-    [
-        ({"BOXSIEVE_THREADS": "3", "NUMBA_NUM_THREADS": "5"}, "3"),
-        ({"BOXSIEVE_THREADS": "", "NUMBA_NUM_THREADS": "5"}, "5"),
-        ({"BOXSIEVE_THREADS": "all"}, "BOXSIEVE_THREADS must be"),
-    ],
-)
-def test_the_thread_limit(variables, limit):
-    command = [sys.executable, "-c", "from boxsieve.running.cpu import kernels; print(kernels.THREAD_LIMIT)"]
-    done = subprocess.run(command, env=subprocess_env(**variables), capture_output=True, text=True)
-    assert done.stdout.strip() == limit if limit.isdecimal() else limit in done.stderr

@@ -44,7 +44,7 @@ def postprocess(rows):
 async def held_up(*devices):
     """A batcher whose every worker is busy until `release(count)`."""
     backends = [stand_in(name) for name in devices]
-    worker_count = sum(map(LANES[0].thread_count, devices))
+    worker_count = sum(map(LANES[0].thread_count, backends))
     batcher, gate, arrived = (
         Batcher(backends, Settings(), None),
         threading.Semaphore(0),

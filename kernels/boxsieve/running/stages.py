@@ -97,6 +97,8 @@ class Dedicated(Protocol):
 class Backend(Protocol):
     name: str
     description: str
+    thread_limit: int
+    """How many host threads it can keep busy."""
 
     def stages(
         self, control: Control = UNATTENDED, *, resident: bool = False, originals: Iterable[Any] = ()

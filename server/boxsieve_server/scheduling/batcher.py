@@ -37,7 +37,7 @@ class Batcher:
             if backend.name == "cpu":
                 self._on_loop = Runner(backend, settings, metrics)
             for lane in self._lanes:
-                for _ in range(lane.kind.thread_count(backend.name)):
+                for _ in range(lane.kind.thread_count(backend)):
                     runner = Runner(backend, settings, metrics, lane.kind.most_work)
                     threading.Thread(
                         target=self._work, args=[lane, runner], name=backend.name, daemon=True

@@ -2,18 +2,15 @@
 
 import asyncio
 import math
-import os
 import threading
 import time
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from boxsieve.engine import Cancellation
+from boxsieve.engine import Backend, Cancellation
 from boxsieve_server.scheduling.computations import Computation, Postprocessing
 
-# Each thread has its own CUDA stream, so one's copies overlap the other's kernels.
-_THREADS_PER_GPU = 2
-_CPU_THREADS = range(2, 9)
+_LEAST_THREADS, _MOST_THREADS = 2, 8
 _GPU_BATCH_BYTES = 64 * 2**20
 # The CPU has no launch to share. Joining only saves waking a thread, which matters for small frames alone.
 _CPU_BATCH_BYTES = 512 * 2**10
@@ -24,12 +21,8 @@ class LaneKind(NamedTuple):
     most_joined: int = 1
     is_long: bool = False
 
-    def thread_count(self, device: str) -> int:
-        if self.is_long:
-            return 1
-        if device != "cpu":
-            return _THREADS_PER_GPU
-        return min(max(os.cpu_count() or 1, _CPU_THREADS[0]), _CPU_THREADS[-1])
+    def thread_count(self, backend: Backend) -> int:
+        return 1 if self.is_long else min(max(backend.thread_limit, _LEAST_THREADS), _MOST_THREADS)
 
 
 LANES = (

@@ -23,6 +23,7 @@ _LEAST_MASK_BYTES_PER_THREAD = 2**16
 
 class CpuBackend:
     name = "cpu"
+    thread_limit = kernels.THREAD_LIMIT
     description = f"{platform.machine()} CPU ({kernels.VARIANTS[0]}), {kernels.THREAD_LIMIT} threads"
 
     def stages(

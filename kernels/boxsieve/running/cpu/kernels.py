@@ -5,8 +5,8 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Protocol
 
-from boxsieve.basics import checks
 from boxsieve.basics.arrays import Array
+from boxsieve.running.cpu.cores import thread_limit
 
 Inputs = tuple[Array, ...]
 
@@ -40,16 +40,9 @@ class Kernels(Protocol):
     def draw_masks(self, job: bytes, thread_count: int, flag: Array) -> None: ...
 
 
-def _thread_limit() -> int:
-    for name in ("BOXSIEVE_THREADS", "NUMBA_NUM_THREADS"):
-        if text := os.environ.get(name, "").strip():
-            return checks.integer(name, int(text) if text.isdecimal() else text, 1, cure="or leave it unset")
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 _COMPILED = import_module("boxsieve.running.cpu._kernels")
 LIBRARY_PATH = os.path.realpath(os.fsdecode(_COMPILED.LIBRARY_PATH))
 USABLE: dict[str, Kernels] = _COMPILED.USABLE
 VARIANTS = list(USABLE)  # Widest first.
 ACTIVE = USABLE[VARIANTS[0]]
-THREAD_LIMIT = _thread_limit()
+THREAD_LIMIT = thread_limit()

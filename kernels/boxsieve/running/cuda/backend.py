@@ -33,6 +33,8 @@ _ELEMENTS_PER_THREAD = 8  # As in rows.cu.
 
 
 class CudaBackend:
+    thread_limit = 2  # Each has its own stream, so one's copies overlap the other's kernels.
+
     def __init__(self, index: int) -> None:
         self.name = f"cuda:{index}"
         self.description = device.device_name(index)
