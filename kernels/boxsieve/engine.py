@@ -18,7 +18,7 @@ from boxsieve.heads.head import as_head, head_from_file
 from boxsieve.heads.layouts import LAYOUTS
 from boxsieve.heads.naming import listed_outputs, named_arrays
 from boxsieve.heads.reading import is_normalized, stated_class_count
-from boxsieve.merging.merge import MergeRequest, MergeRules, prepare_merge
+from boxsieve.merging.merge import prepare_merge
 from boxsieve.ops.arguments import floats
 from boxsieve.planning.cost import Cost, plan_cost
 from boxsieve.planning.options import METHODS, OVERLAPS, as_options
@@ -26,9 +26,7 @@ from boxsieve.planning.plan import Plan
 from boxsieve.postprocessing.batching import can_join, run_joined
 from boxsieve.postprocessing.prefilter import prefilter, prefilter_pays
 from boxsieve.postprocessing.request import Request, RowSubset, prepare
-from boxsieve.results import geometry, masks, tables
-from boxsieve.results.detections import from_fields, host_columns, with_arrays
-from boxsieve.results.fields import FIELDS, PER_DETECTION, PER_IMAGE, Field, Sizes, real_slots
+from boxsieve.results import packing, tables
 from boxsieve.running.backends import backend_for, cuda_device_count
 from boxsieve.running.control import UNATTENDED, Cancellation, Control
 from boxsieve.running.inputs import as_array
@@ -37,12 +35,9 @@ from boxsieve.running.stages import Backend, Bound, Stages
 __all__ = [
     "ACTIVATIONS",
     "BOX_FORMATS",
-    "FIELDS",
     "LAYOUTS",
     "METHODS",
     "OVERLAPS",
-    "PER_DETECTION",
-    "PER_IMAGE",
     "RESIZES",
     "Array",
     "Backend",
@@ -51,14 +46,10 @@ __all__ = [
     "Cancelled",
     "Control",
     "Cost",
-    "Field",
-    "MergeRequest",
-    "MergeRules",
     "Plan",
     "Request",
     "ResultTooLarge",
     "RowSubset",
-    "Sizes",
     "as_array",
     "as_head",
     "as_options",
@@ -69,32 +60,27 @@ __all__ = [
     "cuda_device_count",
     "dtype_named",
     "floats",
-    "from_fields",
-    "geometry",
     "head_from_file",
-    "host_columns",
     "is_normalized",
     "is_rotated",
     "is_torch_tensor",
     "listed_outputs",
-    "masks",
     "measure_cost",
     "misreadings",
     "named_arrays",
     "named_extra_count",
     "on_host",
     "open_photo",
+    "packing",
     "prefilter",
     "prefilter_pays",
     "prepare",
     "prepare_merge",
     "prepare_operator",
-    "real_slots",
     "run",
     "stated_class_count",
     "tables",
     "to_host",
-    "with_arrays",
 ]
 
 

@@ -1,5 +1,6 @@
 """Makes an ultralytics model post-process with boxsieve: `model = accelerate(YOLO("yolo11n.pt"))`."""
 
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any, TypeVar
 
@@ -13,8 +14,7 @@ from boxsieve.basics.errors import InvalidInput
 from boxsieve.heads.head import Head
 from boxsieve.heads.naming import listed_outputs
 from boxsieve.postprocessing.pipeline import postprocess
-from boxsieve.results.detections import ImageDetections, host_columns
-from boxsieve.results.export import Columns
+from boxsieve.results.detections import ImageDetections, copy_to_host
 from boxsieve.results.masks import Masks
 
 __all__ = ["accelerate"]
@@ -74,9 +74,9 @@ def _outputs(preds: Any, count: int) -> list[Any]:
     return list(listed_outputs(preds).values())[:count]
 
 
-def _table(image: Columns, device: Any, *more: Any) -> Any:
+def _table(image: ImageDetections, device: Any, *more: Any) -> Any:
     """Rows of box, score and class."""
-    columns = image["boxes"], image["scores"][:, None], image["classes"][:, None], *more
+    columns = image.boxes, image.scores[:, None], image.classes[:, None], *more
     return torch.from_numpy(np.concatenate(columns, axis=1, dtype=np.float32)).to(device)
 
 
@@ -134,22 +134,22 @@ class _Predicting:
         )
         results = []
         for image, photo, path in zip(found, orig_imgs, self.batch[0], strict=False):
-            fields = self._fields(host_columns(image), outputs[0].device)
+            fields = self._fields(copy_to_host(image), outputs[0].device)
             if in_input:
                 ops.scale_boxes(input_size, fields["boxes"][:, :4], photo.shape)
             results.append(Results(photo, path=path, names=names, **fields))
         return results
 
-    def _fields(self, image: Columns, device: Any) -> dict[str, Any]:
+    def _fields(self, image: Any, device: Any) -> dict[str, Any]:
         """Those of `Results` that hold detections."""
         task, table = self.args.task, _table(image, device)
         if task == "pose":
-            keypoints = image["keypoints"][..., : self.model.kpt_shape[1]]
+            keypoints = image.keypoints[..., : self.model.kpt_shape[1]]
             return {"boxes": table, "keypoints": torch.from_numpy(keypoints).to(device)}
         if task == "segment" and len(table):
-            masks, has_pixels = _dense(image["masks"], device)
+            masks, has_pixels = _dense(image.masks, device)
             if not all(has_pixels):  # ultralytics drops a detection whose mask is empty.
-                table, (masks, _) = table[has_pixels], _dense(image["masks"][has_pixels], device)
+                table, (masks, _) = table[has_pixels], _dense(image.masks[has_pixels], device)
             return {"boxes": table, "masks": masks}
         return {"obb" if task == "obb" else "boxes": table}
 
@@ -164,9 +164,9 @@ class _DetectionValidator(yolo.detect.DetectionValidator):  # type: ignore[misc]
             outputs, args, self.end2end, {"class_count": self.nc}, None, multi_label=True, **options
         )
         tables = []
-        for image in map(host_columns, found):
-            boxes, angles = np.split(image["boxes"], [4], axis=1)
-            tables.append(_table(image | {"boxes": boxes}, outputs[0].device, image["extras"], angles))
+        for image in map(copy_to_host, found):
+            boxes, angles = np.split(image.boxes, [4], axis=1)
+            tables.append(_table(replace(image, boxes=boxes), outputs[0].device, image.extras, angles))
         return [
             {"bboxes": each[:, :4], "conf": each[:, 4], "cls": each[:, 5], "extra": each[:, 6:]}
             for each in tables

@@ -11,7 +11,7 @@ from boxsieve import Head, InvalidInput, Options
 from boxsieve_client import Client, ServiceError
 from boxsieve_client.calls.query import make_query
 from boxsieve_client.calls.server_facts import ServerFacts
-from boxsieve_protos.masks import decode_masks
+from boxsieve_protos.detections import decode_detections
 from boxsieve_protos.models import encode_model
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 from tests import raw_maps, real_tensors
@@ -122,7 +122,7 @@ def test_masks_past_the_servers_limit_are_refused(client):
 )
 def test_masks_that_contradict_themselves(fields):
     with pytest.raises(InvalidInput, match="masks"):
-        decode_masks(pb.Masks(**fields), 1)
+        decode_detections(pb.Detections(counts=[1], masks=[fields]))
 
 
 def test_the_open_inference_protocol(address):

@@ -3,7 +3,7 @@
 import numpy as np
 
 import boxsieve
-from boxsieve.merging.merge import MergeRules, prepare_merge
+from boxsieve.merging.merge import prepare_merge
 from boxsieve_protos.inference import messages_pb2 as open_pb
 from boxsieve_protos.merges import encode_merge
 from boxsieve_protos.operators import encode_parameter
@@ -86,7 +86,7 @@ def seeds():
         ),
         _operator("argwhere", {"condition": rows}),
         _operator("sparse_reshape", {"sparse_indices": pairs, "prev_shape": shape, "new_shape": shape}),
-        (MERGE, encode_merge(prepare_merge([found, found], [(0, 0), (1, 1)], [1, 2], MergeRules("fuse")))),
+        (MERGE, encode_merge(prepare_merge([found, found], [(0, 0), (1, 1)], [1, 2], "fuse"))),
         (
             INFER,
             open_pb.ModelInferRequest(

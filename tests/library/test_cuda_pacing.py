@@ -35,7 +35,7 @@ def postprocess(*parts, **fields):
 
 def merge(method):
     found = boxsieve.postprocess(rows(scenes.spread), "rows", method="none", max_detections=None)
-    return engine.prepare_merge([found], None, None, engine.MergeRules(method, threshold=0.2))
+    return engine.prepare_merge([found], None, None, method, threshold=0.2)
 
 
 CALLS = {

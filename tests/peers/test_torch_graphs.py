@@ -11,7 +11,6 @@ from torch.fx.experimental.proxy_tensor import make_fx
 import boxsieve
 import boxsieve.torch
 from boxsieve import Head, InvalidInput
-from boxsieve.results.detections import with_arrays
 from boxsieve.torch import calls
 from tests import raw_maps, real_tensors
 from tests.compare import assert_identical, assert_same_image
@@ -26,7 +25,7 @@ def on_host(found):
     assert {type(each) for each in (found.counts, found.boxes, found.keypoints, found.truncated)} == {
         torch.Tensor
     }
-    return with_arrays(found, lambda tensor: tensor.numpy(force=True))
+    return found.map_arrays(lambda tensor: tensor.numpy(force=True))
 
 
 def scene(count):

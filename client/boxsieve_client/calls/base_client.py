@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from boxsieve import Detections, Head, Options
-from boxsieve.engine import MergeRules, checks, prepare_merge
+from boxsieve.engine import checks, prepare_merge
 from boxsieve_client.answers import Answer
 from boxsieve_client.calls.encoding import encode_frame, encode_merge_request, encode_operator
 from boxsieve_client.calls.query import Query, make_query
@@ -99,8 +99,8 @@ class BaseClient:
         bounded_scores: bool = False,
     ) -> Detections:
         """`boxsieve.merge`, run by the server."""
-        rules = MergeRules(method, overlap, threshold, class_agnostic, bounded_scores)
-        request = encode_merge_request(prepare_merge(parts, offsets, weights, rules))
+        rules = (method, overlap, threshold, class_agnostic, bounded_scores)
+        request = encode_merge_request(prepare_merge(parts, offsets, weights, *rules))
         merged: Detections = (await self._session.send(request)).unwrap()
         return merged
 

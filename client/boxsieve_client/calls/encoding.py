@@ -7,7 +7,6 @@ from typing import Any
 from boxsieve import Head, InvalidInput, Options
 from boxsieve.engine import (
     Array,
-    MergeRequest,
     as_array,
     checks,
     listed_outputs,
@@ -65,7 +64,7 @@ async def encode_operator(session: Session, call: OperatorCall) -> EncodedReques
     return request
 
 
-def encode_merge_request(request: MergeRequest) -> EncodedRequest:
+def encode_merge_request(request: Any) -> EncodedRequest:
     """Detections are small, so they travel inline under every transport."""
     return EncodedRequest(
         MERGE, encode_merge(request).SerializeToString(), _delivery({"": request.batches[0].boxes})

@@ -3,15 +3,12 @@
 from typing import Any
 
 from boxsieve import ImageDetections
-from boxsieve.engine import host_columns, tables
-from boxsieve_client.cli.terminal import say, say_table
+from boxsieve_client.cli.terminal import say
 
 
 def print_image(title: str, found: ImageDetections) -> None:
-    say(f"{title}: {tables.summary(len(found), found.valid_count, found.invalid_count, found.truncated)}")
-    if len(found):
-        header, *rows = tables.cells(host_columns(found))
-        say_table(header, rows, left=[1] if found.class_names else [])
+    for line in f"{title}: {found.table()}".splitlines():
+        say(line)
 
 
 def image_record(found: ImageDetections) -> dict[str, Any]:

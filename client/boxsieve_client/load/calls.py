@@ -11,7 +11,7 @@ from typing import Any, Self
 import grpc
 
 from boxsieve import Detections, Head, Options
-from boxsieve.engine import FIELDS, Array, cuda_device, masks, to_host
+from boxsieve.engine import Array, cuda_device, packing, to_host
 from boxsieve_client import AsyncClient, ServiceError
 from boxsieve_client.answers import Answer
 from boxsieve_client.load.tally import WRONG_ANSWER, Outcome
@@ -127,9 +127,9 @@ async def _each(frames: asyncio.Queue[Inputs]) -> AsyncIterator[Inputs]:
 
 
 def _differing_fields(found: Detections, expected: Detections) -> list[str]:
-    pairs = [(each.name, to_host(getattr(found, each.name)), getattr(expected, each.name)) for each in FIELDS]
+    pairs = [(name, to_host(getattr(found, name)), getattr(expected, name)) for name in packing.field_specs()]
     for got_masks, right_masks in zip(found.masks or (), expected.masks or (), strict=False):
-        pairs.append(("masks", masks.packed(got_masks)[1], masks.packed(right_masks)[1]))
+        pairs.append(("masks", got_masks.packed()[1], right_masks.packed()[1]))
     return [
         name for name, got, right in pairs if (got.shape, got.tobytes()) != (right.shape, right.tobytes())
     ]

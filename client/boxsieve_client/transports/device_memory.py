@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from boxsieve import Detections
-from boxsieve.engine import Array, cuda_device, with_arrays
+from boxsieve.engine import Array, cuda_device
 
 device = cuda_device()
 
@@ -31,7 +31,7 @@ def copy_into(memory: Array, array: Array) -> Array:
 def to_device(device_index: int, result: Any) -> Any:
     """A host array, a tuple of them or `Detections`, on a GPU's current stream."""
     if isinstance(result, Detections):
-        return with_arrays(result, partial(to_device, device_index))
+        return result.map_arrays(partial(to_device, device_index))
     if isinstance(result, tuple):
         return tuple(to_device(device_index, array) for array in result)
     with device.OnDevice(device_index):

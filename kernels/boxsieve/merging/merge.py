@@ -10,7 +10,8 @@ import numpy as np
 from boxsieve.basics import checks
 from boxsieve.basics.arrays import Array, to_host
 from boxsieve.basics.class_names import as_mapping
-from boxsieve.merging.parts import checked_parts
+from boxsieve.basics.errors import InvalidInput
+from boxsieve.merging.parts import alike_parts, checked_parts
 from boxsieve.planning.cost import Cost, plan_cost
 from boxsieve.planning.job import BoxFormat, LabelRule, Method, Overlap
 from boxsieve.planning.plan import Draft, Plan, Tensor
@@ -28,11 +29,11 @@ _MOST = 1e30  # Of an offset or a weight, so that it stays finite as a float32.
 
 
 class MergeRules(NamedTuple):
-    method: str = "greedy"
-    overlap: str = "iou"
-    threshold: float = 0.5
-    class_agnostic: bool = False
-    bounded_scores: bool = False
+    method: str
+    overlap: str
+    threshold: float
+    class_agnostic: bool
+    bounded_scores: bool
 
 
 class MergeRequest(NamedTuple):
@@ -105,8 +106,9 @@ def merge(
         A batch of one image. `indices` count through the sources' detections in order, without padding.
         Classes, keypoints, extras and masks are those of each group's best box.
     """
-    rules = MergeRules(method, overlap, threshold, class_agnostic, bounded_scores)
-    request = prepare_merge(parts, offsets, weights, rules)
+    request = prepare_merge(
+        parts, offsets, weights, method, overlap, threshold, class_agnostic, bounded_scores
+    )
     arrays = [getattr(batch, field.name) for batch in request.batches for field in FIELDS]
     with stages_for(arrays, device, originals=()) as stages:
         return request.run(stages)
@@ -116,21 +118,26 @@ def prepare_merge(
     parts: Any,
     offsets: Any,
     weights: Any,
-    rules: MergeRules,
+    method: str = "greedy",
+    overlap: str = "iou",
+    threshold: float = 0.5,
+    class_agnostic: bool = False,
+    bounded_scores: bool = False,
     source_counts: Array | None = None,
-    source_masks: Sequence[Masks] = (),
 ) -> MergeRequest:
     """Check a call. With `source_counts`, the parts' images are unpadded runs of sources of those sizes."""
-    batches = checked_parts(parts)
+    batches = checked_parts(parts) if source_counts is None else alike_parts(list(parts))
     sources = _sources(batches, offsets, weights, source_counts)
     rules = MergeRules(
-        checks.choice("method", rules.method, METHODS),
-        checks.choice("overlap", rules.overlap, OVERLAPS),
-        checks.number("threshold", rules.threshold, 0, 1),
-        checks.flag("class_agnostic", rules.class_agnostic),
-        checks.flag("bounded_scores", rules.bounded_scores),
+        checks.choice("method", method, METHODS),
+        checks.choice("overlap", overlap, OVERLAPS),
+        checks.number("threshold", threshold, 0, 1),
+        checks.flag("class_agnostic", class_agnostic),
+        checks.flag("bounded_scores", bounded_scores),
     )
-    masks = [*source_masks, *(each for batch in batches for each in batch.masks or ())]
+    masks = [each for batch in batches for each in batch.masks or ()]
+    if masks and len(masks) != len(sources.counts):
+        raise InvalidInput("parts must have masks for every image, or for none")
     if Sizes.of(vars(batches[0])).rotated and rules.method != "greedy":
         raise checks.refuse("method", '"greedy" for rotated boxes', rules.method)
     if masks and rules.method != "greedy":

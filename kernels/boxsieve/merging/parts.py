@@ -25,9 +25,13 @@ def checked_parts(parts: Any) -> list[Detections]:
     checked = [_checked_part(f"parts[{position}]", part) for position, part in enumerate(parts)]
     if not any(map(len, checked)):
         raise InvalidInput("parts must hold at least one image, got none")
-    # A part from elsewhere that found nothing cannot say what it would have held.
-    model = next((part for part in checked if part.scores.size), checked[0])
-    return [_alike(f"parts[{position}]", part, model) for position, part in enumerate(checked)]
+    return alike_parts(checked)
+
+
+def alike_parts(parts: list[Detections]) -> list[Detections]:
+    """A part that found nothing cannot say what it would have held, so it takes the others' shapes."""
+    model = next((part for part in parts if part.scores.size), parts[0])
+    return [_alike(f"parts[{position}]", part, model) for position, part in enumerate(parts)]
 
 
 def _alike(name: str, part: Detections, model: Detections) -> Detections:

@@ -15,6 +15,7 @@ from boxsieve.results.fields import FIELDS, PER_DETECTION, PER_IMAGE
 from boxsieve.results.masks import Masks
 
 _ARRAY_NAMES = tuple(field.name for field in FIELDS)
+_PRINTED_ROWS = 10
 
 if TYPE_CHECKING:
     from typing import Optional as Attached
@@ -75,7 +76,11 @@ class ImageDetections:
         return holder
 
     def __str__(self) -> str:
-        return tables.image_table(host_columns(self), self.valid_count, self.invalid_count, self.truncated)
+        return self.table(_PRINTED_ROWS)
+
+    def table(self, max_rows: int | None = None) -> str:
+        """A line that sums the detections up, and then a row for each."""
+        return tables.image_table(copy_to_host(self), max_rows)
 
     def draw(self, photo: Any, class_names: ClassNames | None = None, *, font: Any = None) -> Any:
         """A copy of `photo` with the detections, which are in its pixels, as a Pillow image.
@@ -88,11 +93,11 @@ class ImageDetections:
         from boxsieve.results import drawing
 
         names = self.class_names if class_names is None else checked_class_names("class_names", class_names)
-        return drawing.draw(photo, host_columns(replace(self, class_names=names)), font)
+        return drawing.draw(photo, copy_to_host(replace(self, class_names=names)), font)
 
     def to_supervision(self, class_names: ClassNames | None = None) -> Any:
         """As a `supervision.Detections`. Keypoints, and the corners of rotated boxes, are in its `data`."""
-        return export.to_supervision(host_columns(self), class_names)
+        return export.to_supervision(copy_to_host(self), class_names)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -182,16 +187,19 @@ class Detections:
             image_ids: Each image's id. Unset, its position in the batch.
             category_ids: Each class's category id. Unset, the class itself.
         """
-        return export.to_coco(list(map(host_columns, self)), image_ids, category_ids)
+        return export.to_coco(list(map(copy_to_host, self)), image_ids, category_ids)
 
     def to_supervision(self, class_names: ClassNames | None = None) -> list[Any]:
         """A `supervision.Detections` for each image."""
         return [image.to_supervision(class_names) for image in self]
 
+    def map_arrays(self, convert: Callable[[Array], Array]) -> "Detections":
+        """The same detections with each array converted, for example by `torch.as_tensor`."""
+        return replace(self, **{name: convert(getattr(self, name)) for name in _ARRAY_NAMES})
 
-def host_columns(image: ImageDetections) -> export.Columns:
-    columns = {field.name: to_host(getattr(image, field.name)) for field in PER_DETECTION}
-    return columns | {"masks": image.masks, "names": None if image.class_names is None else image.names}
+
+def copy_to_host(image: ImageDetections) -> ImageDetections:
+    return replace(image, **{field.name: to_host(getattr(image, field.name)) for field in PER_DETECTION})
 
 
 def as_batch(image: ImageDetections) -> Detections:
@@ -205,11 +213,6 @@ def as_batch(image: ImageDetections) -> Detections:
     return Detections(**totals, **entries, masks=masks, class_names=image.class_names)
 
 
-def with_arrays(found: Detections, convert: Callable[[Array], Array]) -> Detections:
-    """The same detections, with each of their arrays converted."""
-    return from_fields(vars(found) | {name: convert(getattr(found, name)) for name in _ARRAY_NAMES})
-
-
 def from_fields(fields: dict[str, Array]) -> Detections:
     """`Detections(**fields)` in a fifth of the time, which shows on a small frame."""
     found = object.__new__(Detections)
@@ -217,7 +220,7 @@ def from_fields(fields: dict[str, Array]) -> Detections:
     return found
 
 
-class _Unread(Detections):
+class _LazyDetections(Detections):
     """Makes each array when it is read, and becomes plain `Detections` when anything else is asked of it."""
 
     def __getattribute__(self, name: str) -> Any:
@@ -236,6 +239,6 @@ class _Unread(Detections):
 
 def when_read(make_array: Callable[[str], Array], attributes: dict[str, Any]) -> Detections:
     """For results on a device, whose views take longer to make than their kernels take to launch."""
-    found = object.__new__(_Unread)
+    found = object.__new__(_LazyDetections)
     object.__setattr__(found, "__dict__", {"make_array": make_array, "fields": attributes})
     return found

@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps, UnidentifiedImageError
 
 from boxsieve.basics import checks
 from boxsieve.basics.errors import InvalidInput
-from boxsieve.results.export import Columns
+from boxsieve.results.export import HostImage
 from boxsieve.results.masks import Masks
 from boxsieve.results.tables import printable
 
@@ -50,23 +50,23 @@ def _copy_of(photo: Any) -> Image.Image:
     return photo.convert("RGB")
 
 
-def draw(original: Any, found: Columns, font_file: Path | None) -> Image.Image:
+def draw(original: Any, found: HostImage, font_file: Path | None) -> Image.Image:
     """Better detections go on top."""
-    photo, classes = _copy_of(original), found["classes"].tolist()
-    labels = found["names"] or list(map(str, classes))
+    photo, classes = _copy_of(original), found.classes.tolist()
+    labels = found.names
     canvas = ImageDraw.Draw(photo)
     stroke = max(2, round(max(photo.size) / 450))
     font = _font(font_file, 8 * stroke)
     worst_first = range(len(classes) - 1, -1, -1)
-    outlines = [_corners(box, reach=4 * max(photo.size)) for box in found["boxes"].tolist()]
+    outlines = [_corners(box, reach=4 * max(photo.size)) for box in found.boxes.tolist()]
     colours = [_colour(class_id) for class_id in classes]
-    if found["masks"] is not None:
-        _tint(photo, found["masks"], colours)
+    if found.masks is not None:
+        _tint(photo, found.masks, colours)
     for at in worst_first:
         canvas.line(outlines[at] + outlines[at][:2], colours[at], stroke, joint="curve")
-        _draw_keypoints(canvas, found["keypoints"][at].tolist(), colours[at], stroke)
+        _draw_keypoints(canvas, found.keypoints[at].tolist(), colours[at], stroke)
     for at in worst_first:
-        text = f"{printable(labels[at])} {found['scores'][at]:.2f}"
+        text = f"{printable(labels[at])} {found.scores[at]:.2f}"
         width, height = canvas.textlength(text, font) + 4 * stroke, 11 * stroke
         x, y = min(outlines[at], key=lambda corner: corner[::-1])
         x, y = max(0, min(x - stroke / 2, photo.width - width)), max(0, min(y, photo.height) - height)

@@ -1,7 +1,7 @@
 """Detections in other tools' formats."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -10,8 +10,8 @@ from boxsieve.basics.class_names import ClassNames, checked_class_names
 from boxsieve.basics.errors import InvalidInput
 from boxsieve.results import geometry
 
-Columns = dict[str, Any]
-"""One image's fields that have an entry for each detection, on the host; and masks and names, or None."""
+HostImage: TypeAlias = Any
+"""An `ImageDetections` whose arrays are on the host. That class imports this module."""
 
 
 def _for_class(name: str, table: Sequence[Any] | Mapping[int, Any], label: int) -> Any:
@@ -22,7 +22,7 @@ def _for_class(name: str, table: Sequence[Any] | Mapping[int, Any], label: int) 
 
 
 def to_coco(
-    found: Sequence[Columns],
+    found: Sequence[HostImage],
     image_ids: Sequence[int | str] | None,
     category_ids: Sequence[int] | Mapping[int, int] | None,
 ) -> list[dict[str, Any]]:
@@ -38,44 +38,44 @@ def to_coco(
 
 
 def _coco_records(
-    image: Columns, category_ids: Sequence[int] | Mapping[int, int] | None
+    image: HostImage, category_ids: Sequence[int] | Mapping[int, int] | None
 ) -> list[dict[str, Any]]:
-    boxes, keypoints, categories = image["boxes"], image["keypoints"], image["classes"].tolist()
+    boxes, keypoints, categories = image.boxes, image.keypoints, image.classes.tolist()
     hulls = geometry.hulls(boxes)
     if category_ids is not None:
         categories = [checks.plain(_for_class("category_ids", category_ids, label)) for label in categories]
     columns = {
         "category_id": categories,
         "bbox": np.hstack([hulls[:, :2], hulls[:, 2:] - hulls[:, :2]]).tolist(),
-        "score": image["scores"].tolist(),
+        "score": image.scores.tolist(),
     }
     if geometry.is_rotated(boxes):
         columns["segmentation"] = geometry.corners(boxes).reshape(len(boxes), 1, 8).tolist()
-    if image["masks"] is not None:
-        columns["segmentation"] = image["masks"].rle()
+    if image.masks is not None:
+        columns["segmentation"] = image.masks.rle()
     if keypoints.shape[1]:
         columns["keypoints"] = keypoints.reshape(len(boxes), 3 * keypoints.shape[1]).tolist()
     return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
 
 
-def to_supervision(image: Columns, class_names: ClassNames | None) -> Any:
+def to_supervision(image: HostImage, class_names: ClassNames | None) -> Any:
     import supervision
 
-    boxes, classes = image["boxes"], image["classes"].astype(int)
+    boxes, classes = image.boxes, image.classes.astype(int)
     data = {"xyxyxyxy": geometry.corners(boxes)} if geometry.is_rotated(boxes) else {}
-    names = image["names"]
+    names = None if image.class_names is None else image.names
     if class_names is not None:
         if isinstance(class_names, str):
             class_names = checked_class_names("class_names", class_names)
         names = [_for_class("class_names", class_names, label) for label in classes.tolist()]
     if names is not None:
         data["class_name"] = np.array(names, str)
-    if image["keypoints"].shape[1]:
-        data["keypoints"] = image["keypoints"].copy()
+    if image.keypoints.shape[1]:
+        data["keypoints"] = image.keypoints.copy()
     return supervision.Detections(
         xyxy=geometry.hulls(boxes).copy(),
-        mask=None if image["masks"] is None else np.asarray(image["masks"]),
-        confidence=image["scores"].copy(),
+        mask=None if image.masks is None else np.asarray(image.masks),
+        confidence=image.scores.copy(),
         class_id=classes,
         data=data,
     )

@@ -71,6 +71,13 @@ class Masks:
         """COCO's compressed run lengths: a {"size": [H, W], "counts": text} for each mask."""
         return [{"size": list(self._size), "counts": coco_counts(self._size, *crop)} for crop in self.crops()]
 
+    def packed(self) -> tuple[Array, Array]:
+        """On the host: each crop's x, y, width and height as int32 [n, 4], and the crops' bytes in turn.
+
+        A row of a crop has a bit for each pixel, the leftmost lowest, and is padded to whole bytes.
+        """
+        return self._windows, np.concatenate([np.empty(0, np.uint8), *_pieces(self)])
+
 
 def _pieces(masks: Masks) -> list[Array]:
     """Each mask's bytes, on the host."""
@@ -85,11 +92,6 @@ def _pieces(masks: Masks) -> list[Array]:
     ]
 
 
-def packed(masks: Masks) -> tuple[Array, Array]:
-    """The windows, and their bytes in turn, on the host."""
-    return masks._windows, np.concatenate([np.empty(0, np.uint8), *_pieces(masks)])
-
-
 def joined_masks(sources: Sequence[Masks], offsets: Array) -> Masks:
     """On a canvas that just holds every source's image at its (x, y)."""
     if (offsets != offsets.round()).any() or abs(offsets).max() > 2**24:
@@ -97,7 +99,7 @@ def joined_masks(sources: Sequence[Masks], offsets: Array) -> Masks:
             f"must be whole pixels, up to {2**24}, to move masks", field="offsets", cure="round them"
         )
     shifts = offsets.astype(np.int32)
-    windows, bits = zip(*map(packed, sources), strict=True)
+    windows, bits = zip(*map(Masks.packed, sources), strict=True)
     moved = np.concatenate(windows)
     moved[:, :2] += np.repeat(shifts, list(map(len, sources)), axis=0)
     height, width = (

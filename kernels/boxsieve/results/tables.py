@@ -1,13 +1,13 @@
 """Results as short tables of text."""
 
-from collections.abc import Sequence
-from itertools import islice
+from itertools import islice, starmap
 from typing import Any
+from unicodedata import east_asian_width
 
 from boxsieve.results import geometry
-from boxsieve.results.export import Columns
+from boxsieve.results.export import HostImage
 
-_MOST_ROWS, _MOST_IMAGES = 10, 4
+_MOST_IMAGES = 4
 
 
 def counted(count: int, noun: str) -> str:
@@ -19,42 +19,46 @@ def printable(text: str) -> str:
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
-def summary(count: int, valid_count: int, invalid_count: int, truncated: bool) -> str:
-    text = f"{counted(count, 'detection')} from {counted(valid_count, 'candidate')}"
-    if truncated:
+def _summary(image: HostImage) -> str:
+    text = f"{counted(len(image), 'detection')} from {counted(image.valid_count, 'candidate')}"
+    if image.truncated:
         text += ", cut short by a limit"
-    if invalid_count:
-        text += f"; dropped {counted(invalid_count, 'row')} with a NaN score or a box that is not finite"
+    if image.invalid_count:
+        dropped = counted(image.invalid_count, "row")
+        text += f"; dropped {dropped} with a NaN score or a box that is not finite"
     return text
 
 
-def cells(image: Columns, most: int | None = None) -> list[Sequence[str]]:
-    """A header, then a row for each detection."""
-    boxes = image["boxes"][:most]
+def _columns(image: HostImage) -> dict[str, list[str]]:
+    boxes = image.boxes
     places = [1 if abs(boxes[:, :4]).max(initial=0) > 2 else 4] * 4 + [3]  # For pixels, or for fractions.
-    columns = {
-        "class": map(str, image["classes"].tolist()),
-        **({} if image["names"] is None else {"name": map(printable, image["names"])}),
-        "score": (f"{score:.3f}" for score in image["scores"].tolist()),
+    return {
+        "class": list(map(str, image.classes.tolist())),
+        **({} if image.class_names is None else {"name": list(map(printable, image.names))}),
+        "score": [f"{score:.3f}" for score in image.scores.tolist()],
         **{
             name: [f"{value:.{places[side]}f}" for value in boxes[:, side].tolist()]
             for side, name in enumerate(geometry.column_names(boxes))
         },
-        "row": map(str, image["indices"].tolist()),
+        "row": list(map(str, image.indices.tolist())),
     }
-    return [list(columns), *zip(*columns.values(), strict=False)]
 
 
-def image_table(image: Columns, valid_count: int, invalid_count: int, truncated: bool) -> str:
-    count, rows = len(image["scores"]), cells(image, _MOST_ROWS)
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    justify = [str.ljust if name == "name" else str.rjust for name in rows[0]]
-    lines = [
-        "  ".join(pad(cell, width) for pad, cell, width in zip(justify, row, widths, strict=True))
-        for row in rows
-    ]
-    more = [f"and {count - _MOST_ROWS:,} more"] * (count > _MOST_ROWS)
-    return "\n".join([summary(count, valid_count, invalid_count, truncated), *lines * bool(count), *more])
+def _aligned(title: str, cells: list[str]) -> list[str]:
+    cells = [title, *cells]
+    widths = [len(cell) + sum(east_asian_width(letter) in "WF" for letter in cell) for cell in cells]
+    widest = max(widths)
+    gaps = [" " * (widest - width) for width in widths]
+    return [cell + gap if title == "name" else gap + cell for cell, gap in zip(cells, gaps, strict=True)]
+
+
+def image_table(image: HostImage, max_rows: int | None) -> str:
+    lines, shown = [_summary(image)], image[:max_rows]
+    if len(shown):
+        lines += map("  ".join, zip(*starmap(_aligned, _columns(shown).items()), strict=True))
+    if len(shown) < len(image):
+        lines.append(f"and {len(image) - len(shown):,} more")
+    return "\n".join(lines)
 
 
 def batch_table(found: Any) -> str:

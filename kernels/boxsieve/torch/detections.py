@@ -22,7 +22,7 @@ from boxsieve.planning.options import Options, as_options
 from boxsieve.postprocessing import pipeline
 from boxsieve.postprocessing.postprocessor import Postprocessor
 from boxsieve.postprocessing.request import prepare
-from boxsieve.results.detections import Detections, with_arrays
+from boxsieve.results.detections import Detections
 from boxsieve.results.fields import FIELDS
 from boxsieve.torch import calls
 
@@ -72,7 +72,7 @@ def _with_masks(
     inputs: Any, head: Head, options: Options | None, sizes: Any, fields: Mapping[str, Any]
 ) -> Detections:
     sizes = sizes.tolist() if isinstance(sizes, Tensor) else sizes
-    return with_arrays(pipeline.postprocess(inputs, head, options, image_sizes=sizes, **fields), _as_tensor)
+    return pipeline.postprocess(inputs, head, options, image_sizes=sizes, **fields).map_arrays(_as_tensor)
 
 
 def _as_tensor(array: Array) -> Tensor:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from boxsieve import Head
-from boxsieve.engine import LAYOUTS, PER_DETECTION, PER_IMAGE, Sizes, geometry, is_rotated, named_extra_count
+from boxsieve.engine import LAYOUTS, is_rotated, named_extra_count, packing
 from boxsieve_protos.inference import messages_pb2 as pb
 from boxsieve_server.config.models import ANY_SIZE, Model, TensorSpec
 from boxsieve_server.rpc.open_inference.tensors import DATATYPES
@@ -14,8 +14,8 @@ from boxsieve_server.rpc.open_inference.tensors import DATATYPES
 VERSION = "1"
 OUTPUT_FIELDS = {
     "num_detections": "counts",
-    **{f"detection_{field.name}": field.name for field in PER_DETECTION},
-    **{field.name: field.name for field in PER_IMAGE if field.name != "counts"},
+    **{f"detection_{name}": name for name, (_, shape) in packing.field_specs().items() if shape},
+    **{name: name for name, (_, shape) in packing.field_specs().items() if not shape and name != "counts"},
 }
 """The field of `Detections` that each output holds. The first four names are TensorRT's EfficientNMS's."""
 
@@ -67,7 +67,7 @@ def _layouts_inputs(head: Head) -> Specs:
         protos = {"protos": _batch_of(dtype, ANY_SIZE, ANY_SIZE, ANY_SIZE)} if head.mask_count else {}
         return {"output": _batch_of(dtype, ANY_SIZE, ANY_SIZE)} | protos
     inputs = {
-        "boxes": _batch_of(dtype, ANY_SIZE, geometry.box_size(is_rotated(head))),
+        "boxes": _batch_of(dtype, *packing.field_specs(is_rotated(head))["boxes"][1]),
         "scores": _batch_of(dtype, ANY_SIZE, ANY_SIZE),
     }
     return inputs | ({"anchors": TensorSpec((ANY_SIZE, 4), np.dtype(np.float32))} if head.variances else {})
@@ -85,9 +85,8 @@ def _extra_count(model: Model) -> int:
 
 def _outputs(model: Model) -> Specs:
     """The number of detections is left free, since a request can change max_detections."""
-    sizes = Sizes(is_rotated(model.head), _extra_count(model), model.head.keypoint_count)
-    specs = {field.name: _batch_of(field.dtype, 1) for field in PER_IMAGE}
-    specs |= {field.name: _batch_of(field.dtype, ANY_SIZE, *sizes.entry(field)) for field in PER_DETECTION}
+    fields = packing.field_specs(is_rotated(model.head), _extra_count(model), model.head.keypoint_count)
+    specs = {name: _batch_of(dtype, *shape or [1]) for name, (dtype, shape) in fields.items()}
     return {output: specs[field] for output, field in OUTPUT_FIELDS.items()} | dict(
         attached_outputs(model.head)
     )

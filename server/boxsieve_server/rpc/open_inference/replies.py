@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxsieve import Detections, InvalidInput
-from boxsieve.engine import masks
 from boxsieve_protos.inference import messages_pb2 as pb
 from boxsieve_protos.rpc import MAX_ID_LENGTH
 from boxsieve_server.observability.statistics import Statistics, Totals
@@ -96,7 +95,7 @@ def _output(found: Detections, name: str) -> NDArray[Any]:
         return array[:, None] if array.ndim == 1 else array
     if name == "detection_names":
         return _padded([image.names for image in found], np.full(found.scores.shape, "", object))
-    packed = [masks.packed(each) for each in found.masks or ()]
+    packed = [each.packed() for each in found.masks or ()]
     if name == "detection_mask_windows":
         return _padded([windows for windows, _ in packed], np.zeros((*found.scores.shape, 4), np.int32))
     longest = max((len(bits) for _, bits in packed), default=0)

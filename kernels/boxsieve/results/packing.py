@@ -1,0 +1,135 @@
+"""Detections without their padding, as the lists and bytes of a `Detections` message.
+
+A message is any object with attributes of those names, so the library needs no protobuf.
+"""
+
+import math
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from boxsieve.basics import checks
+from boxsieve.basics.class_names import names_of
+from boxsieve.basics.errors import InvalidInput
+from boxsieve.results.detections import Detections, from_fields
+from boxsieve.results.fields import PER_DETECTION, PER_IMAGE, Sizes, real_slots
+from boxsieve.results.masks import Masks, byte_counts
+
+_MAX_CHANNELS = 2**20
+_MAX_MASK_SIDE = 2**26
+
+
+def pack(found: Detections, limit: int | None, message: Any) -> None:
+    """Fills `message` from host detections. `limit` is the `max_detections` that applied."""
+    fields, counts = vars(found), found.counts.tolist()
+    real = (0, slice(counts[0])) if len(counts) == 1 else real_slots(found.counts, found.scores.shape[1])
+    for field in PER_IMAGE:
+        getattr(message, field.name).extend(fields[field.name].tolist())
+    for field in PER_DETECTION:
+        if (padded := fields[field.name]).size:
+            setattr(message, field.name, padded[real].tobytes())
+    message.rotated, message.extra_count, message.keypoint_count = Sizes.of(fields)
+    message.padded_count = max(counts, default=0) if limit is None else limit
+    for masks in found.masks or ():
+        (_, height, width), (windows, bits) = masks.shape, masks.packed()
+        size = {"height": height, "width": width}
+        message.masks.add(size=size, windows=windows.tobytes(), bits=bits.tobytes())
+    if found.class_names is not None:
+        labels = np.unique(found.classes[real]).tolist()
+        message.class_names.update(zip(labels, names_of(found.class_names, labels), strict=True))
+
+
+def unpack(message: Any) -> Detections:
+    """A server's reply, with its padding restored."""
+    fields = {field.name: np.array(getattr(message, field.name)[:], field.dtype) for field in PER_IMAGE}
+    counts, width = fields["counts"], message.padded_count
+    real = None if len(counts) == 1 else real_slots(counts, width)
+    for name, shape, dtype, size, padding in _padded_fields(len(counts), width, _sizes_of(message)):
+        data = getattr(message, name)
+        if real is None:  # One image's padding is all at the end, which saves most of NumPy's calls.
+            fields[name] = np.ndarray(shape, dtype, bytearray(data).ljust(size, padding))
+        else:
+            fields[name] = np.ndarray(shape, dtype, bytearray(padding) * size)
+            if data:
+                fields[name][real] = np.frombuffer(data, dtype).reshape(-1, *shape[2:])
+    return from_fields(fields | _attributes(message))
+
+
+def unpack_as_one_image(name: str, message: Any) -> Detections:
+    """A caller's message, checked. Padding could take far more memory than the message did.
+
+    Its `masks` are still one for each of the message's images.
+    """
+    total, sizes = sum(message.counts), _sizes_of(message)
+    for size_name, size in sizes._asdict().items():
+        checks.integer(f"{name}.{size_name}", int(size), 0, _MAX_CHANNELS)
+    if message.masks and len(message.masks) != len(message.counts):
+        raise InvalidInput(f"{name} must have masks for every image, or for none")
+    fields: dict[str, Any] = {}
+    for field in PER_DETECTION:
+        sent_as = "classes" if field.name == "indices" else field.name  # A merge reads no indices.
+        data, shape = getattr(message, sent_as), (1, total, *sizes.entry(field))
+        if len(data) != (needed := math.prod(shape) * field.dtype.itemsize):
+            raise InvalidInput(
+                f"{name}.{sent_as} must have {needed} bytes to match its counts, got {len(data)}"
+            )
+        fields[field.name] = np.ndarray(shape, field.dtype, data)
+    invalid_count = sum(checks.each(f"{name}.invalid_counts", message.invalid_counts[:], checks.integer))
+    fields["counts"] = fields["valid_counts"] = np.array([total], np.int32)
+    fields["invalid_counts"] = np.array([min(invalid_count, checks.INT32_MAX)], np.int32)
+    fields["truncated"] = np.array([any(message.truncated)])
+    return from_fields(fields | _attributes(message))
+
+
+def field_specs(
+    rotated: bool = False, extra_count: int = 0, keypoint_count: int = 0
+) -> dict[str, tuple[np.dtype[Any], tuple[int, ...]]]:
+    """Each array's dtype, and its shape for one image, where -1 stands for the number of detections."""
+    sizes = Sizes(rotated, extra_count, keypoint_count)
+    per_image = {field.name: (field.dtype, ()) for field in PER_IMAGE}
+    return {**per_image, **{field.name: (field.dtype, (-1, *sizes.entry(field))) for field in PER_DETECTION}}
+
+
+def _sizes_of(message: Any) -> Sizes:
+    return Sizes(message.rotated, message.extra_count, message.keypoint_count)
+
+
+def _attributes(message: Any) -> dict[str, Any]:
+    """What only some results have."""
+    attributes: dict[str, Any] = {}
+    if message.class_names:
+        attributes["class_names"] = dict(message.class_names)
+    if message.masks:
+        attributes["masks"] = tuple(map(_unpack_masks, message.masks, message.counts))
+    return attributes
+
+
+def _unpack_masks(message: Any, count: int) -> Masks:
+    data, bits = message.windows, np.frombuffer(message.bits, np.uint8)
+    if len(data) != 16 * count:
+        raise InvalidInput(f"masks.windows must have {16 * count} bytes to match its count, got {len(data)}")
+    windows = np.frombuffer(data, "<i4").reshape(count, 4)
+    height, width = (
+        checks.integer("masks.size", side, 0, _MAX_MASK_SIDE)
+        for side in (message.size.height, message.size.width)
+    )
+    is_sane = (windows[:, 2:] >= 0).all() and (abs(windows.astype(np.int64)) <= _MAX_MASK_SIDE).all()
+    if not is_sane or byte_counts(windows).sum(dtype=np.float64) != len(bits):
+        raise InvalidInput(
+            f"masks.windows must describe the {len(bits)} bytes of masks.bits, got {checks.shown(windows)}"
+        )
+    return Masks((height, width), windows, bits)
+
+
+@lru_cache(256)
+def _padded_fields(
+    image_count: int, width: int, sizes: Sizes
+) -> list[tuple[str, tuple[int, ...], Any, int, bytes]]:
+    """Each one's name, shape, dtype and bytes, and the byte that its padding repeats."""
+    padded = []
+    for field in PER_DETECTION:
+        shape = image_count, width, *sizes.entry(field)
+        size = math.prod(shape) * field.dtype.itemsize
+        padded.append((field.name, shape, field.dtype, size, field.padding.to_bytes(signed=True)))
+    return padded
