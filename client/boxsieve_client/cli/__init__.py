@@ -1,5 +1,6 @@
 """The `boxsieve` command."""
 
+import io
 import sys
 from typing import NoReturn
 
@@ -7,6 +8,7 @@ import typer
 
 from boxsieve import DeviceUnavailable, InvalidInput
 from boxsieve_client import ServiceError
+from boxsieve_client.cli.detector import as_flag
 from boxsieve_client.cli.flags import with_flag_groups
 from boxsieve_client.cli.load import load
 from boxsieve_client.cli.run import run
@@ -20,6 +22,8 @@ _FAILED, _BAD_INPUT = 1, 2
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name that the locale lacks is shown as an escape.
+        sys.stdout.reconfigure(errors="backslashreplace")
     app = typer.Typer(
         help="Turn an object detector's raw output into boxes, in this process or on a boxsieve server.",
         add_completion=False,
@@ -32,7 +36,7 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="boxsieve")
     except InvalidInput as error:
-        _fail(error, _BAD_INPUT)
+        _fail(error.worded(as_flag), _BAD_INPUT)
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else error, _BAD_INPUT)
     except MemoryError as error:

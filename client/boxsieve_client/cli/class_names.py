@@ -1,7 +1,8 @@
-"""Class names, from the built-in COCO list or from a text, CSV, JSON or YAML file."""
+"""Class names from a text, CSV, JSON or YAML file."""
 
 import csv
 import json
+import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,19 +11,23 @@ from typing import Any
 import yaml
 
 from boxsieve import InvalidInput
-from boxsieve.engine import class_names
 from boxsieve_client.cli.name_tables import read_table
 
+_IGNORED_LINE = re.compile(r'\s*# |"?sep=.')
 _NUMBERED_LINE = re.compile(r'"?(\d{1,9})"?\s*([:,;\s])\s*(.+)')
 
 
-def read_class_names(source: str) -> dict[int, str]:
-    """Names by class number. `source` is "coco" (0 to 79), "coco91" (the data set's own ids) or a path."""
-    if source in class_names.KNOWN_NAMES:
-        return dict(class_names.as_mapping(class_names.KNOWN_NAMES[source]))
+def read_class_names(source: str) -> str | list[str] | dict[int, str]:
+    """`Head.class_names`, from "coco", "coco91", names between commas or a path."""
+    if source in ("coco", "coco91"):
+        return source
+    if not os.path.exists(source):
+        if "," not in source:
+            raise InvalidInput(
+                f"--names takes coco, coco91, cat,dog or a file, and there is no file {source}"
+            )
+        return [name.strip() for name in source.removesuffix(",").split(",")]
     path = Path(source)
-    if not path.exists():
-        raise InvalidInput(f"--names takes coco, coco91 or a file, and there is no file {source}")
     try:
         names = _parse(re.sub(r"\r+\n", "\n", path.read_bytes().decode("utf-8-sig")), path.suffix.lower())
     except UnicodeDecodeError:
@@ -31,22 +36,22 @@ def read_class_names(source: str) -> dict[int, str]:
         raise InvalidInput(f"cannot read class names from {path}: {' '.join(str(error).split())}") from None
     if not any(names.values()):
         raise InvalidInput(f"{path} holds no class names; write one on each line")
-    return names
+    in_order = dict(sorted(names.items()))
+    return list(in_order.values()) if list(in_order) == list(range(len(names))) else in_order
 
 
 def _parse(text: str, suffix: str) -> dict[int, str]:
     if suffix == ".json":
         return _from_document(json.loads(text))
-    body = "\n".join(line for line in map(str.strip, text.splitlines()) if not line.startswith("# ")).strip()
+    # What is ignored becomes blank, so that an error can count lines. Excel's first line may be "sep=;".
+    raw_lines = ["" if _IGNORED_LINE.match(line) else line for line in text.splitlines()]
+    body = "\n".join(line.strip() for line in text.splitlines() if not _IGNORED_LINE.match(line)).strip()
     if suffix in (".yaml", ".yml") or body[:1] + body[-1:] in ("[]", "{}"):  # or a printed list or dict
         return _from_document(yaml.load(text, yaml.BaseLoader))  # every value stays text, even "no"
-    rows = [line for line in text.splitlines() if line and not line.startswith("# ")]
-    if table := read_table(rows, is_csv_file=suffix in (".csv", ".tsv")):
-        return table
+    if numbered := read_table(raw_lines, is_csv_file=suffix in (".csv", ".tsv")) or _from_numbered(raw_lines):
+        return numbered
     lines = body.splitlines()
     filled = [line for line in lines if line]
-    if numbered := _from_numbered(filled):
-        return numbered
     if all(line.endswith(",") for line in filled[:-1]):  # one list between commas, perhaps wrapped
         lines = next(csv.reader([" ".join(filled).removesuffix(",")], skipinitialspace=True))
     elif len(filled) > 2 and lines[::2] == filled:  # double spacing; any other blank line is a class
@@ -55,19 +60,26 @@ def _parse(text: str, suffix: str) -> dict[int, str]:
 
 
 def _from_numbered(lines: Sequence[str]) -> dict[int, str]:
-    """Empty unless every line, after a header if there is one, starts with its class."""
-    matches = [match for line in lines if (match := _NUMBERED_LINE.fullmatch(line))]
-    if not matches:
+    """Empty unless the lines start with their classes. What stands above the first is a heading."""
+    matches = {at: _NUMBERED_LINE.fullmatch(line.strip()) for at, line in enumerate(lines, 1) if line.strip()}
+    numbered = {at: match for at, match in matches.items() if match}
+    if not numbered:
         return {}
-    numbers, (line, separator, name) = [int(match[1]) for match in matches], matches[0].group(0, 2, 3)
-    # "30 km/h" is a name, so a number before a mere space is a class only in a list that starts at 0.
-    is_class = separator != " " or numbers[0] == 0
-    has_header = is_class and line != lines[0] and separator in lines[0]
-    if len(matches) + has_header != len(lines):
+    numbers, first = [int(match[1]) for match in numbered.values()], numbered[min(numbered)]
+    if first[2].isspace() and numbers == list(range(1, len(matches) + 1)):
+        raise ValueError(f"{first[0]!r} could be class 0 or 1; number the lines as '1: {first[3]}'")
+    # "30 km/h" is a name, so a number before a mere space is a class only in a list that starts 0, 1.
+    if first[2] == " " and numbers[:2] != [0, 1][: len(matches)]:
         return {}
-    if separator.isspace() and numbers == list(range(1, len(numbers) + 1)):
-        raise ValueError(f"{line!r} could be class 0 or 1; number the lines as '1: {name}'")
-    return {int(match[1]): _unquoted(match[3]) for match in matches} if is_class else {}
+    names: dict[int, str] = {}
+    for at, match in matches.items():
+        if match and int(match[1]) not in names:
+            names[int(match[1])] = _unquoted(match[3])
+        elif names:
+            raise ValueError(
+                f"line {at} needs a class's number that no other line has, got {lines[at - 1]!r}"
+            )
+    return names
 
 
 def _unquoted(text: str) -> str:

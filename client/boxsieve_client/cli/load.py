@@ -7,11 +7,11 @@ from typing import Annotated, Any
 
 import typer
 
-import boxsieve
 from boxsieve import InvalidInput
 from boxsieve.engine import checks, prepare
 from boxsieve_client.cli.connection import ConnectionFlags, TransportFlag
-from boxsieve_client.cli.detector import HeadFlags, OptionFlags, choose_detector, naming_flags
+from boxsieve_client.cli.detector import HeadFlag, ModelFlag, choose_detector
+from boxsieve_client.cli.field_flags import HeadFlags, OptionFlags
 from boxsieve_client.cli.flags import JsonFlag, check_output_path
 from boxsieve_client.cli.load_flags import FrameFlags, ObjectiveFlags, PaceFlags
 from boxsieve_client.cli.load_output import print_stages, showing_progress
@@ -32,6 +32,8 @@ def load(
     connection: ConnectionFlags,
     head_flags: HeadFlags,
     option_flags: OptionFlags,
+    head: HeadFlag = None,
+    model: ModelFlag = None,
     transport: TransportFlag = "auto",
     verify: Annotated[bool, typer.Option("--verify", help="Compare every answer with a local run.")] = False,
     retry: Annotated[
@@ -48,23 +50,22 @@ def load(
     _check_chart(chart)
     with connection.connect(transport) as client:
         server = client.server_info()
-    head, options, model = choose_detector(
-        head_flags, option_flags, server, None if frame_flags.files else "yolov8"
+    if not (head or model or frame_flags.files):
+        head = "yolov8"
+    detector = choose_detector(head, model, head_flags, option_flags, server)
+    frames = frame_flags.frames(detector.head)
+    for frame in frames:  # A server's refusal would come as text, which cannot be worded in flags.
+        prepare(frame, detector.head, detector.options)
+    workload = Workload(
+        client_arguments=connection.client_arguments(transport) | {"retry": retry},
+        head=None if detector.model else detector.head,
+        model=detector.model,
+        options=detector.options,
+        frames=frames,
+        expected=[detector.postprocess(frame) for frame in frames] if verify else None,
+        stream_count=stream_count,
     )
-    frames = frame_flags.frames(head)
-    with naming_flags(model):
-        for frame in frames:  # A server's refusal would come as text, which cannot be worded in flags.
-            prepare(frame, head, options)
-        workload = Workload(
-            client_arguments=connection.client_arguments(transport) | {"retry": retry},
-            head=None if model else head,
-            model=model,
-            options=options,
-            frames=frames,
-            expected=[boxsieve.postprocess(frame, head, options) for frame in frames] if verify else None,
-            stream_count=stream_count,
-        )
-        reports = _measure(workload, stages, process_count)
+    reports = _measure(workload, stages, process_count)
     setup = {"server": connection.address, "devices": server.devices, "processes": process_count}
     setup |= _describe(workload, generated=not frame_flags.files)
     missed = objectives.missed(reports)

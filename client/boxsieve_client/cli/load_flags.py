@@ -105,7 +105,7 @@ class FrameFlags:
         return [
             frame
             for path in self.files
-            for frame in _batches(path, read_inputs(path, head, self.keys), head, batch)
+            for frame in _batches(path, read_inputs(path, head, self.keys), batch)
         ]
 
     def _generate(self, head: Head, batch: int) -> list[Arrays]:
@@ -153,12 +153,12 @@ def _or(value: Any, default: Any) -> Any:
     return default if value is None else value
 
 
-def _batches(path: Path, arrays: Arrays, head: Head, batch: int) -> list[Arrays]:
+def _batches(path: Path, arrays: Arrays, batch: int) -> list[Arrays]:
     """Every image once, in requests of `batch`; the last request is filled from the first images.
 
     They are laid out as a model would give them, so that converting a file is not part of the latency.
     """
-    if not (count := image_count(arrays, head)):
+    if not (count := image_count(arrays)):
         raise InvalidInput(f"{path} holds no image")
     batches = ([(start + image) % count for image in range(batch)] for start in range(0, count, batch))
     frames = (take_images(arrays, images) for images in batches)

@@ -2,34 +2,34 @@
 
 import csv
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 _WHOLE_NUMBER = re.compile(r"[0-9]{1,9}(\.0)?")
 _NAME_TITLES = ("name", "names", "classname", "categoryname", "displayname", "labelname")
 _ID_TITLES = ("classid", "categoryid", "labelid", "id", "classindex", "index")
 _TITLES_OF_EITHER = ("label", "class", "category")
 
+Rows = dict[int, list[str]]
+"""Cells, by the number of their line."""
+
 
 def read_table(lines: Sequence[str], *, is_csv_file: bool) -> dict[int, str]:
     """Empty if the lines may be a mere list of names. Raises `ValueError` for a table that is in doubt."""
-    delimiter = max(",;\t", key=lines[0].count) if lines else ","
-    cells = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    rows = [row for row in ([cell.strip() for cell in row] for row in cells) if any(row)]
-    if len(rows) < 2:
-        return {}
-    titles = [re.sub(r"[^a-z0-9]", "", cell.lower()) for cell in rows[0]]
-    has_header = not rows[0][0] or not any(map(_WHOLE_NUMBER.fullmatch, rows[0]))
-    places = range(len(titles))
-    columns = [[row[place] if place < len(row) else "" for row in rows[has_header:]] for place in places]
+    titles, rows = _split_header(_read_rows(lines))
+    places = range(max(map(len, [titles, *rows.values()])))
+    columns = [[row[place] if place < len(row) else "" for row in rows.values()] for place in places]
     numbers = [place for place in places if all(map(_WHOLE_NUMBER.fullmatch, columns[place]))]
     words = [place for place in places if place not in numbers and any(columns[place])]
 
-    def titled(sure_titles: Iterable[str], fitting: Sequence[int]) -> int | None:
-        sure = [place for title in sure_titles for place in places if titles[place] == title]
-        return next(iter(sure + [place for place in fitting if titles[place] in _TITLES_OF_EITHER]), None)
+    def titled(sure_titles: Sequence[str], fitting: Sequence[int]) -> int | None:
+        sure = [titles.index(title) for title in sure_titles if title in titles]
+        either = [
+            place for place, title in enumerate(titles) if place in fitting and title in _TITLES_OF_EITHER
+        ]
+        return next(iter(sure + either), None)
 
     name_column, id_column = titled(_NAME_TITLES, words), titled(_ID_TITLES, numbers)
-    if not is_csv_file and (name_column is None or not numbers):
+    if not is_csv_file and (name_column is None or (id_column is None and not numbers)):
         return {}
     if name_column is None:
         if not (numbers and words):
@@ -43,12 +43,37 @@ def read_table(lines: Sequence[str], *, is_csv_file: bool) -> dict[int, str]:
         id_column = 0
     if id_column is None:
         return dict(enumerate(columns[name_column]))
-    if id_column not in numbers:
-        raise ValueError(f"the column {rows[0][id_column]!r} must have a class's number in every row")
-    names = {
-        int(float(number)): name
-        for number, name in zip(columns[id_column], columns[name_column], strict=True)
-    }
-    if len(names) < len(columns[id_column]):
-        raise ValueError("a class's number is in several rows; keep one row for each")
+    names: dict[int, str] = {}
+    for line, number, name in zip(rows, columns[id_column], columns[name_column], strict=True):
+        if not _WHOLE_NUMBER.fullmatch(number) or int(float(number)) in names:
+            raise ValueError(f"line {line} needs a class's number that no other line has, got {number!r}")
+        names[int(float(number))] = name
     return names
+
+
+def _read_rows(lines: Sequence[str]) -> Rows:
+    delimiter = max("\t;,", key=lambda each: sum(each in line for line in lines))
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    rows = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
+    return {line: cells for line, cells in rows if any(cells)}
+
+
+def _split_header(rows: Rows) -> tuple[list[str], Rows]:
+    """The columns' titles, and the rows of classes. Above these there may be a heading, or more titles."""
+    titles = [[re.sub(r"[^a-z0-9]", "", cell.lower()) for cell in row] for row in rows.values()]
+    numbered = [at for at, row in enumerate(rows.values()) if any(map(_WHOLE_NUMBER.fullmatch, row))]
+    if numbered and titles[numbered[0]][:2] == ["", "0"]:  # pandas calls a column without a title 0
+        numbered.pop(0)
+    has_numbers = 2 * len(numbered) >= len(rows) - 3 and numbered[-1:] == [len(rows) - 1]
+    above = titles[: numbered[0]] if has_numbers else titles[:-1]
+    known = [
+        at
+        for wanted in (_NAME_TITLES, _TITLES_OF_EITHER)
+        for at, row in enumerate(above)
+        if set(row) & set(wanted) and (at == 0 or len(row) > 1)
+    ]
+    header = known[0] if known else len(above) - 1 if has_numbers else -1
+    if has_numbers and header + 1 < len(above):
+        line = list(rows)[header + 1]
+        raise ValueError(f"line {line} has no number, unlike the lines below; give it one, or delete it")
+    return titles[header] if header >= 0 else [], dict(list(rows.items())[header + 1 :])

@@ -1,26 +1,21 @@
 """`boxsieve run`."""
 
-import warnings
-from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-import boxsieve
-from boxsieve import Detections, Head, InvalidInput
-from boxsieve.engine import LAYOUTS, misreadings, open_photo, prepare
-from boxsieve_client import Client
+from boxsieve import InvalidInput
+from boxsieve.engine import open_photo
 from boxsieve_client.cli import picture_files, run_output
-from boxsieve_client.cli.class_names import read_class_names
 from boxsieve_client.cli.connection import ConnectionFlags, TransportFlag
-from boxsieve_client.cli.detector import Detector, HeadFlags, OptionFlags, choose_detector, naming_flags
+from boxsieve_client.cli.detector import HeadFlag, ModelFlag, choose_detector
+from boxsieve_client.cli.field_flags import HeadFlags, OptionFlags
 from boxsieve_client.cli.flags import JsonFlag, check_output_path, parse_size
-from boxsieve_client.cli.misreadings import likely_misreadings
 from boxsieve_client.cli.tensor_files import Arrays, KeyFlag, image_count, read_inputs, take_images
-from boxsieve_client.cli.terminal import counted, describe_devices, note, say, say_json
+from boxsieve_client.cli.terminal import counted, describe_devices, say, say_json
 
 _PANEL = "Photos: give a flag once for each image"
 
@@ -68,6 +63,8 @@ def run(
     option_flags: OptionFlags,
     photo_flags: PhotoFlags,
     connection: ConnectionFlags,
+    head: HeadFlag = None,
+    model: ModelFlag = None,
     transport: TransportFlag = "auto",
     device: Annotated[
         str | None, typer.Option(metavar="NAME", help="Without --server: cpu (the default), cuda or cuda:N.")
@@ -76,9 +73,6 @@ def run(
     batch_index: Annotated[
         int | None, typer.Option(metavar="N", help="Only this image of the batch.")
     ] = None,
-    names: Annotated[
-        str | None, typer.Option(metavar="coco|coco91|FILE", help="Class names: text, JSON or YAML.")
-    ] = None,
     font: Annotated[
         Path | None, typer.Option(metavar="FILE", help="For drawing names outside ASCII.")
     ] = None,
@@ -86,24 +80,17 @@ def run(
 ) -> None:
     """Turn one saved tensor into detections, and print or draw them."""
     _check_place(connection.server, device, transport)
-    class_names = {} if names is None else read_class_names(names)
     with nullcontext() if connection.server is None else connection.connect(transport) as client:
         server = client.server_info() if client else None
-        detector = choose_detector(head_flags, option_flags, server)
-        inputs = _choose_image(read_inputs(file, detector.head, keys), detector.head, batch_index)
-        photo_flags.check(image_count(inputs, detector.head))
+        detector = choose_detector(head, model, head_flags, option_flags, server)
+        inputs = _choose_image(read_inputs(file, detector.head, keys), batch_index)
+        photo_flags.check(image_count(inputs))
         photos = [open_photo(path) for path in photo_flags.image or ()]
         sizes = [(photo.height, photo.width) for photo in photos]
         sizes += [parse_size("--image-size", text) for text in photo_flags.image_size or ()]
-        if (sizes or detector.head.mask_count) and detector.model is None:
-            detector = detector._replace(head=_with_input_size(detector.head, inputs))
-        batch = _postprocess(inputs, detector, sizes or None, client, device)
-    found = [replace(image, class_names=class_names or image.class_names) for image in batch]
+        found = detector.postprocess(inputs, sizes or None, client, device)
     for image, photo, path in zip(found, photos, photo_flags.draw or (), strict=False):
-        with naming_flags():
-            picture_files.save(image.draw(photo, font=font), path)
-    for warning in likely_misreadings(inputs, detector, found, class_names, has_photos=bool(sizes)):
-        note(f"warning: {warning}")
+        picture_files.save(image.draw(photo, font=font), path)
     if as_json:
         devices = list(server.devices) if server else [device or "cpu"]
         say_json({"devices": devices, "images": [run_output.image_record(each) for each in found]})
@@ -120,50 +107,9 @@ def _check_place(server: str | None, device: str | None, transport: str) -> None
         raise InvalidInput("--transport says how tensors travel to a server; pass --server too")
 
 
-def _choose_image(inputs: Arrays, head: Head, index: int | None) -> Arrays:
+def _choose_image(inputs: Arrays, index: int | None) -> Arrays:
     if index is None:
         return inputs
-    if not 0 <= index < (count := image_count(inputs, head)):
+    if not 0 <= index < (count := image_count(inputs)):
         raise InvalidInput(f"--batch-index counts from 0 in a batch of {count}, got {index}")
     return take_images(inputs, [index])
-
-
-def _with_input_size(head: Head, inputs: Arrays) -> Head:
-    layout = LAYOUTS[head.layout]
-    if (
-        head.input_size is not None
-        or not layout.rows_per_cell
-        or (head.normalized and head.resize == "stretch")
-    ):
-        return head
-    row_count = inputs["output"].shape[layout.row_axes["output"]]
-    if size := misreadings.square_input(head, row_count):
-        taken = f"taking the network's input to be {size[0]} x {size[1]}, from its {row_count} rows"
-        note(f"{taken}; --input-size sets it")
-    return replace(head, input_size=size)
-
-
-def _postprocess(
-    inputs: Arrays,
-    detector: Detector,
-    sizes: Sequence[tuple[int, int]] | None,
-    client: Client | None,
-    device: str | None,
-) -> Detections:
-    # A server's refusal would come as text, which cannot be worded in flags.
-    with (
-        naming_flags(detector.model),
-        warnings.catch_warnings(action="ignore", category=misreadings.Misreading),
-    ):
-        if client or sizes:
-            request = prepare(inputs, detector.head, detector.options, image_sizes=sizes)
-            if doubt := misreadings.check_photos(
-                request.head, request.plan.row_count, request.tables.get("photos", ())
-            ):
-                note(f"warning: {doubt}")
-        if client is None:
-            return boxsieve.postprocess(
-                inputs, detector.head, detector.options, image_sizes=sizes, device=device
-            )
-        head = None if detector.model else detector.head
-        return client.postprocess(inputs, head, detector.options, model=detector.model, image_sizes=sizes)

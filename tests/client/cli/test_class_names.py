@@ -3,7 +3,7 @@ import pytest
 from boxsieve import InvalidInput
 from boxsieve_client.cli.class_names import read_class_names
 
-NAMES = {0: "no", 1: "traffic light", 2: "café"}
+NAMES = ["no", "traffic light", "café"]
 
 
 def read(tmp_path, name, content):
@@ -48,6 +48,14 @@ def read(tmp_path, name, content):
         ("a.txt", "no, traffic light,\ncafé,\n"),
         ("a.txt", "'no', 'traffic light', 'café'"),
         ("a.txt", '"no"\n"traffic light"\n"café"\n'),
+        ("a.csv", "Signs, by class\n\nid;name\n0;no\n1;traffic light\n2;café\n"),
+        ("a.csv", "Signs,\nYear,2026\n,\nid,name\n0,no\n1,traffic light\n2,café\n"),
+        ("a.csv", "Signs,\nname,colour\nno,red\ntraffic light,green\ncafé,blue\n"),
+        ("a.csv", "Signs\n0,no\n1,traffic light\n2,café\n"),
+        ("a.csv", "Class,Class\nid,name\n0,no\n1,traffic light\n2,café\n"),
+        ("a.csv", "sep=;\nid;name\n0;no\n1;traffic light\n2;café\n"),
+        ("a.csv", "sep=;\nno\ntraffic light\ncafé\n"),
+        ("a.txt", "Signs\n\n0 no\n1 traffic light\n2 café\n"),
         ("a.json", '["no", "traffic light", "caf\\u00e9"]'),
         ("config.json", '{"id2label": {"0": "no", "1": "traffic light", "2": "café"}, "depth": 6}'),
         ("data.yaml", "nc: 3\nnames: [no, traffic light, café]  # three\n"),
@@ -59,16 +67,16 @@ def test_files_as_people_save_them_give_the_same_names(tmp_path, name, content):
 
 
 def test_a_blank_line_keeps_its_class_and_a_leading_number_can_be_a_name(tmp_path):
-    assert read(tmp_path, "a.txt", "cat\n\ndog\n") == {0: "cat", 1: "", 2: "dog"}
-    assert read(tmp_path, "a.txt", "30 km/h\n50 km/h\n") == {0: "30 km/h", 1: "50 km/h"}
-    assert read(tmp_path, "a.txt", "1 euro\n2 euro\n5 euro\n") == {0: "1 euro", 1: "2 euro", 2: "5 euro"}
+    assert read(tmp_path, "a.txt", "cat\n\ndog\n") == ["cat", "", "dog"]
+    assert read(tmp_path, "a.txt", "30 km/h\n50 km/h\n") == ["30 km/h", "50 km/h"]
+    assert read(tmp_path, "a.txt", "1 euro\n2 euro\n5 euro\n") == ["1 euro", "2 euro", "5 euro"]
 
 
 def test_punctuation_can_be_part_of_a_name(tmp_path):
     assert read(tmp_path, "a.csv", 'id,name\n3,"cat, ""wild"""\n') == {3: 'cat, "wild"'}
-    assert read(tmp_path, "a.txt", "#\n'\ntench, Tinca\n") == {0: "#", 1: "'", 2: "tench, Tinca"}
-    assert read(tmp_path, "a.txt", '"cat, wild", dog') == {0: "cat, wild", 1: "dog"}
-    assert read(tmp_path, "a.txt", "no entry\n30 km/h\n") == {0: "no entry", 1: "30 km/h"}
+    assert read(tmp_path, "a.txt", "#\n'\ntench, Tinca\n") == ["#", "'", "tench, Tinca"]
+    assert read(tmp_path, "a.txt", '"cat, wild", dog') == ["cat, wild", "dog"]
+    assert read(tmp_path, "a.txt", "no entry\n30 km/h\n") == ["no entry", "30 km/h"]
 
 
 @pytest.mark.parametrize(
@@ -80,8 +88,12 @@ def test_punctuation_can_be_part_of_a_name(tmp_path):
         ("a.txt", "1\tcat\n2\tdog\n", "1: cat"),
         ("a.csv", "0,cup,red\n1,fork,blue\n", "calls one of them name"),
         ("a.csv", "0,41,cup\n1,42,fork\n", "calls one of them id"),
-        ("a.csv", "id,name\n0,cup\n,fork\n", "'id' must have a class's number in every row"),
-        ("a.csv", "id,name\n0,cup\n0,fork\n", "several rows"),
+        ("a.csv", "id,name\n0,cup\n,fork\n", "line 3 needs a class's number"),
+        ("a.csv", "id,name\n0,cup\n\n0,fork\n", "line 4 needs a class's number"),
+        ("a.csv", "id,name\nnumber,text\n0,cup\n1,fork\n", "line 2 has no number"),
+        ("a.csv", "sep=,\nname,count\ntext,photos\ncup,7\nfork,9\n", "line 3 has no number"),
+        ("a.csv", "0,cup\n1,fork\nTotal,two\n", "line 3 needs a class's number"),
+        ("a.txt", "0: cup\nfork\n2: knife\n", "line 2 needs a class's number"),
         ("a.json", "[1,", "cannot read class names"),
         ("a.yaml", "names: [cat", "cannot read class names"),
         ("a.yaml", "train: images", "a list of names"),
@@ -92,18 +104,6 @@ def test_a_bad_file_is_explained(tmp_path, name, content, message):
         read(tmp_path, name, content)
 
 
-def test_both_coco_numberings():
-    coco, coco91 = read_class_names("coco"), read_class_names("coco91")
-    assert [coco[n] for n in (0, 11, 41, 60, 79)] == [
-        "person",
-        "stop sign",
-        "cup",
-        "dining table",
-        "toothbrush",
-    ]
-    assert [coco91[n] for n in (1, 13, 47, 67, 90)] == [coco[n] for n in (0, 11, 41, 60, 79)]
-
-
 def test_a_title_can_be_a_name_and_a_name_a_number(tmp_path):
-    assert list(read(tmp_path, "a.txt", "cap, label,\nbox, lid").values()) == ["cap", "label", "box", "lid"]
-    assert read(tmp_path, "a.csv", "id,name,colour\n0,30,red\n1,50,blue\n") == {0: "30", 1: "50"}
+    assert read(tmp_path, "a.txt", "cap, label,\nbox, lid") == ["cap", "label", "box", "lid"]
+    assert read(tmp_path, "a.csv", "id,name,colour\n0,30,red\n1,50,blue\n") == ["30", "50"]

@@ -25,7 +25,7 @@ def test_masks_are_listed_and_drawn(cli, photo):
     result = cli(
         "run",
         file,
-        "--head yolov8 --mask-count 32 --json --batch-index 0 --draw out.png --image",
+        "--head yolov8 --mask-count 32 --input-size 320 --json --batch-index 0 --draw out.png --image",
         photo,
         flags,
     )
@@ -39,7 +39,7 @@ def test_masks_are_listed_and_drawn(cli, photo):
 
 def test_maps_in_an_archive(cli):
     maps = raw_maps.yolov5_maps(np.random.default_rng(0), 2)
-    np.savez("maps.npz", *maps, note=np.zeros(3))
+    np.savez("maps.npz", *maps)
     head = Head("yolov5_raw", input_size=raw_maps.SIZE, anchor_sizes=raw_maps.ANCHORS, class_count=2)
     command = "run maps.npz --json --head yolov5_raw --input-size 64,96 --class-names cat,dog --anchor-sizes"
     expected = [image.boxes.tolist() for image in boxsieve.postprocess(maps, head)]

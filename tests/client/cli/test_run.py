@@ -1,5 +1,4 @@
 import os
-import pty
 import subprocess
 import sys
 from dataclasses import fields
@@ -9,6 +8,7 @@ import pytest
 from PIL import Image
 
 from boxsieve import Head, Options
+from boxsieve_client.cli.field_flags import HeadFlags, OptionFlags, given_fields
 from tests import real_tensors
 
 # What ultralytics finds in the float32 tensor that the sample was narrowed from.
@@ -22,11 +22,10 @@ def detections(result):
 
 
 def test_the_sample_gives_named_boxes_in_photo_pixels(cli, tensor, photo):
-    result = cli("run", tensor, "--head yolov8 --names coco --json --image", photo)
+    result = cli("run", tensor, "--head yolov8 --names coco --input-size 640 --json --image", photo)
     cup, table = detections(result)
     assert (cup["name"], cup["class"], cup["index"], table["name"]) == ("cup", 41, 8170, "dining table")
     np.testing.assert_allclose([cup["box"], table["box"]], [CUP, TABLE], atol=0.5)
-    assert "640 x 640" in result.err
     by_size = cli(
         "run", tensor, "--head yolov8 --names coco --json --input-size 640x640 --image-size 400,600"
     )
@@ -72,116 +71,70 @@ def test_a_named_model_keeps_the_options_that_no_flag_sets(cli, tensor, photo, a
     [cup] = detections(cli(*command))
     np.testing.assert_allclose(cup["box"], CUP, atol=0.5)
     assert len(detections(cli(*command, "--score-threshold 0.001"))) == 7
-    assert "leave out --head, --class-count" in cli(*command, "--head yolov8 --class-count 3").refusal()
+    assert "leave out --head" in cli(*command, "--head yolov8").refusal()
     assert "it has yolo" in cli("run", tensor, "--model other --server", address).refusal()
 
 
-def test_a_named_models_head_is_cured_in_the_servers_file(cli, tensor, photo, address):
-    line = cli("run", tensor, "--model yolo_bare --server", address, "--image", photo).refusal()
-    assert "input_size = [HEIGHT, WIDTH]" in line
-    assert "'yolo_bare', in the server's TOML file" in line
-    assert "--input-size" not in line
+def test_a_servers_refusal_is_worded_in_flags_that_cure_it(cli, tensor, photo, address):
+    command = "run", tensor, "--json --model yolo_bare --server", address, "--image", photo
+    assert "--input-size HEIGHT,WIDTH" in cli(*command).refusal()
+    cup, _ = detections(cli(*command, "--input-size 640 --names coco"))
+    assert (cup["name"], cup["box"]) == ("cup", pytest.approx(CUP, abs=0.5))
 
 
-FLAGS = {
-    "--head rows --box-format cxcywhr --angle-index 6 --class-names a,b": {
-        "layout": "rows",
-        "box_format": "cxcywhr",
-        "angle_index": 6,
-        "class_names": ["a", "b"],
-    },
-    "--head yolov5 --keypoint-count 5 --keypoint-dims 2 --no-keypoints-normalized --extras-first": {
-        "layout": "yolov5",
-        "keypoint_count": 5,
-        "keypoint_dims": 2,
-        "keypoints_normalized": False,
-        "extras_first": True,
-    },
-    "--head yolov8_raw --input-size 32 --bin-count 1 --mask-count 2 --channels-last --key output": {
-        "layout": "yolov8_raw",
-        "input_size": (32, 32),
-        "bin_count": 1,
-        "mask_count": 2,
-        "channels_last": True,
-    },
-    "--head yolov5_raw --input-size 32 --anchor-sizes [[1,2],[3,4]] --key output": {
-        "layout": "yolov5_raw",
-        "input_size": (32, 32),
-        "anchor_sizes": [[(1, 2)], [(3, 4)]],
-    },
-    "--head yolov5 --class-count 2 --keypoint-count 3 --box-format xywh --activation sigmoid "
-    "--background-class 0 --scale 0.5 --zero-point -3 --input-size 48,64 --normalized --resize top_left": {
-        "layout": "yolov5",
-        "class_count": 2,
-        "keypoint_count": 3,
-        "box_format": "xywh",
-        "activation": "sigmoid",
-        "background_class": 0,
-        "scale": 0.5,
-        "zero_point": -3,
-        "input_size": (48, 64),
-        "normalized": True,
-        "resize": "top_left",
-    },
-    "--head boxes_scores --variances 0.1,0.2 --scale boxes=1,scores=2 --no-normalized": {
-        "layout": "boxes_scores",
-        "variances": (0.1, 0.2),
-        "scale": {"boxes": 1, "scores": 2},
-        "normalized": False,
-    },
-    "--head yolox --input-size 64 --strides 8,16": {
-        "layout": "yolox",
-        "input_size": (64, 64),
-        "strides": (8, 16),
-    },
-    "--head rows --coord-start 2 --score-index 0 --id-index -1": {
-        "layout": "rows",
-        "coord_start": 2,
-        "score_index": 0,
-        "id_index": -1,
-    },
-}
+@pytest.mark.parametrize(
+    ("name", "text", "value"),
+    [
+        ("class_count", "2", 2),
+        ("zero_point", "-3", -3),
+        ("resize", "top_left", "top_left"),
+        ("input_size", "48,64", (48, 64)),
+        ("strides", "8", [8]),
+        ("strides", "[8, 16 32]", [8, 16, 32]),
+        ("scale", "boxes=0.5, scores=2", {"boxes": 0.5, "scores": 2}),
+        ("anchor_sizes", "[[1,2],[3,4]]", [[1, 2], [3, 4]]),
+        ("class_names", "a, b c", ["a", "b c"]),
+        ("score_threshold", "0.5", 0.5),
+        ("score_threshold", "0,0.5", [0, 0.5]),
+        ("classes", "1", [1]),
+        ("max_detections", "None", None),
+        ("method", "none", "none"),
+    ],
+)
+def test_a_flag_is_read_by_its_fields_type(name, text, value):
+    group = HeadFlags if hasattr(HeadFlags, name) else OptionFlags
+    assert given_fields(group(**{name: text})) == {name: value}
 
 
-def test_every_field_of_head_and_options_has_a_flag(cli, monkeypatch):
-    calls = []
-    monkeypatch.setattr("boxsieve.postprocess", lambda *given, **_: calls.append(given[1:]) or [])
-    np.savez(
-        "any.npz",
-        output=np.ones((1, 2, 3)),
-        boxes=np.ones((1, 2, 4)),
-        scores=np.ones((1, 2, 3)),
-        protos=np.ones((1, 2, 2, 2)),
-    )
-    options = (
-        "--score-threshold 0,0.5 --iou-threshold 0 --max-detections none --max-per-class 2 "
-        "--max-candidates 9 --multi-label --class-agnostic --classes 1,0 "
-        "--method soft_gaussian --sigma 2 --overlap ios --trust-objectness"
-    )
-    values = [(0, 0.5), 0, None, 2, 9, True, True, (0, 1), "soft_gaussian", 2, "ios", True]
-    expected = Options(**{field.name: value for field, value in zip(fields(Options), values, strict=True)})
-    for flags, head_fields in FLAGS.items():
-        assert cli("run any.npz", flags, options).status == 0
-        assert calls.pop() == (Head(**head_fields), expected)
-    assert set().union(*FLAGS.values()) == {field.name for field in fields(Head)}
+def test_every_field_of_head_and_options_has_a_flag_with_help():
+    for group, owner in ((HeadFlags, Head), (OptionFlags, Options)):
+        helped = [field.name for field in fields(group) if field.type.__metadata__[0].help]
+        assert helped == [field.name for field in fields(owner)]
+
+
+def test_layout_adjusts_a_head_like_any_other_field(cli, tensor):
+    expected = detections(cli("run", tensor, "--head yolov8 --json"))
+    assert detections(cli("run", tensor, "--layout yolov8 --json")) == expected
+    assert detections(cli("run", tensor, "--head rows --layout yolov8 --json")) == expected
 
 
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("", "with --head: one of yolov8"),
+        ("", "with --head: a layout"),
         ("--head yolo8", "did you mean yolov8"),
-        ("--head yolov5", "else set --class-count to"),
+        ("--head yolov5", "--class-count"),
         ("--head yolox", "needs --input-size HEIGHT,WIDTH"),
-        ("--head yolox", "--resize top_left"),
         ("--head yolo11", "uses the layout yolov8"),
-        ("--head yolov5 --class-count 80", "look swapped"),
+        ("--head yolov5 --class-count 80", "swapped"),
         ("--head yolov8 --iou-threshold 45", "--iou-threshold must be a number from 0 to 1"),
-        ("--head yolov8 --classes cup", "--classes takes whole numbers"),
-        ("--head yolov8 --max-detections all", "--max-detections takes a whole number"),
+        ("--head yolox --strides 8,wide", "--strides[1] must be an integer"),
+        ("--head yolov8 --max-detections all", "--max-detections must be an integer"),
         ("--head yolov8 --input-size 640x480", "HEIGHT,WIDTH"),
+        ("--head yolov8 --image a.png", "--input-size HEIGHT,WIDTH"),
         ("--head yolov8 --batch-index 1", "in a batch of 1"),
         ("--head yolov8 --names absent.txt", "no file absent.txt"),
+        ("--head yolov8 --class-count 80 --names cat,dog", "80 classes, got 2 names"),
         ("--head yolov8 --device gpu", "cuda"),
         ("--head yolov8 --transport inline", "pass --server too"),
         ("--model yolo", "pass --server too"),
@@ -238,7 +191,7 @@ def test_names_and_keys_stay_text(cli, tmp_path):
     (tmp_path / "names.txt").write_text("[red]\x1b[2Jcat\n")
     assert "[red]\\x1b[2Jcat" in cli("run rows.npy --head rows --names names.txt").out
     np.savez("two.npz", **{"a\x1b[2J\nb": np.ones((2, 6)), "c": np.ones((2, 6))})
-    assert "a\\x1b[2J\\nb [2, 6]" in cli("run two.npz --head rows").refusal()
+    assert "holds a\\x1b[2J\\nb, c" in cli("run two.npz --head rows").refusal()
 
 
 def test_json_has_no_nan(cli):
@@ -246,17 +199,19 @@ def test_json_has_no_nan(cli):
     assert detections(cli("run out.npy --head yolov8 --class-count 1 --json"))[0]["extras"] == [None]
 
 
-def test_a_terminal_is_asked_which_key_and_a_remote_run_loads_no_compiler(tmp_path, address):
-    np.savez(tmp_path / "two.npz", low=[[0, 0, 9, 9, 0.3, 0]], high=[[0, 0, 9, 9, 0.9, 0]])
+def test_an_ascii_terminal_gets_escapes_and_a_remote_run_loads_no_compiler(tmp_path, address):
+    np.save(tmp_path / "rows.npy", [[0, 0, 9, 9, 0.9, 0]])
+    (tmp_path / "names.txt").write_text("Café", "utf-8")
     program = "import sys; sys.modules.update(cupy=None); from boxsieve_client.cli import main; main()"
-    command = [sys.executable, "-c", program, "run", "two.npz", "--head", "rows", "--server", address]
-    keyboard, terminal = pty.openpty()
-    os.write(keyboard, b"middle\nhigh\n")
-    printed = subprocess.check_output(command, cwd=tmp_path, stdin=terminal, stderr=terminal, text=True)
-    assert os.read(keyboard, 4096).count(b"Key (low, high): ") == 2
-    assert "0.900" in printed
-    os.close(keyboard)
-    os.close(terminal)
+    command = [
+        sys.executable,
+        "-c",
+        program,
+        *f"run rows.npy --head rows --names names.txt --server {address}".split(),
+    ]
+    ascii_locale = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    printed = subprocess.check_output(command, cwd=tmp_path, env=ascii_locale)
+    assert printed.splitlines()[-1].split()[:3] == [b"0", b"Caf\\xe9", b"0.900"]
 
 
 def draw(cli, rows, flags, orientation=1):
@@ -293,13 +248,16 @@ def test_only_visible_keypoints_are_drawn(cli):
     ("file", "flags"),
     [
         ("detr_r50", "--head detr --score-threshold 0.5"),
-        ("yolov5n", "--head yolov5"),
+        ("yolov5n", "--head yolov5 --input-size 640"),
         (
             "ssd_face_640x480",
-            "--head boxes_scores --variances 0.1,0.2 --activation softmax --background-class 0 --normalized "
+            "--head boxes_scores --key anchors=none --background-class 0 --normalized "
             "--resize stretch --score-threshold 0.7 --iou-threshold 0.3 --max-candidates 200",
         ),
-        ("yolov8n_pose_320", "--head yolov8 --class-count 1 --keypoint-count 17 --normalized"),
+        (
+            "yolov8n_pose_320",
+            "--head yolov8 --class-count 1 --keypoint-count 17 --normalized --input-size 320",
+        ),
         (
             "ssd_face_640x480",
             "--head boxes_scores --key boxes=deltas --key scores=logits --variances 0.1,0.2 "

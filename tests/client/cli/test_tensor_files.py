@@ -26,95 +26,41 @@ def archive(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "arrays",
-    [
-        {"anything": OUTPUT},
-        {"output": OUTPUT, "other": OUTPUT + 1},
-        {"output0": OUTPUT, "size": np.array([640, 640]), "name": np.array("bus")},
-        {"output0": OUTPUT, "notes": np.array({"a": 1})},
-    ],
+    "arrays", [{"anything": OUTPUT}, {"output": OUTPUT, "other": OUTPUT + 1, "notes": np.array({"a": 1})}]
 )
-def test_an_archive_with_one_answer_needs_no_key(archive, arrays):
-    np.testing.assert_array_equal(read_inputs(archive(**arrays), YOLO, None)["output"], OUTPUT)
+def test_the_only_array_or_the_inputs_own_name_needs_no_key(archive, arrays):
+    [array] = read_inputs(archive(**arrays), YOLO, None).values()
+    np.testing.assert_array_equal(array, OUTPUT)
 
 
-def test_an_ambiguous_archive_lists_its_keys_and_the_flag(archive):
+def test_any_other_archive_lists_its_keys_and_the_flag(archive):
     path = archive(first=OUTPUT, second=OUTPUT + 1)
-    with pytest.raises(InvalidInput, match=r"first \[1, 84, 7\], second \[1, 84, 7\].*--key KEY"):
+    with pytest.raises(InvalidInput, match="holds first, second, so choose with --key"):
         read_inputs(path, YOLO, None)
-    np.testing.assert_array_equal(read_inputs(path, YOLO, ["second"])["output"], OUTPUT + 1)
+    with pytest.raises(InvalidInput, match=r"no key 'third'.*holds first, second"):
+        read_inputs(path, YOLO, ["third"])
+    [array] = read_inputs(path, YOLO, ["second"]).values()
+    np.testing.assert_array_equal(array, OUTPUT + 1)
 
 
-@pytest.mark.parametrize(
-    ("head", "keys", "message"),
-    [
-        (YOLO, ["third"], "no key 'third'; it holds boxes"),
-        (YOLO, ["none"], "no key 'none'"),
-        (YOLO, ["boxes", "scores"], "at most once"),
-        (PAIR, ["boxes"], "--key boxes=KEY --key scores=KEY"),
-        (PAIR, ["boxes=none", "anchors=none"], "no key 'none'"),
-        (Head("detr"), ["anchors=boxes"], "--key boxes=KEY --key scores=KEY,"),
-    ],
-)
-def test_a_wrong_key_is_explained(archive, head, keys, message):
-    with pytest.raises(InvalidInput, match=message):
-        read_inputs(archive(boxes=BOXES, scores=SCORES), head, keys)
+@pytest.mark.parametrize(("scores", "batched"), [((7, 3), (1, 7, 3)), ((7,), (1, 7, 1))])
+def test_one_image_needs_no_batch_axis(archive, scores, batched):
+    arrays = read_inputs(archive(boxes=BOXES[0], scores=np.ones(scores), anchors=ANCHORS), PAIR, None)
+    assert [array.shape for array in arrays.values()] == [(1, 7, 4), batched, (7, 4)]
 
 
-@pytest.mark.parametrize(
-    ("boxes", "scores", "shapes"),
-    [
-        ((7, 4), (7, 3), ((1, 7, 4), (1, 7, 3))),
-        ((7, 4), (7,), ((1, 7, 4), (1, 7, 1))),
-        ((7, 3, 4), (7, 3), ((1, 7, 3, 4), (1, 7, 3))),
-        ((2, 7, 4), (2, 7, 3), ((2, 7, 4), (2, 7, 3))),
-    ],
-)
-def test_an_unnamed_pair_is_told_apart_by_shape(archive, boxes, scores, shapes):
-    arrays = read_inputs(archive(np.ones(scores), np.ones(boxes)), PAIR, None)
-    assert (arrays["boxes"].shape, arrays["scores"].shape) == shapes
-
-
-def test_scores_that_may_lack_either_axis_are_refused(archive):
-    with pytest.raises(InvalidInput, match="class axis or a batch axis"):
-        read_inputs(archive(boxes=BOXES, scores=np.ones((1, 7))), PAIR, None)
-
-
-def test_detr_is_read_under_its_own_names(archive):
-    arrays = read_inputs(archive(pred_boxes=BOXES, logits=SCORES, more=BOXES * 2), Head("detr"), None)
-    np.testing.assert_array_equal(arrays["boxes"], BOXES)
-    np.testing.assert_array_equal(arrays["scores"], SCORES)
-
-
-def test_anchors_are_used_only_when_the_boxes_must_be_deltas(archive):
-    path = archive(deltas=BOXES, scores=SCORES, anchors=ANCHORS[None])
-    np.testing.assert_array_equal(read_inputs(path, PAIR, None)["anchors"], ANCHORS)
-    path = archive(boxes=BOXES, deltas=BOXES, scores=SCORES, anchors=ANCHORS)
-    with pytest.raises(InvalidInput, match="--key anchors=none"):
+def test_anchors_beside_other_arrays_are_never_paired_by_a_guess(archive):
+    path = archive(boxes=BOXES, deltas=BOXES * 2, scores=SCORES, anchors=ANCHORS[None])
+    with pytest.raises(InvalidInput, match=r"--key boxes=KEY.*--key anchors=none"):
         read_inputs(path, PAIR, None)
-    assert "anchors" not in read_inputs(path, PAIR, ["anchors=none"])
-    assert "anchors" in read_inputs(path, PAIR, ["boxes=deltas", "anchors=anchors"])
-    assert "anchors" in read_inputs(path, Head("boxes_scores", variances=(0.1, 0.2)), ["boxes=deltas"])
+    assert list(read_inputs(path, PAIR, ["anchors=none"])) == ["boxes", "scores"]
+    arrays = read_inputs(path, PAIR, ["boxes=deltas"])
+    assert (arrays["boxes"].max(), arrays["anchors"].shape) == (2, (7, 4))
 
 
-def test_a_head_that_decodes_takes_the_undecoded_arrays(archive):
-    head = Head("boxes_scores", variances=(0.1, 0.2), activation="softmax")
-    path = archive(boxes=BOXES, deltas=BOXES * 2, scores=SCORES, logits=SCORES * 3, anchors=ANCHORS)
-    arrays = read_inputs(path, head, None)
-    assert (arrays["boxes"].max(), arrays["scores"].max()) == (2, 3)
-    arrays = read_inputs(path, PAIR, ["anchors=anchors"])
-    assert (arrays["boxes"].max(), arrays["scores"].max()) == (2, 1)
-    assert read_inputs(path, head, ["boxes=boxes"])["boxes"].max() == 1
-    assert (
-        read_inputs(archive(boxes=BOXES, scores=BOXES * 2, anchors=ANCHORS), head, None)["boxes"].max() == 1
-    )
-    with pytest.raises(InvalidInput, match=r"deltas: boxes or loc\?.*--key boxes=KEY"):
-        read_inputs(archive(boxes=BOXES, loc=BOXES, scores=SCORES, anchors=ANCHORS), head, None)
-
-
-def test_saved_bfloat16_is_told_to_convert_before_saving(archive):
-    with pytest.raises(InvalidInput, match="bfloat16; convert before saving"):
-        read_inputs(archive(OUTPUT.astype(ml_dtypes.bfloat16)), YOLO, None)
+def test_saved_bfloat16_is_told_to_convert_before_saving(cli):
+    np.save("out.npy", OUTPUT.astype(ml_dtypes.bfloat16))
+    assert "bfloat16; convert it to float32 before saving" in cli("run out.npy --head yolov8").refusal()
 
 
 def test_a_pipe_is_read_like_a_file():
@@ -137,8 +83,8 @@ class LeavesAMark:
 @pytest.mark.parametrize(
     ("save", "message"),
     [
-        (lambda file, value: np.save(file, np.array([[value]])), "pickled"),
-        (lambda file, value: np.savez(file, output=np.array([[value]])), "pickled"),
+        (lambda file, value: np.save(file, np.array([[value]])), "plain arrays"),
+        (lambda file, value: np.savez(file, output=np.array([[value]])), "plain arrays"),
         (lambda file, value: pickle.dump(value, file), "not a .npy or .npz"),
     ],
 )
