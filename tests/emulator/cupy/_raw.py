@@ -5,6 +5,7 @@ import numpy as np
 from cuda_emulator import kernels, machine, queues
 
 from cupy._array import ndarray
+from cupy.cuda import nvrtc
 from cupy.cuda.memory import MemoryPointer
 from cupy.cuda.stream import get_current_stream
 
@@ -13,6 +14,7 @@ _locks = {}
 
 
 def _load(code, options):
+    nvrtc.getVersion()  # As CuPy does, even when its cache has the module.
     key = (code, options, machine.current_device())
     with _locks.setdefault(key, threading.Lock()):
         if key not in _modules:

@@ -3,6 +3,7 @@
 import ctypes
 import math
 import os
+import threading
 from collections.abc import Iterable, Sequence
 from functools import cache
 from types import SimpleNamespace
@@ -196,8 +197,13 @@ def fill_bytes(target: int, value: int, byte_count: int, stream: Stream) -> None
         _runtime.memsetAsync(target, value, byte_count, stream.ptr)
 
 
+_first_nvrtc_call = threading.Lock()
+
+
 @cache
 def _compiled(module: Module, options: tuple[str, ...]) -> Any:
+    with _first_nvrtc_call:  # NVRTC 13.0 fails in threads that make their first call together.
+        cupy.cuda.nvrtc.getVersion()
     return cupy.RawModule(code=module_source(module), options=options)
 
 

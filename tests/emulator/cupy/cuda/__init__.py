@@ -1,4 +1,4 @@
-from cupy.cuda import compiler, driver, memory, runtime
+from cupy.cuda import compiler, driver, memory, nvrtc, runtime
 from cupy.cuda.device import Device
 from cupy.cuda.memory import Memory, MemoryPointer, UnownedMemory, alloc
 from cupy.cuda.pinned_memory import PinnedMemory, PinnedMemoryPointer, alloc_pinned_memory
@@ -19,5 +19,6 @@ __all__ = [
     "driver",
     "get_current_stream",
     "memory",
+    "nvrtc",
     "runtime",
 ]
