@@ -28,6 +28,14 @@ def pytest_report_header():
     return f"cuda: {'the emulator' if devices.EMULATED else 'a real device'}"
 
 
+@pytest.fixture(autouse=True)
+def _clear_sticky_error():
+    """A fault ends the emulator's CUDA as it would a GPU's. It fails one test, and not all that follow."""
+    yield
+    if emulator := sys.modules.get("cuda_emulator"):
+        emulator.clear_sticky_error()
+
+
 @pytest.fixture(params=["cpu", "cuda", "cuda-small"])
 def device(request):
     """A `device` argument. The third has the smallest tiles, so that small inputs cross every boundary."""

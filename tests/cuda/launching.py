@@ -1,6 +1,7 @@
 """What the tests of the emulator share."""
 
 import functools
+from contextlib import contextmanager
 from pathlib import Path
 
 import cupy
@@ -19,3 +20,13 @@ def module(file_name):
 
 def launch(file_name, kernel, *arguments, blocks=1, threads=64):
     module(file_name).get_function(kernel)((blocks,), (threads,), arguments)
+
+
+@contextmanager
+def faults(match):
+    """The block must end in the emulator's report of a fault. CUDA works again afterwards."""
+    import cuda_emulator
+
+    with pytest.raises(cuda_emulator.DeviceFault, match=match) as caught:
+        yield caught
+    cuda_emulator.clear_sticky_error()

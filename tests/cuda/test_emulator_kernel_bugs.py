@@ -4,7 +4,7 @@ import cupy
 import numpy as np
 import pytest
 
-from tests.cuda.launching import emulator_only, launch
+from tests.cuda.launching import emulator_only, faults, launch
 
 pytestmark = emulator_only
 
@@ -60,7 +60,7 @@ def _seed(request, monkeypatch):
 
 @pytest.mark.parametrize("kernel", FAULTS)
 def test_a_planted_bug_raises_and_its_twin_passes(kernel):
-    with pytest.raises(cupy.cuda.runtime.CUDARuntimeError, match=f"{kernel}, block 0.*{FAULTS[kernel]}"):
+    with faults(f"{kernel}, block 0.*{FAULTS[kernel]}"):
         run(kernel, planted=True)
     assert run(kernel, planted=False) == EXPECTED
 
@@ -72,7 +72,7 @@ def test_a_planted_bug_spoils_the_answer_and_its_twin_passes(kernel):
 
 
 def test_a_race_quotes_both_lines():
-    with pytest.raises(cupy.cuda.runtime.CUDARuntimeError) as caught:
+    with faults("race") as caught:
         run("missing_barrier", planted=True)
     assert "`values[t] = t;`" in str(caught.value)
     assert "`out[t] = values[mirror];`" in str(caught.value)

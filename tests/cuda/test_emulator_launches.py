@@ -8,7 +8,7 @@ import cupy
 import numpy as np
 import pytest
 
-from tests.cuda.launching import emulator_only, launch, module
+from tests.cuda.launching import emulator_only, faults, launch, module
 from tests.devices import subprocess_env
 
 cuda_emulator = pytest.importorskip("cuda_emulator", reason=emulator_only.kwargs["reason"])
@@ -63,7 +63,7 @@ def test_host_pointers_are_refused():
 
 def test_a_host_pointer_inside_a_struct_faults():
     source = cupy.asarray(VALUES)
-    with pytest.raises(cuda_emulator.DeviceFault, match="is not device memory"):
+    with faults("is not device memory"):
         scale_by_struct(np.array([(VALUES.ctypes.data, 2, 1)], SCALING))
     assert (scale_by_struct(np.array([(source.data.ptr, 2, 1)], SCALING)) == VALUES * 2 + 1).all()
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from cupy.cuda import runtime
 
-from tests.cuda.launching import emulator_only, launch
+from tests.cuda.launching import emulator_only, faults, launch
 from tests.devices import subprocess_env
 
 cuda_emulator = pytest.importorskip("cuda_emulator", reason=emulator_only.kwargs["reason"])
@@ -71,30 +71,45 @@ def test_memory_and_streams_belong_to_one_device(monkeypatch):
     array, stream = cupy.empty(64, np.int32), cupy.cuda.Stream()
     with cupy.cuda.Device(1):
         launch("planted.cu", "missing_barrier", array, np.int32(0))
-        with pytest.raises(cuda_emulator.DeviceFault, match="on device 0, the kernel on device 1"):
+        with faults("on device 0, the kernel on device 1"):
             runtime.deviceSynchronize()
         with pytest.raises(runtime.CUDARuntimeError, match="cudaErrorInvalidResourceHandle"):
             runtime.memsetAsync(array.data.ptr, 0, 4, stream.ptr)
     assert runtime.getDevice() == 0
 
 
-def test_a_sticky_error_fails_every_call_until_cleared():
-    array = cupy.zeros(64, np.int32)
+@pytest.mark.parametrize("by_cupy", [False, True])
+def test_a_misaligned_array_fails_every_later_call_until_cleared(by_cupy):
+    array = cupy.zeros(65, np.int32)
+    misaligned = cupy.ndarray(64, np.int32, array.data + 1)
     calls = [
         array.get,
         lambda: cupy.empty(1),
         lambda: launch("planted.cu", "missing_barrier", array, np.int32(0)),
         cupy.cuda.Stream.null.synchronize,
     ]
-    cuda_emulator.inject_sticky_error(719)
-    try:
-        for call in calls:
-            with pytest.raises((runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError)) as caught:
-                call()
-            assert caught.value.status == 719
-    finally:
-        cuda_emulator.clear_sticky_error()
+    if by_cupy:
+        misaligned[::2] = 1
+    else:
+        launch("planted.cu", "missing_barrier", misaligned, np.int32(0))
+    for call in (runtime.deviceSynchronize, *calls):
+        with pytest.raises((runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError)) as caught:
+            call()
+        assert caught.value.status == 716
+    cuda_emulator.clear_sticky_error()
     assert not array.get().any()
+
+
+def test_threads_that_make_the_first_call_to_nvrtc_together_fail():
+    script = """
+import cupy, concurrent.futures
+with concurrent.futures.ThreadPoolExecutor(2) as pool:
+    list(pool.map(lambda _: cupy.cuda.nvrtc.getVersion(), range(2)))
+"""
+    child = subprocess.run(
+        [sys.executable, "-c", script], env=subprocess_env(), capture_output=True, text=True
+    )
+    assert "failed to open libnvrtc-builtins" in child.stderr
 
 
 def test_a_file_injects_a_sticky_error_into_another_process(tmp_path):

@@ -1,11 +1,13 @@
 """Stream work runs as late as CUDA allows, so host code that fails to wait sees wrong data."""
 
+from contextlib import nullcontext
+
 import cupy
 import numpy as np
 import pytest
 from cupy.cuda import runtime
 
-from tests.cuda.launching import emulator_only, launch
+from tests.cuda.launching import emulator_only, faults, launch
 
 pytestmark = emulator_only
 
@@ -55,14 +57,15 @@ def test_a_copy_to_pageable_memory_waits(stream):
 
 
 @pytest.mark.parametrize(("pinned", "waits", "survives"), [(1, 0, False), (1, 1, True), (0, 0, True)])
-def test_reusing_pinned_staging_early_spoils_the_copy(stream, pinned, waits, survives):
+def test_reusing_pinned_staging_early_faults(stream, pinned, waits, survives):
     staging, device = pinned_floats() if pinned else VALUES.copy(), cupy.empty(64, np.float32)
     staging[:] = VALUES
     upload(device, staging, stream)
     if waits:
         stream.record().synchronize()
     staging[:] = -1
-    assert (device.get(stream) == VALUES).all() == survives
+    with nullcontext() if survives else faults("the host changed pinned memory"):
+        assert (device.get(stream) == VALUES).all()
 
 
 def test_a_non_blocking_stream_is_ordered_only_by_events(stream):
@@ -87,20 +90,36 @@ def test_an_event_covers_only_the_work_before_it(stream):
     assert not (late.get() == VALUES * 2).any()
 
 
-def test_pool_memory_dropped_while_another_stream_needs_it_faults(stream):
+@pytest.mark.parametrize("waits", [False, True])
+def test_a_later_write_overtakes_another_streams_read_unless_it_waits(stream, waits):
+    source = cupy.asarray(VALUES)
+    runtime.deviceSynchronize()
+    with stream:
+        copy = source.copy()
+    if waits:
+        cupy.cuda.get_current_stream().wait_event(stream.record())
+    source.fill(-1)
+    assert (copy.get(stream) == VALUES).all() == waits
+
+
+@pytest.mark.parametrize("waits", [False, True])
+def test_pool_memory_reused_while_another_stream_needs_it_faults(stream, waits):
     source, out = cupy.asarray(VALUES), cupy.empty(64, np.float32)
     runtime.deviceSynchronize()
     with stream:
         launch("language.cu", "scale", source, np.float32(2), out)
     del source
-    with pytest.raises(runtime.CUDARuntimeError, match="freed memory"):
-        stream.synchronize()
+    if waits:
+        cupy.cuda.get_current_stream().wait_event(stream.record())
+    cupy.zeros(64, np.float32)
+    with nullcontext() if waits else faults("freed memory"):
+        assert (out.get(stream) == VALUES * 2).all()
 
 
 def test_pooled_pinned_memory_dropped_before_its_copy_faults(stream):
     device = cupy.empty(64, np.float32)
     upload(device, pinned_floats(), stream)
-    with pytest.raises(runtime.CUDARuntimeError, match="freed"):
+    with faults("freed"):
         stream.synchronize()
 
 

@@ -1,3 +1,6 @@
+import importlib
+import sys
+from contextlib import suppress
 from functools import partial
 from types import SimpleNamespace
 
@@ -27,6 +30,16 @@ def cupy(request):
     if request.param == "cuda-small":
         request.getfixturevalue("small_tuning")
     return cupy
+
+
+@pytest.fixture
+def torch(monkeypatch):
+    """The real one where it has a GPU."""
+    with suppress(ImportError):
+        if not EMULATED and (real := importlib.import_module("torch")).cuda.is_available():
+            return real
+    monkeypatch.setitem(sys.modules, "torch", importlib.import_module("tests.library.torch_stand_in"))
+    return sys.modules["torch"]
 
 
 @pytest.fixture

@@ -2,11 +2,10 @@
 
 import copy
 import dataclasses
-import importlib
 import pickle
 import subprocess
 import sys
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -20,16 +19,6 @@ from tests.library.test_cuda_costs import HEAD, frames
 
 SIZES = [(90, 70), (480, 640)]
 CALL_NEEDS_A_NEWER_DRIVER = 36
-
-
-@pytest.fixture
-def torch(monkeypatch):
-    """The real one where it has a GPU."""
-    with suppress(ImportError):
-        if not EMULATED and (real := importlib.import_module("torch")).cuda.is_available():
-            return real
-    monkeypatch.setitem(sys.modules, "torch", importlib.import_module("tests.library.torch_stand_in"))
-    return sys.modules["torch"]
 
 
 @pytest.fixture

@@ -19,19 +19,21 @@ class Buffer:
     """`size` bytes at `begin`, `lead` bytes into the allocation at `base`. Freed with this object."""
 
     def __init__(self, size, device, *, lead=0):
-        self._mapping = mmap.mmap(-1, lead + size + GAP_BYTES, flags=mmap.MAP_PRIVATE)
+        records_at = (lead + size + GAP_BYTES) // 8 * 8  # Of each word's use: see blocks.h.
+        self._mapping = mmap.mmap(-1, records_at + 2 * size + 8, flags=mmap.MAP_PRIVATE)
         self._set_buffer = runtime().emulator_set_buffer
         self.base = ctypes.addressof(ctypes.c_char.from_buffer(self._mapping))
         self.begin, self.end = self.base + lead, self.base + lead + size
         self.size, self.device = size, device
         self.imported, self.ipc_handle = False, None
+        self.is_copy_target = False  # If so, a change in it need not be the host's doing.
         ctypes.memset(self.base, POISON, lead + size)
-        self._set_buffer(self.begin, self.end, device, True)
+        self._set_buffer(self.begin, self.end, device, self.base + records_at)
         _live[self.begin] = self
 
     def __del__(self):
         if hasattr(self, "end"):
-            self._set_buffer(self.begin, self.end, self.device, False)
+            self._set_buffer(self.begin, self.end, self.device, 0)
 
 
 def find(address):

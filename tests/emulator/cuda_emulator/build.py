@@ -61,7 +61,7 @@ def _gxx(*arguments, text=None):
 
 @functools.cache
 def _toolchain_digest():
-    files = [Path(__file__), *sorted(HERE.glob("include/**/*.*")), *sorted(HERE.glob("runtime/*.*"))]
+    files = [Path(__file__), *sorted(HERE.glob("include/**/*.*"))]
     return _digest(_gxx("--version"), _gxx("-dumpmachine"), *(file.read_text() for file in files))
 
 
@@ -83,8 +83,14 @@ def _cached(name, build):
 
 @functools.cache
 def _runtime_path():
-    name = f"runtime-{_toolchain_digest()}"
-    command = [*COMMON_FLAGS, *RUNTIME_FLAGS, f"-Wl,-soname,{name}.so", *sorted(HERE.glob("runtime/*.cpp"))]
+    """Modules know the runtime by its soname alone, so a change to it rebuilds none of them."""
+    name = "runtime-" + _digest(_toolchain_digest(), *map(Path.read_text, sorted(HERE.glob("runtime/*.*"))))
+    command = [
+        *COMMON_FLAGS,
+        *RUNTIME_FLAGS,
+        "-Wl,-soname,cuda_emulator.so",
+        *sorted(HERE.glob("runtime/*.cpp")),
+    ]
     return _cached(name, lambda output: _gxx(*command, "-o", output))
 
 
@@ -101,7 +107,7 @@ def runtime():
         ctypes.c_uint64,
     ]
     library.emulator_fault_text.restype = ctypes.c_char_p
-    library.emulator_set_buffer.argtypes = [address, address, integer, ctypes.c_bool]
+    library.emulator_set_buffer.argtypes = [address, address, integer, address]
     library.emulator_find_buffer.argtypes = [address]
     library.emulator_find_buffer.restype = address
     return library

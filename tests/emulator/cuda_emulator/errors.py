@@ -7,6 +7,8 @@ INVALID_DEVICE = 101
 INVALID_CONTEXT = 201
 INVALID_HANDLE = 400
 ILLEGAL_ADDRESS = 700
+MISALIGNED_ADDRESS = 716
+LAUNCH_FAILURE = 719
 CAPTURE_UNSUPPORTED = 900
 CAPTURE_INVALIDATED = 901
 
@@ -18,8 +20,8 @@ STATUS_TEXTS = {
     INVALID_CONTEXT: "cudaErrorDeviceUninitialized: invalid device context",
     INVALID_HANDLE: "cudaErrorInvalidResourceHandle: invalid resource handle",
     ILLEGAL_ADDRESS: "cudaErrorIllegalAddress: an illegal memory access was encountered",
-    716: "cudaErrorMisalignedAddress: misaligned address",
-    719: "cudaErrorLaunchFailure: unspecified launch failure",
+    MISALIGNED_ADDRESS: "cudaErrorMisalignedAddress: misaligned address",
+    LAUNCH_FAILURE: "cudaErrorLaunchFailure: unspecified launch failure",
     CAPTURE_UNSUPPORTED: (
         "cudaErrorStreamCaptureUnsupported: operation not permitted when stream is capturing"
     ),
@@ -56,7 +58,7 @@ class CompileException(Exception):
 
 
 class DeviceFault(CUDARuntimeError):
-    """Queued work broke a rule. Raised once, by the call that waits for it, so later tests can go on."""
+    """Queued work broke a rule. The call that waits for it raises this, and every later call its status."""
 
     def __init__(self, status, explanation):
         super().__init__(status)

@@ -3,7 +3,7 @@
 import ctypes
 
 from cuda_emulator import buffers, machine
-from cuda_emulator.errors import INVALID_VALUE, CUDARuntimeError
+from cuda_emulator.errors import INVALID_VALUE, LAUNCH_FAILURE, CUDARuntimeError, DeviceFault
 
 HOST_TO_HOST, HOST_TO_DEVICE, DEVICE_TO_HOST, DEVICE_TO_DEVICE, INFERRED = range(5)
 PAGEABLE, PINNED, DEVICE = "pageable", "pinned", "device"
@@ -31,12 +31,23 @@ def copy(queue, destination, source, size, kind):
     if direction in (HOST_TO_DEVICE, DEVICE_TO_HOST):
         machine.count("bytes_to_device" if direction == HOST_TO_DEVICE else "bytes_to_host", size)
     # The driver reads pageable memory before it returns, and pinned memory when the stream gets there.
-    staged = ctypes.string_at(source, size) if origin == PAGEABLE else None
+    staged = ctypes.string_at(source, size) if origin != DEVICE and queue.captured is None else None
+    if target == PINNED:
+        buffers.find(destination).is_copy_target = True
 
     def move():
         ends = ((source, origin), (destination, target))
-        _held = [buffers.require_live(address, size) for address, place in ends if place != PAGEABLE]
-        ctypes.memmove(destination, staged or source, size)
+        held = [buffers.require_live(address, size) for address, place in ends if place != PAGEABLE]
+        if (
+            origin == PINNED
+            and staged
+            and not held[0].is_copy_target
+            and staged != ctypes.string_at(source, size)
+        ):
+            raise DeviceFault(
+                LAUNCH_FAILURE, "the host changed pinned memory while a copy from it was queued"
+            )
+        ctypes.memmove(destination, staged if origin == PAGEABLE else source, size)
 
     task = queue.submit(move)
     if target == PAGEABLE:

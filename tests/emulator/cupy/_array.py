@@ -5,6 +5,7 @@ import types
 
 import numpy as np
 from cuda_emulator import buffers, machine, queues
+from cuda_emulator.errors import MISALIGNED_ADDRESS, DeviceFault
 from numpy.lib.array_utils import byte_bounds
 
 from cupy.cuda.memory import alloc
@@ -32,8 +33,13 @@ def _queue(stream=None):
 def _submit_copy(queue, target, source, *, on_device):
     """Queue `target[...] = source` for NumPy views. Like a kernel, it keeps no device memory alive."""
     spans = [byte_bounds(view) for view in on_device if view.size]
+    # CuPy copies bytes where it can, and else runs a kernel.
+    is_plain = target.dtype == source.dtype and target.flags.c_contiguous and source.flags.c_contiguous
+    is_misaligned = not is_plain and not all(view.flags.aligned for view in on_device)
 
     def assign():
+        if is_misaligned:
+            raise DeviceFault(MISALIGNED_ADDRESS, "misaligned access in a copy between arrays")
         _held = [buffers.require_live(low, high - low) for low, high in spans]
         np.copyto(target, source, casting="unsafe")
 

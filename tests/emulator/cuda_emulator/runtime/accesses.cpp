@@ -4,7 +4,7 @@
 #include <cstring>
 #include <mutex>
 
-#include "races.h"
+#include "blocks.h"
 
 namespace emulator {
 namespace {
@@ -16,6 +16,7 @@ constexpr Address kTableSize = Address{1} << kTableBits;
 
 struct Buffer {
   Address begin, end;
+  GlobalWord* words;
   int device;
 };
 
@@ -48,29 +49,33 @@ const Buffer& buffer_at(Address address) {
 }
 
 __attribute__((always_inline)) inline void check(const void* pointer, Address size, Use use,
-                                                 bool may_race = false) {
+                                                 bool is_volatile = false) {
   const Address address = reinterpret_cast<Address>(pointer);
   if (launch.stacks.holds(address)) return;
   if (launch.shared.holds(address)) {
-    if (may_race || (use == Use::kRead && read_is_routine(address, size))) return;
+    if (is_volatile || (use == Use::kRead && read_is_routine(address, size))) return;
     return (use == Use::kRead ? read_shared : write_shared)(address, size, use, CALLER);
   }
   if (use != Use::kRead) maybe_preempt();
   const Buffer& buffer = buffer_at(address);
   const bool reachable = buffer.device == launch.device || buffer.device == kEveryDevice;
-  if (address >= buffer.begin && address < buffer.end && size <= buffer.end - address && reachable) return;
+  if (address >= buffer.begin && address < buffer.end && size <= buffer.end - address && reachable) {
+    if (launch.has_several_blocks)
+      use_global(buffer.words + (address - buffer.begin) / 4, address, size, use, is_volatile, CALLER);
+    return;
+  }
   if (use != Use::kRead || !launch.constants.holds(address)) report(address, size, use, CALLER);
 }
 
 }  // namespace
 
-// Makes [begin, end) reachable from `device`, or with `live` false, from nowhere.
-EXPORT void emulator_set_buffer(Address begin, Address end, int device, bool live) {
+// Makes [begin, end) reachable from `device`, or without `words`, from nowhere.
+EXPORT void emulator_set_buffer(Address begin, Address end, int device, GlobalWord* words) {
   const std::lock_guard lock(tables_mutex);
   for (Address page = begin >> kPageBits; page << kPageBits < end; ++page) {
     Buffer*& table = tables[page >> kTableBits];
     if (!table) table = static_cast<Buffer*>(std::calloc(kTableSize, sizeof(Buffer)));
-    table[page % kTableSize] = live ? Buffer{begin, end, device} : Buffer{};
+    table[page % kTableSize] = words ? Buffer{begin, end, words, device} : Buffer{};
   }
 }
 

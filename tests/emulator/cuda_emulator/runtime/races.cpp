@@ -63,10 +63,7 @@ void for_each_word(Address address, Address size, Use use, CodeOffset code, Visi
   const std::uint16_t thread = launch.thread;
   Word* word = word_at(address);
   for (Address start = address & ~Address{3}; start < end; start += 4, ++word) {
-    std::uint8_t bytes = 0xF;
-    if (start < address) bytes &= 0xF << (address - start);
-    if (start + 4 > end) bytes &= 0xF >> (start + 4 - end);
-    visit(*word, start, Access{launch.now, code, thread, thread, bytes, use});
+    visit(*word, start, Access{launch.now, code, thread, thread, bytes_of_word(start, address, end), use});
   }
 }
 

@@ -20,6 +20,14 @@ struct Word {
   Access read, write;
 };
 
+// A bit for each byte of the word at `start` that lies in [begin, end).
+inline std::uint8_t bytes_of_word(Address start, Address begin, Address end) {
+  std::uint8_t bytes = 0xF;
+  if (start < begin) bytes &= 0xF << (begin - start);
+  if (start + 4 > end) bytes &= 0xF >> (start + 4 - end);
+  return bytes;
+}
+
 inline Word* first_word;
 inline bool overwrite_pending;
 

@@ -26,6 +26,7 @@ struct Span {
 struct Launch {
   Span constants, shared, stacks;
   int device;
+  bool has_several_blocks;
   unsigned thread;
   // A clock that ticks when a barrier opens, and when the block and each warp last passed one.
   std::uint64_t now, block_synced_at, warp_synced_at[kMaxThreads / kWarpSize];
@@ -39,6 +40,9 @@ inline CodeOffset code_offset(void* return_address) {
 
 // Ends the launch. Python turns each "@%x" of a CodeOffset into a source line.
 [[noreturn]] __attribute__((format(printf, 2, 3), cold)) void fault(int status, const char* format, ...);
+
+// Drawn from the seed.
+unsigned random_below(unsigned limit);
 
 // Now and then lets another thread run first, so that `*count += 1` loses updates as on a GPU.
 void maybe_preempt();

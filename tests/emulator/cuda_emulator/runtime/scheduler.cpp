@@ -6,7 +6,7 @@
 #include <cstring>
 #include <numeric>
 
-#include "races.h"
+#include "blocks.h"
 
 struct Index {
   unsigned x, y, z;
@@ -48,16 +48,12 @@ const Kernel* kernel;
 void* const* arguments;
 Context host;
 Block block;
+unsigned blocks_left;
 Thread threads[kMaxThreads];
 std::uint16_t ready[kMaxThreads];  // A stack, so that a released warp runs far ahead of the others.
 std::uint64_t random_state;
 int fault_status;
 char fault_text[1024];
-
-unsigned random_below(unsigned limit) {
-  random_state = random_state * 6364136223846793005ull + 1442695040888963407ull;
-  return (random_state >> 32) * limit >> 32;
-}
 
 // Puts the thread at a random place among those made ready since `first`.
 void make_ready(unsigned thread, unsigned first) {
@@ -74,14 +70,14 @@ void make_all_ready() {
   for (unsigned warp = 0; warp * kWarpSize < blockDim.x; ++warp) {
     const unsigned lanes = block.waiting_lanes[warp];
     if (!lanes) continue;
-    threadIdx.x = warp * kWarpSize + __builtin_ctz(lanes);
-    const Thread& stuck = threads[threadIdx.x];
+    launch.thread = warp * kWarpSize + __builtin_ctz(lanes);
+    const Thread& stuck = threads[launch.thread];
     fault(kLaunchFailure,
           "the warp collective at @%x names lanes 0x%08x, but not all of them reached it with that "
           "mask (waiting: 0x%08x)",
           stuck.code, stuck.mask, lanes);
   }
-  threadIdx.x = block.barrier.first_thread;
+  launch.thread = block.barrier.first_thread;
   fault(kLaunchFailure, "divergent barrier: %u of %u threads reached @%x and the others returned",
         block.barrier.arrived, blockDim.x, block.barrier.code);
 }
@@ -100,7 +96,10 @@ Thread& take_next_thread() {
   while (true) {
     kernel->invoke(arguments);
     if (overwrite_pending) judge_overwrite();
-    if (++block.finished == blockDim.x) switch_context(&abandoned, host);
+    if (++block.finished == blockDim.x) {
+      end_block(--blocks_left == 0);
+      switch_context(&abandoned, host);
+    }
     const Thread& next = take_next_thread();
     if (next.context) switch_context(&abandoned, next.context);
   }
@@ -186,7 +185,7 @@ Span span(const char* begin, const char* end) {
 
 void fault(int status, const char* format, ...) {
   const int used =
-      std::snprintf(fault_text, sizeof fault_text, "block %u, thread %u: ", blockIdx.x, threadIdx.x);
+      std::snprintf(fault_text, sizeof fault_text, "block %u, thread %u: ", blockIdx.x, launch.thread);
   std::va_list values;
   va_start(values, format);
   std::vsnprintf(fault_text + used, sizeof fault_text - used, format, values);
@@ -195,6 +194,11 @@ void fault(int status, const char* format, ...) {
   Context abandoned;
   switch_context(&abandoned, host);
   __builtin_unreachable();
+}
+
+unsigned random_below(unsigned limit) {
+  random_state = random_state * 6364136223846793005ull + 1442695040888963407ull;
+  return (random_state >> 32) * limit >> 32;
 }
 
 void maybe_preempt() {
@@ -259,18 +263,20 @@ EXPORT int emulator_launch(const Kernel* launched, void* const* launch_arguments
   launch.constants = span(kernel->module_begin, kernel->shared_begin);
   launch.shared = span(kernel->shared_begin, kernel->shared_end);
   launch.device = device;
-  gridDim.x = block_count;
+  launch.has_several_blocks = block_count > 1;
+  gridDim.x = blocks_left = block_count;
   blockDim.x = thread_count;
   random_state = seed;
   fault_status = 0;
   prepare_race_checks();
+  begin_blocks();
 
   // A stride coprime to the count visits every block once, and needs no table of them.
   unsigned stride = 1 + random_below(block_count);
   while (std::gcd(stride, block_count) != 1) ++stride;
   unsigned index = random_below(block_count);
   const bool flushed = flush_subnormals(true);  // CuPy always compiles with -ftz=true.
-  for (unsigned done = 0; done < block_count && !fault_status; ++done) {
+  while (blocks_left && !fault_status) {
     run_block(index);
     index = (index + stride) % block_count;
   }

@@ -29,7 +29,7 @@ def _free_bytes():
 
 
 class _Owner:
-    """Owns a buffer. Once dropped, the buffer lives on only for the work then queued on `_users()`."""
+    """Owns a buffer. Once it is dropped, `_release` says for which queued work the buffer lives on."""
 
     _buffer = None
 
@@ -42,14 +42,14 @@ class _Owner:
             self.ptr = self._buffer.begin
             _owned[self.ptr] = (type(self), device, self.size)
 
-    # cudaFree and cudaFreeHost wait for every stream.
-    _users = staticmethod(queues.all_queues)
+    def _release(self):
+        for queue in queues.all_queues():  # cudaFree and cudaFreeHost wait for every stream.
+            queue.keep_until_idle(self._buffer)
 
     def __del__(self, exiting=sys.is_finalizing):
         if self._buffer and not exiting():
             del _owned[self.ptr]
-            for queue in self._users():
-                queue.keep_until_idle(self._buffer)
+            self._release()
 
 
 class Memory(_Owner):
@@ -63,12 +63,11 @@ class Memory(_Owner):
 class _PooledMemory(_Owner):
     def __init__(self, size):
         self._queue = queues.queue_for(get_current_stream().ptr)
-        self.device_id = self._queue.device
+        self.device_id, self._allocated_at = self._queue.device, queues.tick()
         self._allocate(size, self.device_id, _POOL_LEAD)
 
-    def _users(self):
-        # The pool hands a freed block to the next allocation on its stream, whatever other streams do.
-        return [self._queue]
+    def _release(self):
+        self._queue.keep_until_reused(self._buffer, self._allocated_at)
 
 
 class UnownedMemory:

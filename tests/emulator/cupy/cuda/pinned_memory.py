@@ -11,8 +11,8 @@ class PinnedMemory(_Owner):
 
 
 class _PooledPinnedMemory(PinnedMemory):
-    # The pinned pool takes a block back at once, even while a copy still needs it.
-    _users = staticmethod(tuple)
+    def _release(self):
+        """The pinned pool takes a block back at once, even while a copy still needs it."""
 
 
 class PinnedMemoryPointer:

@@ -26,7 +26,7 @@ class Event:
         machine.raise_sticky_error()
         queue = queues.queue_for((stream or get_current_stream()).ptr)
         queue.refuse_under_capture()  # The emulator's graphs have one stream.
-        self._task = queue.submit(lambda: None)
+        self._task = queue.mark()
 
     def synchronize(self):
         machine.raise_sticky_error()

@@ -43,6 +43,7 @@ Bits warp_collective(WarpOperation operation, unsigned mask, Bits value, unsigne
 // Nothing else runs between the two halves of an atomic.
 Bits begin_atomic(const void* address, Address size);
 void end_atomic(void* address, Address size, Bits value);
+void thread_fence();
 [[noreturn]] void trap();
 #pragma GCC visibility pop
 

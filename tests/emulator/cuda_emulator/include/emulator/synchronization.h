@@ -18,8 +18,8 @@ EMULATOR_INLINE int __syncthreads_and(int predicate, int line = __builtin_LINE()
   return emulator::block_barrier(line, !predicate) == 0;
 }
 
-// Threads take turns, so every write is visible at once.
-inline void __threadfence() {}
+inline void __threadfence() { emulator::thread_fence(); }
+// A block's threads take turns, so they see each other's writes at once.
 inline void __threadfence_block() {}
 
 namespace emulator {
