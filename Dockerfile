@@ -17,11 +17,13 @@ RUN python3 -m venv /opt/boxsieve \
 FROM ${BASE_IMAGE}
 COPY --from=build /opt/boxsieve /opt/boxsieve
 COPY deploy/health-check.sh /opt/boxsieve/bin/boxsieve-health-check
+# Unlike BOXSIEVE_HOST, the default host gives way to the one in a configuration file.
 ENV PATH=/opt/boxsieve/bin:$PATH \
-    BOXSIEVE_HOST=0.0.0.0 \
+    BOXSIEVE_DEFAULT_HOST=0.0.0.0 \
     BOXSIEVE_HEALTH_PORT=9464 \
     CUPY_CACHE_DIR=/var/cache/boxsieve/cupy \
     CUDA_CACHE_PATH=/var/cache/boxsieve/cuda \
+    NVIDIA_VISIBLE_DEVICES=all \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility
 # Group 0 may write the caches, as may a user that a platform picks.
 RUN useradd --uid 10001 --gid 0 --no-create-home --home-dir /var/cache/boxsieve boxsieve \

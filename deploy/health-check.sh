@@ -6,4 +6,4 @@ import socket, sys
 with socket.create_connection((sys.argv[1].strip("[]"), sys.argv[2]), timeout=5) as server:
     server.sendall(b"GET /readyz HTTP/1.0\r\n\r\n")
     sys.exit(server.makefile("rb").readline().split()[1] != b"200")
-' "${BOXSIEVE_HOST:-127.0.0.1}" "${BOXSIEVE_HEALTH_PORT:-${BOXSIEVE_METRICS_PORT:-9464}}"
+' "${BOXSIEVE_HOST:-localhost}" "${BOXSIEVE_HEALTH_PORT:-${BOXSIEVE_METRICS_PORT:-9464}}"

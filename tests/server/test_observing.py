@@ -53,7 +53,7 @@ def test_metrics_count_what_was_served():
 
 
 def test_a_clients_words_never_become_a_label():
-    with running_server("--metrics-port", 0, env={"BOXSIEVE_TOKEN": "secret"}) as server:
+    with running_server("--metrics-port", 0, env={"BOXSIEVE_TOKEN": "correct-horse-battery"}) as server:
         with grpc.insecure_channel(server.address) as channel:
             refusal(channel.unary_unary("/made.Up/ByTheClient"), b"")
             refusal(PostprocessServiceStub(channel).Postprocess, request())

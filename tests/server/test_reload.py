@@ -2,8 +2,10 @@
 
 import json
 import re
+import shutil
 import signal
-from itertools import repeat
+from functools import partial
+from itertools import islice, repeat
 from queue import SimpleQueue
 
 import numpy as np
@@ -13,6 +15,7 @@ import trustme
 import boxsieve
 from boxsieve import InvalidInput
 from boxsieve_client import Client, ServiceError, Tls
+from boxsieve_server.config.watching import Watcher
 from tests.compare import assert_identical
 from tests.frames import random_yolov8
 from tests.servers import running_server, wait_until
@@ -28,13 +31,13 @@ def assert_answered_at(threshold, found):
     assert_identical(found, boxsieve.postprocess(FRAME, "yolov8", score_threshold=threshold))
 
 
-def reload(server, change, by_signal=True):
+def reload(server, change, by_signal=True, until="reloaded"):
     """Returns what the server then logged."""
     start = len(server.log)
     change()
     if by_signal:
         server.process.send_signal(signal.SIGHUP)
-    wait_until(lambda: "reloaded" in server.log[start:])
+    wait_until(lambda: until in server.log[start:])
     return server.log[start:]
 
 
@@ -121,38 +124,80 @@ def test_the_file_that_a_head_is_read_from_is_watched_too(server, config):
         assert client.server_info().models["pets"].head.class_names[0] == "dog"
 
 
-@pytest.mark.parametrize("text", ["[models.yolo", model_file(0.3) + "[models.bad]\nhead = 'yolo9'\n", None])
-def test_a_bad_file_is_logged_and_changes_nothing(server, config, text):
-    logged = reload(server, lambda: replace(config, text) if text else config.unlink(), by_signal=False)
-    assert re.search("ERROR not reloaded.*server.toml", logged)
-    with Client(server.address) as client:
+def test_a_bad_file_is_logged_and_changes_nothing(server, config):
+    for text in ("[models.yolo", model_file(0.3) + "[models.bad]\nhead = 'yolo9'\n", "", None):
+        logged = reload(server, partial(replace, config, text) if text is not None else config.unlink)
+        assert re.search("ERROR the models could not be reloaded.*server.toml", logged)
+        with Client(server.address) as client:
+            assert_answered_at(0.9, client.postprocess(FRAME, model="yolo"))
+
+
+def test_a_file_is_not_read_until_its_writer_has_closed_it(server, config):
+    start, options = model_file(0.3).split("options")
+    with Client(server.address) as client, config.open("w") as file:
+        assert "still being written" in reload(server, lambda: print(start, file=file, flush=True))
         assert_answered_at(0.9, client.postprocess(FRAME, model="yolo"))
+        file.write(f"options{options}")
+        reload(server, file.close, by_signal=False, until="reloaded the models")
+        assert_answered_at(0.3, client.postprocess(FRAME, model="yolo"))
+
+
+def test_the_watcher_follows_a_swapped_volume_and_a_file_made_anew(tmp_path):
+    def swap(version):
+        """As the kubelet does."""
+        (tmp_path / version).mkdir()
+        (tmp_path / version / "token").write_text(version)
+        (tmp_path / "..data_tmp").symlink_to(version)
+        (tmp_path / "..data_tmp").replace(tmp_path / "..data")
+
+    watcher, path = Watcher(), tmp_path / "token"
+    swap("..1")
+    path.symlink_to("..data/token")
+    first = watcher.version(path)
+    swap("..2")
+    shutil.rmtree(tmp_path / "..1")
+    second = watcher.version(path)
+    assert first != second == watcher.version(path)
+    assert not second.is_being_written
+    path.resolve().unlink()
+    with path.open("w") as file:
+        print("half", file=file, flush=True)
+        assert watcher.version(path).is_being_written
+    assert not watcher.version(path).is_being_written
 
 
 @pytest.mark.parametrize("worker_count", [1, 2])
-def test_certificates_and_the_token_are_renewed_under_an_open_stream(tmp_path, worker_count):
+def test_secrets_are_renewed_beside_a_broken_config_and_a_new_token_ends_streams(tmp_path, worker_count):
     def issue(name):
         authority = trustme.CA()
         leaf = authority.issue_cert("127.0.0.1")
         authority.cert_pem.write_to_path(tmp_path / name)
-        leaf.cert_chain_pems[0].write_to_path(tmp_path / "cert")
-        leaf.private_key_pem.write_to_path(tmp_path / "key")
-        (tmp_path / "token").write_text(name)
+        leaf.cert_chain_pems[0].write_to_path(tmp_path / "tls_cert")
+        leaf.private_key_pem.write_to_path(tmp_path / "tls_key")
 
     def connect(authority, token):
-        return Client(server.address, tls=Tls(ca=tmp_path / authority), token=token, retry=False)
+        return Client(server.address, tls=Tls(ca=tmp_path / authority), token=token * 6, retry=False)
 
     issue("old")
-    flags = "--tls-cert", tmp_path / "cert", "--tls-key", tmp_path / "key", "--token-file", tmp_path / "token"
-    with running_server(*flags, "--workers", worker_count) as server, connect("old", "old") as old:
+    (token_file := tmp_path / "token_file").write_text("old" * 6)
+    (config := tmp_path / "config").write_text(model_file(0.9))
+    env = {f"BOXSIEVE_{key.upper()}": str(tmp_path / key) for key in ("tls_cert", "tls_key", "token_file")}
+    with (
+        running_server("--config", config, "--workers", worker_count, env=env) as server,
+        connect("old", "old") as old,
+    ):
         answers = old.stream(repeat(FRAME), "yolov8")
         next(answers)
-        reload(server, lambda: issue("new"))
-        with pytest.raises(ServiceError, match="token was replaced"):
+        config.write_text("[models")
+        assert "reloaded the certificates" in reload(server, lambda: issue("new"), until="reloaded the token")
+        reload(server, lambda: token_file.write_text("n"), until="must hold one token")
+        assert len(list(islice(answers, 40))) == 40
+        reload(server, lambda: token_file.write_text("new" * 6), by_signal=False, until="reloaded the token")
+        with pytest.raises(ServiceError, match=r"UNAUTHENTICATED.*token was replaced"):
             list(answers)
         for _ in range(6):
             with connect("new", "new") as new:
-                assert_answered_at(0.25, new.postprocess(FRAME, "yolov8"))
+                assert_answered_at(0.9, new.postprocess(FRAME, model="yolo"))
         for stale, status in ((("new", "old"), "UNAUTHENTICATED"), (("old", "new"), "UNAVAILABLE")):
             with connect(*stale) as client, pytest.raises(ServiceError, match=status):
                 client.server_info()

@@ -11,7 +11,7 @@ from boxsieve_server.errors import CannotStart, Unauthenticated
 from tests.server.messages import refusal, request
 from tests.servers import running_server
 
-TOKEN = "correct-horse"
+TOKEN = "correct-horse-battery"
 BEARER = [("authorization", f"Bearer {TOKEN}")]
 
 
@@ -117,11 +117,45 @@ def test_the_token_may_come_from_the_environment(monkeypatch, files):
         load_token(Settings(token_file=files / "token"))
 
 
-@pytest.mark.parametrize("secret", ["", " \n", "two words", "two\nlines", "naïve"])
+@pytest.mark.parametrize("secret", ["", " \n", "c" * 15, f"{TOKEN} two", f"{TOKEN}\ntwo", f"{TOKEN}ï"])
 def test_an_unusable_token_does_not_leave_the_server_open(monkeypatch, secret):
     monkeypatch.setenv("BOXSIEVE_TOKEN", secret)
     with pytest.raises(CannotStart, match="BOXSIEVE_TOKEN must hold one token"):
         load_token(Settings())
+
+
+@pytest.mark.parametrize("key", ["token_file", "tls_cert", "tls_key", "tls_client_ca", "config"])
+def test_an_empty_setting_does_not_leave_the_server_open(monkeypatch, key):
+    flag = f"--{key.replace('_', '-')}"
+    for nothing in ("", "null"):
+        with pytest.raises(CannotStart, match=f"{flag} is empty"):
+            load_settings([flag, nothing])
+    monkeypatch.setenv(f"BOXSIEVE_{key.upper()}", "")
+    with pytest.raises(CannotStart, match=f"BOXSIEVE_{key.upper()} is empty"):
+        load_settings([])
+
+
+@pytest.mark.parametrize(
+    ("name", "meant"),
+    [
+        ("BOXSIEVE_TOKENFILE", "TOKEN_FILE"),
+        ("BOXSIEVE_TOKEN_PATH", "TOKEN"),
+        ("BOXSIEVE_AUTH_TOKEN", "TOKEN"),
+        ("BOXSIEVE_TOEKN", "TOKEN"),
+        ("boxsieve_token", "TOKEN"),
+        ("BOXSEIVE_TOKEN", "TOKEN"),
+        ("BOXSIVE_TOKEN_FILE", "TOKEN_FILE"),
+        ("BOX_SIEVE_TLS_KEY", "TLS_KEY"),
+        ("BOXSIEVE_SSL_CERTIFICATE", "TLS_CERT"),
+        ("BOXSIEVE_TLS_CA", "TLS_CLIENT_CA"),
+        ("BOXSIEVE_CONFIG_FILE", "CONFIG"),
+        ("BOXSIEVE_MAX_STREAM", "MAX_STREAMS"),
+    ],
+)
+def test_a_misspelt_variable_does_not_leave_the_server_open(monkeypatch, name, meant):
+    monkeypatch.setenv(name, TOKEN)
+    with pytest.raises(CannotStart, match=f"{name} is not a setting; did you mean .*BOXSIEVE_{meant}[ ?]"):
+        load_settings([])
 
 
 def test_no_flag_takes_the_token():

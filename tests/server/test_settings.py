@@ -1,4 +1,6 @@
 import os
+import re
+from pathlib import Path
 
 import pytest
 
@@ -6,6 +8,8 @@ from boxsieve import Head, Options
 from boxsieve_server.config.settings import load_settings
 from boxsieve_server.errors import CannotStart
 from tests.servers import MODELS_FILE
+
+DOCKERFILE = Path(__file__).parents[2] / "Dockerfile"
 
 
 @pytest.fixture(autouse=True)
@@ -54,9 +58,23 @@ def test_a_file_saved_on_windows_reads_the_same(load):
     assert load(text.replace("\n", "\r\n").encode("utf-8-sig")) == load(text)
 
 
-def test_the_link_variable_of_a_kubernetes_service_is_not_a_port(monkeypatch):
-    monkeypatch.setenv("BOXSIEVE_PORT", "tcp://127.0.0.1:443")
-    assert load_settings([])[0].port == 50051
+def test_the_variables_of_kubernetes_and_of_other_programs_are_not_settings(monkeypatch):
+    link, defaults = "tcp://127.0.0.1:443", load_settings([])
+    for service in ("BOXSIEVE", "BOXSIEVE_METRICS", "BOXSIEVE_TLS"):
+        for name in ("PORT", "PORT_443_TCP"):
+            monkeypatch.setenv(f"{service}_{name}", link)
+        for name in ("SERVICE_HOST", "SERVICE_PORT", "SERVICE_PORT_GRPC", "PORT_443_TCP_PORT"):
+            monkeypatch.setenv(f"{service}_{name}", "443")
+    for name in ("THREADS", "ADDRESS", "URL", "SERVER", "VERSION", "HOME", "IMAGE", "TEST_KERNELS"):
+        monkeypatch.setenv(f"BOXSIEVE_{name}", "1")
+    monkeypatch.setenv("BOXSIEVE_WORKERS", "")
+    assert load_settings([]) == defaults
+
+
+def test_the_images_host_gives_way_to_the_file(load, monkeypatch):
+    for name, value in re.findall(r"(BOXSIEVE_\w+)=(\S+)", DOCKERFILE.read_text()):
+        monkeypatch.setenv(name, value)
+    assert (load("")[0].host, load('host = "127.0.0.1"')[0].host) == ("0.0.0.0", "127.0.0.1")
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
 """`--workers 2` is one server. Which worker takes a connection is chance, so each test makes many."""
 
 import os
+import re
+import resource
 import signal
 import subprocess
 import sys
@@ -12,6 +14,9 @@ import pytest
 import tritonclient.grpc as triton
 
 from boxsieve_protos.rpc import SHARED_MEMORY_DIRECTORY
+from boxsieve_server.config.settings import Settings
+from boxsieve_server.errors import CannotStart
+from boxsieve_server.listening import reserved_port
 from tests.devices import subprocess_env
 from tests.frames import random_rows
 from tests.inference.calling import inputs_of
@@ -63,6 +68,7 @@ def test_limits_and_metrics_are_the_whole_servers(server, stubs):
             assert "(--max-streams)" in refusal(next, open_stream(stub)[0])
         metrics = server.metrics()
     assert metrics[ANSWERED] - before == metrics["open_calls", "stream"] == CONNECTION_COUNT
+    assert metrics["process_max_fds",] == resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     sockets = [len(os.listdir(f"/proc/{worker}/fd")) for worker in server.worker_ids()]
     assert min(sockets) > max(sockets) - CONNECTION_COUNT  # Each took some of the connections.
 
@@ -96,15 +102,13 @@ def test_tritons_names_and_statistics_are_shared_and_outlive_the_workers(server,
         if not client.get_system_shared_memory_status().regions:
             wait_until(lambda: server.metrics()["open_calls", "stream"] == 0)
             client.register_system_shared_memory("frame", segment.name, rows.nbytes)
-    before = server.metrics()
     for worker in server.worker_ids():
         os.kill(worker, signal.SIGKILL)
         wait_until(lambda worker=worker: worker not in server.worker_ids(), 100)
     for count, client in enumerate(clients(), CONNECTION_COUNT + 1):
         assert (client.infer("table", [shared]).as_numpy("detection_boxes") == expected).all()
         assert client.get_inference_statistics("table").model_stats[0].execution_count == count
-    inferred = "requests_total", "ModelInfer", "table", "OK"
-    assert server.metrics()[inferred] == before[inferred] + CONNECTION_COUNT
+    assert server.metrics()["requests_total", "ModelInfer", "table", "OK"] == 2 * CONNECTION_COUNT
     assert server.log.count("ended with the status -9, and will be replaced") == 2
 
 
@@ -113,6 +117,11 @@ def test_another_server_cannot_join_the_port(server, flags):
     command = [sys.executable, "-m", "boxsieve_server", "--port", str(server.port), "--device", "cpu", *flags]
     ended = subprocess.run(command, capture_output=True, text=True, timeout=100)
     assert (ended.returncode, "the port is in use" in ended.stderr) == (1, True)
+
+
+def test_a_port_is_taken_before_any_worker_listens():
+    with reserved_port(Settings(port=0)) as port, pytest.raises(CannotStart, match="the port is in use"):
+        reserved_port(Settings(port=port)).__enter__()
 
 
 def test_workers_that_cannot_start_end_the_server_with_one_message():
@@ -139,7 +148,21 @@ def test_sigterm_drains_every_worker(connect):
         assert all(map(has_ended, server.worker_ids()))
 
 
-def test_no_worker_outlives_a_supervisor_that_is_killed():
-    with running_server("--workers", 2) as server:
+def test_nothing_outlives_a_supervisor_that_is_killed():
+    """On a Python without memfd_create, as conda-forge's is."""
+    program = "-c", "import os; del os.memfd_create; from boxsieve_server.cli import main; main()"
+    with running_server("--workers", 2, program=program) as server:
+        maps = Path(f"/proc/{server.process.pid}/maps").read_text()
+        folder = Path(re.search(r"(/dev/shm/\S+)/counters", maps)[1])
         server.process.kill()
         wait_until(lambda: all(map(has_ended, server.worker_ids())))
+    assert not folder.exists()
+
+
+def test_sigterm_is_handled_before_the_slow_imports():
+    """A container's first process never gets a signal that it does not handle."""
+    program = """
+import signal, sys
+sys.addaudithook(lambda _, about: about[:1] in [("numpy",), ("grpc",)] and signal.raise_signal(15))
+from boxsieve_server.cli import main; main()"""
+    assert subprocess.run([sys.executable, "-c", program, "--port=0"], timeout=100).returncode == 0

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
 from boxsieve_server.config.settings import Settings
+from boxsieve_server.config.variables import TOKEN_VARIABLE
 from boxsieve_server.errors import CannotStart, Unauthenticated
 
-_TOKEN_VARIABLE = "BOXSIEVE_TOKEN"
+_TOKEN = re.compile(r"[!-~]{16,4096}")
 
 
 def _read(path: Path, flag: str) -> str:
@@ -87,14 +88,16 @@ def _digest(secret: str) -> bytes:
 
 
 def load_token(settings: Settings) -> Token | None:
-    secret, origin = os.environ.get(_TOKEN_VARIABLE), _TOKEN_VARIABLE
+    secret, origin = os.environ.get(TOKEN_VARIABLE), TOKEN_VARIABLE
     if settings.token_file:
         if secret:
-            raise CannotStart(f"--token-file and {_TOKEN_VARIABLE} are both set; keep one")
+            raise CannotStart(f"--token-file and {TOKEN_VARIABLE} are both set; keep one")
         secret, origin = _read(settings.token_file, "--token-file"), f"--token-file: {settings.token_file}"
     if secret is None:
         return None
-    # An empty one is refused too: a secret that failed to load must not leave the server open.
-    if not re.fullmatch(r"[!-~]{1,4096}", secret.strip()):
-        raise CannotStart(f"{origin} must hold one token: 1 to 4096 ASCII characters, without spaces")
+    if not _TOKEN.fullmatch(secret.strip()):
+        raise CannotStart(
+            f"{origin} must hold one token of 16 to 4096 ASCII characters, without spaces; "
+            "`openssl rand -hex 32` makes one"
+        )
     return Token(_digest(secret.strip()))

@@ -1,5 +1,6 @@
 """The server's settings. A flag beats a BOXSIEVE_* variable, which beats the TOML file."""
 
+import os
 import re
 import reprlib
 import tomllib
@@ -12,7 +13,6 @@ from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, Validatio
 from pydantic_settings import (
     BaseSettings,
     CliSettingsSource,
-    EnvSettingsSource,
     PydanticBaseSettingsSource,
     SettingsConfigDict,
 )
@@ -20,10 +20,10 @@ from pydantic_settings import (
 from boxsieve import InvalidInput
 from boxsieve.engine import checks
 from boxsieve_server.config.models import Model, parse_models
+from boxsieve_server.config.variables import DEFAULT_HOST_VARIABLE, PREFIX, read_variables
 from boxsieve_server.errors import CannotStart
 
 MIB = 2**20
-_ENV_PREFIX = "BOXSIEVE_"
 
 
 def _check_device(name: str) -> str:
@@ -52,8 +52,6 @@ class Settings(BaseSettings):
     """
 
     model_config = SettingsConfigDict(
-        env_prefix=_ENV_PREFIX,
-        env_ignore_empty=True,
         cli_prog_name="boxsieve-server",
         cli_kebab_case=True,
         cli_implicit_flags=True,
@@ -120,20 +118,25 @@ class Settings(BaseSettings):
 
 
 _FILE_KEYS = [*(name for name in Settings.model_fields if name != "config"), "models"]
+_SECURITY_KEYS = ("config", "tls_cert", "tls_key", "tls_client_ca", "token_file")
 
 
 def load_settings(arguments: Sequence[str]) -> tuple[Settings, dict[str, Model]]:
     flags = CliSettingsSource[Any](Settings, cli_parse_args=list(arguments), formatter_class=HelpFormatter)()
-    variables = _read_variables()
-    path = (variables | flags).get("config")
+    variables = read_variables(Settings.model_fields)
+    origins = {key: PREFIX + key.upper() for key in variables}
+    origins |= {key: f"--{key.replace('_', '-')}" for key in flags}
+    given = {key: value for key, value in variables.items() if value or key in _SECURITY_KEYS} | flags
+    for key in _SECURITY_KEYS:
+        # A secret that failed to load must not leave the server open.
+        if key in given and not given[key]:
+            raise CannotStart(f"{origins[key]} is empty; give it a file's path, or leave it out")
+    path = given.get("config")
     file, models = _read_file(Path(path)) if path else ({}, {})
-    origins = (
-        {key: f"{path}: {key}" for key in file}
-        | {key: f"{_ENV_PREFIX}{key.upper()}" for key in variables}
-        | {key: f"--{key.replace('_', '-')}" for key in flags}
-    )
+    origins |= {key: f"{path}: {key}" for key in file.keys() - given.keys()}
+    defaults = {"host": host} if (host := os.environ.get(DEFAULT_HOST_VARIABLE)) else {}
     try:
-        return Settings(**file | variables | flags), models
+        return Settings.model_validate(defaults | file | given), models
     except ValidationError as error:
         faults = (
             f"{origins[str(fault['loc'][0])]}: {fault['msg'].removeprefix('Value error, ')}, "
@@ -141,14 +144,6 @@ def load_settings(arguments: Sequence[str]) -> tuple[Settings, dict[str, Model]]
             for fault in error.errors()
         )
         raise CannotStart("\n".join(faults)) from None
-
-
-def _read_variables() -> dict[str, Any]:
-    variables = EnvSettingsSource(Settings)()
-    # Kubernetes sets BOXSIEVE_PORT=tcp://ADDRESS in every pod beside a Service named boxsieve.
-    if variables.get("port", "").startswith("tcp://"):
-        del variables["port"]
-    return variables
 
 
 def _read_file(path: Path) -> tuple[dict[str, Any], dict[str, Model]]:
