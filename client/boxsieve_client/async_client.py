@@ -72,12 +72,12 @@ class AsyncClient(BaseClient):
 
 
 async def _results(stream: Stream, unwrap: Callable[[Answer], Any]) -> AsyncGenerator[Any, None]:
-    is_urgent = True  # Unless it is left in an orderly way, the task has been cancelled.
+    was_cancelled = True  # Unless it is left in an orderly way.
     try:
         while answer := await stream.next_answer():
             yield unwrap(answer)
     except (GeneratorExit, Exception):
-        is_urgent = False
+        was_cancelled = False
         raise
     finally:
-        await stream.close(is_urgent=is_urgent)
+        await stream.close(was_cancelled=was_cancelled)

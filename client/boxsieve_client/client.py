@@ -87,4 +87,4 @@ def _results(stream: Stream, on_error: str) -> Generator[Any, None, None]:
         while answer := finish(stream.next_answer()):
             yield answer.for_stream(on_error)
     finally:
-        finish(stream.close(is_urgent=False))
+        finish(stream.close(was_cancelled=False))

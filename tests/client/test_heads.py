@@ -9,8 +9,8 @@ import tritonclient.grpc as triton
 import boxsieve
 from boxsieve import Head, InvalidInput, Options
 from boxsieve_client import Client, ServiceError
+from boxsieve_client.calls.info_cache import InfoCache
 from boxsieve_client.calls.query import make_query
-from boxsieve_client.calls.server_facts import ServerFacts
 from boxsieve_protos.detections import decode_detections
 from boxsieve_protos.models import encode_model
 from boxsieve_protos.v1 import postprocess_pb2 as pb
@@ -88,7 +88,7 @@ def test_a_model_is_prefiltered_for_only_if_the_client_can_read_all_of_it():
     info = pb.GetServerInfoResponse(models={"raw": encode_model(RAW, Options())})
     info.models["later"].CopyFrom(info.models["raw"])
     info.models["later"].revision = "of a head with a field that this client lacks"
-    facts = ServerFacts(lambda: info)
+    facts = InfoCache(lambda: info)
     facts.refresh()
     assert facts.definition(make_query(None, "raw", None, {})).head == RAW
     assert facts.definition(make_query(None, "later", None, {})) is None

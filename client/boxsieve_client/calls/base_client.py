@@ -10,7 +10,7 @@ from boxsieve_client.answers import Answer
 from boxsieve_client.calls.encoding import encode_frame, encode_merge_request, encode_operator
 from boxsieve_client.calls.query import Query, make_query
 from boxsieve_client.calls.remote_ops import OperatorCall, RemoteOps
-from boxsieve_client.calls.session import Choices, Session
+from boxsieve_client.calls.session import ClientSettings, Session
 from boxsieve_client.calls.stream import Stream
 from boxsieve_client.calls.waiting import Frames, Waiting
 from boxsieve_client.connection.addresses import Address
@@ -36,14 +36,14 @@ class BaseClient:
         retry: bool = True,
         frames_in_flight: int = 8,
     ) -> None:
-        self._choices = Choices(
+        self._settings = ClientSettings(
             Endpoint(address, tls, token, retry),
             checks.choice("transport", transport, TRANSPORTS),
             None if timeout is None else checks.number("timeout", timeout, 1e-6, 1e6),
             checks.integer("frames_in_flight", frames_in_flight, 1, 2**16),
         )
         # A fork makes its own. It keeps its parent's, since freeing that would end the parent's calls.
-        self._sessions = {os.getpid(): Session(self._choices, self._waiting)}
+        self._sessions = {os.getpid(): Session(self._settings, self._waiting)}
         self._closed = False
         self.ops = RemoteOps(self._run_operator)
 
@@ -53,7 +53,7 @@ class BaseClient:
             raise client_closed()
         process_id = os.getpid()
         return self._sessions.get(process_id) or self._sessions.setdefault(
-            process_id, Session(self._choices, self._waiting)
+            process_id, Session(self._settings, self._waiting)
         )
 
     async def _close(self) -> None:

@@ -6,18 +6,17 @@ from typing import Any
 
 from boxsieve import Head, InvalidInput, Options
 from boxsieve.engine import (
-    Array,
     as_array,
     checks,
     listed_outputs,
     named_arrays,
-    on_host,
     prefilter,
     prefilter_pays,
 )
 from boxsieve_client.calls.query import Query
 from boxsieve_client.calls.remote_ops import OperatorCall
 from boxsieve_client.calls.session import Session
+from boxsieve_client.transports.device_memory import Array, gpu_of, to_device
 from boxsieve_client.transports.requests import MERGE, POSTPROCESS, RUN_OPERATOR, EncodedRequest, WholeFrame
 from boxsieve_protos.merges import encode_merge
 from boxsieve_protos.v1 import postprocess_pb2 as pb
@@ -32,9 +31,9 @@ async def encode_frame(
     image_sizes: Any,
     label: str = "",
     *,
-    is_fleeting: bool = False,
+    reuses_inputs: bool = False,
 ) -> EncodedRequest:
-    """`is_fleeting` if the caller may overwrite `inputs` before the answer has come."""
+    """`reuses_inputs` if the caller may overwrite them before the answer has come."""
     transport, source = session.transport, query.source
     given = _arrays(inputs, source)
     arrays, header = transport.staged(given), query.serialized
@@ -51,7 +50,7 @@ async def encode_frame(
         header, arrays = _prefiltered(transport.name, header, arrays, source, query.options)
     else:
         header, arrays, whole = await _prefiltered_for_model(session, query, header, arrays)
-        if whole and is_fleeting:
+        if whole and reuses_inputs:
             whole = whole._replace(arrays={name: array.copy("K") for name, array in whole.arrays.items()})
     request = await transport.encode(POSTPROCESS, header, arrays)
     request.deliver, request.whole = _delivery(given), whole
@@ -89,17 +88,17 @@ def _prefiltered(
 async def _prefiltered_for_model(
     session: Session, query: Query, header: bytes, arrays: Arrays
 ) -> tuple[bytes, Arrays, WholeFrame | None]:
-    """What is in doubt goes whole, for the server to judge by the model as it is now."""
-    if not session.facts.definition(query):
-        await session.refresh_facts()
-    if not (definition := session.facts.definition(query)):
+    """A frame that does not fit the model that we know goes whole, since the model may have changed."""
+    if not session.info.definition(query):
+        await session.refresh_info()
+    if not (definition := session.info.definition(query)):
         return header, arrays, None
     head, options, revision = definition
     try:
         named = named_arrays(arrays.get("", arrays), head)
         fields, fewer = _prefiltered(session.transport.name, b"", named, head, options, revision)
     except InvalidInput:
-        await session.refresh_facts()
+        await session.refresh_info()
         return header, arrays, None
     if not fields:
         return header, arrays, None
@@ -126,9 +125,5 @@ def _image_sizes(sizes: Any, arrays: Mapping[str, Array]) -> tuple[tuple[int, in
 
 def _delivery(inputs: Mapping[str, Array]) -> Callable[[Any], Any] | None:
     """What moves a result to the GPU that an input is on, if any."""
-    for array in inputs.values():
-        if not on_host(array):
-            from boxsieve_client.transports.device_memory import to_device
-
-            return partial(to_device, array.device.id)
-    return None
+    gpus = [gpu for gpu in map(gpu_of, inputs.values()) if gpu is not None]
+    return partial(to_device, gpus[0]) if gpus else None

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from boxsieve import Head, InvalidInput, Options
-from boxsieve.engine import LAYOUTS, as_head, as_options, checks
+from boxsieve.engine import as_head, as_options, checks
 from boxsieve_protos.heads import encode_head
 from boxsieve_protos.options import encode_options
 from boxsieve_protos.v1 import postprocess_pb2 as pb
@@ -40,7 +40,9 @@ def make_query(
 ) -> Query:
     if model is None:
         if head is None:
-            raise InvalidInput(f"pass a head (a boxsieve.Head, or one of {', '.join(LAYOUTS)}) or model=NAME")
+            raise InvalidInput(
+                "pass a head (a boxsieve.Head, or a layout's name such as yolov8) or model=NAME"
+            )
         return _query(as_head(head), as_options(options, fields), None)
     if head is not None:
         raise InvalidInput("pass a head or model=NAME, not both: a named model has its own head")

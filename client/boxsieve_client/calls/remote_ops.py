@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from boxsieve import InvalidInput, ops
-from boxsieve.engine import Array, as_array, checks, floats, is_torch_tensor, on_host
+from boxsieve.engine import as_array, checks
+from boxsieve_client.transports.device_memory import Array, gpu_of
 from boxsieve_protos.operators import (
     OPERATORS,
     Scalar,
@@ -34,7 +35,7 @@ class OperatorCall:
         if not self.wants_torch:
             return result
         torch = sys.modules["torch"]
-        return torch.from_numpy(result) if on_host(result) else torch.from_dlpack(result)
+        return torch.from_numpy(result) if gpu_of(result) is None else torch.from_dlpack(result)
 
 
 class UnknownOperator(InvalidInput, AttributeError):
@@ -73,6 +74,9 @@ def _operator_call(name: str, arguments: dict[str, Any]) -> OperatorCall:
         if isinstance(value, Scalar):
             request.parameters.append(encode_parameter(argument, value))
         else:
-            arrays[argument] = (floats if argument in _FLOAT_ARGUMENTS else as_array)(argument, value)
-    wants_torch = name in _TORCH_OPERATORS and is_torch_tensor(arguments["boxes"])
+            arrays[argument] = array = as_array(argument, value)
+            if argument in _FLOAT_ARGUMENTS and isinstance(value, list | tuple) and array.dtype.kind == "i":
+                arrays[argument] = array.astype(np.float32)
+    tensor_type = getattr(sys.modules.get("torch"), "Tensor", ())
+    wants_torch = name in _TORCH_OPERATORS and isinstance(arguments["boxes"], tensor_type)
     return OperatorCall(request.SerializeToString(), arrays, wants_torch)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import grpc
 
 from boxsieve_client.answers import Answer
-from boxsieve_client.calls.server_facts import ServerFacts
+from boxsieve_client.calls.info_cache import InfoCache
 from boxsieve_client.calls.waiting import Waiting
 from boxsieve_client.connection.channel import Endpoint, Methods
 from boxsieve_client.connection.forks import fork_guard
@@ -18,7 +18,7 @@ from boxsieve_client.transports.transport import Transport
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 
 
-class Choices(NamedTuple):
+class ClientSettings(NamedTuple):
     """A client's arguments, checked."""
 
     endpoint: Endpoint
@@ -30,22 +30,22 @@ class Choices(NamedTuple):
 class Session:
     """`methods` are those of a blocking channel, which serves set-up and connects only when first used."""
 
-    def __init__(self, choices: Choices, waiting: Waiting) -> None:
+    def __init__(self, settings: ClientSettings, waiting: Waiting) -> None:
         fork_guard.check()
-        self.choices, self.waiting = choices, waiting
+        self.settings, self.waiting = settings, waiting
         self.process_id, self.closed = os.getpid(), False
-        endpoint = choices.endpoint
+        endpoint = settings.endpoint
         self.methods = endpoint.connect()
-        self.facts = ServerFacts(self.ask_server_info)
-        self._slots = SlotPool(self.methods.register_region, endpoint.metadata, choices.timeout)
+        self.info = InfoCache(self.ask_server_info)
+        self._slots = SlotPool(self.methods.register_region, endpoint.metadata, settings.timeout)
         self.transport = Transport(
-            choices.transport, self._slots, endpoint.target.replicated, self._offers_sharing, waiting.offload
+            settings.transport, self._slots, endpoint.target.replicated, self._offers_sharing, waiting.offload
         )
 
     @cached_property
     def calls(self) -> Methods:
         """Made at first use, since an asyncio channel belongs to the loop that is running then."""
-        return self.waiting.connect(self.choices.endpoint, self.methods)
+        return self.waiting.connect(self.settings.endpoint, self.methods)
 
     async def close(self) -> None:
         self.closed = True
@@ -60,7 +60,7 @@ class Session:
 
     def ask_server_info(self) -> pb.GetServerInfoResponse:
         """Blocks."""
-        ask, (endpoint, _, timeout, _) = self.methods.unary["GetServerInfo"], self.choices
+        ask, (endpoint, _, timeout, _) = self.methods.unary["GetServerInfo"], self.settings
         try:
             return pb.GetServerInfoResponse.FromString(ask(b"", timeout=timeout, metadata=endpoint.identity))
         except grpc.RpcError as error:
@@ -69,12 +69,12 @@ class Session:
             self.check_open()
             raise
 
-    async def refresh_facts(self) -> None:
-        if self.facts.may_refresh:
-            await self.waiting.offload(self.facts.refresh)
+    async def refresh_info(self) -> None:
+        if self.info.may_refresh:
+            await self.waiting.offload(self.info.refresh)
 
     async def send(self, request: EncodedRequest) -> Answer:
-        body, (endpoint, _, timeout, _) = request.body_now(), self.choices
+        body, (endpoint, _, timeout, _) = request.body_now(), self.settings
         reply: Any
         try:
             call = self.calls.unary[request.rpc.name](body, timeout=timeout, metadata=endpoint.metadata(body))
@@ -84,9 +84,9 @@ class Session:
         except CLOSED_CHANNEL:
             self.check_open()
             raise
-        return await self.settle(request, reply)
+        return await self.read_answer(request, reply)
 
-    async def settle(self, request: EncodedRequest, reply: bytes | grpc.RpcError) -> Answer:
+    async def read_answer(self, request: EncodedRequest, reply: bytes | grpc.RpcError) -> Answer:
         """The request's answer. It is sent again, on its own, if the server could not use it as it was."""
         answer = request.rpc.read_reply(reply) if isinstance(reply, bytes) else Answer.failure(reply)
         if request.slots and self.transport.must_resend(
@@ -94,7 +94,7 @@ class Session:
         ):
             return await self.send(request)
         if request.whole and answer.status is grpc.StatusCode.ABORTED:
-            self.facts.forget_models()
+            self.info.forget_models()
             whole = await self.transport.encode(request.rpc, request.whole.header, request.whole.arrays)
             whole.deliver, whole.expires = request.deliver, request.expires
             return await self.send(whole)
@@ -104,7 +104,7 @@ class Session:
 
     def _offers_sharing(self, device_index: int | None) -> bool:
         """Blocks. Asking first spares a server that shares nothing from logging a refusal."""
-        self.facts.refresh()
-        info = self.facts.latest
+        self.info.refresh()
+        info = self.info.latest
         devices = [device.name for device in info.devices]
         return info.shared_memory and (device_index is None or f"cuda:{device_index}" in devices)

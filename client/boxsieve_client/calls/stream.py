@@ -24,7 +24,7 @@ from boxsieve_client.transports.requests import POSTPROCESS, EncodedRequest
 
 # grpc.aio puts this in place of a call's status when a write finds the call over.
 _MASKED = "Internal error from Core"
-_DEFAULT_PATIENCE_S = 60.0
+_DEFAULT_RESUME_TIMEOUT_S = 60.0
 # How long a call stays on one of several replicas, if the server does not say.
 _DEFAULT_CALL_AGE_S = 60.0
 # How long leaving a stream waits for the caller's generator to give its next frame, and so be free.
@@ -38,9 +38,9 @@ class Stream:
         self._source: Any = self._waiting.Source(frames)
         # Each frame's id with its request or refusal, then what the source raised, if anything, then None.
         self._pending, self._permits = self._waiting.Queue(), self._waiting.Queue()
-        endpoint, _, timeout, _ = session.choices
+        endpoint, _, timeout, _ = session.settings
         self._backlog = Backlog(
-            self._waiting.Queue, (timeout or _DEFAULT_PATIENCE_S) if endpoint.retry else None
+            self._waiting.Queue, (timeout or _DEFAULT_RESUME_TIMEOUT_S) if endpoint.retry else None
         )
         self._feeder: Any = None
         self._call: Any = None
@@ -66,7 +66,7 @@ class Stream:
         self._permits.put_nowait(None)
         return answer
 
-    async def close(self, *, is_urgent: bool) -> None:
+    async def close(self, *, was_cancelled: bool) -> None:
         if os.getpid() != self._session.process_id:
             return
         self._stopped = True
@@ -75,15 +75,19 @@ class Stream:
         if self._call:
             self._call.cancel()
         if self._feeder:
-            await self._feeder.stop_within(0 if is_urgent else _SOURCE_WAIT_S)
+            await self._feeder.stop_within(0 if was_cancelled else _SOURCE_WAIT_S)
 
     async def _feed(self) -> None:
-        window = self._session.choices.frames_in_flight
+        window = self._session.settings.frames_in_flight
         try:
             for number in itertools.count():
                 if number >= window:
                     await self._waiting.result(self._permits.get())
-                if self._stopped or (frame := await self._source.take()) is NO_MORE_FRAMES or self._stopped:
+                if (
+                    self._stopped
+                    or (frame := await self._source.next_frame()) is NO_MORE_FRAMES
+                    or self._stopped
+                ):
                     break
                 await self._enqueue(as_frame(frame), is_first=not number)
         except BaseException as error:
@@ -101,7 +105,7 @@ class Stream:
             outcome = Answer.failure(error)
         else:
             if is_first or self._refusal_of_size(outcome):
-                await self._session.refresh_facts()
+                await self._session.refresh_info()
             outcome = self._refusal_of_size(outcome) or outcome
         if isinstance(outcome, EncodedRequest):
             self._backlog.add(outcome)
@@ -116,14 +120,14 @@ class Stream:
                 return EncodedRequest(POSTPROCESS, b"", expires=expires)
         query, label = self._query_for(frame), label_of(frame.id)
         request = await encode_frame(
-            self._session, query, frame.inputs, frame.image_sizes, label, is_fleeting=True
+            self._session, query, frame.inputs, frame.image_sizes, label, reuses_inputs=True
         )
         request.expires = expires
         return request
 
     def _refusal_of_size(self, request: EncodedRequest) -> Answer | None:
         """gRPC would end the whole call for it."""
-        limit = self._session.facts.latest.max_message_bytes
+        limit = self._session.info.latest.max_message_bytes
         size = len(request.body) + (0 if request.expires is None else _AGE_LIMIT_BYTES)
         if not limit or size <= limit:
             return None
@@ -147,7 +151,7 @@ class Stream:
             # The call answers what it has been sent and ends. The balancer then places the next one.
             self._move_at, self._is_moving = math.inf, True
             self._backlog.next_outbox()
-        answer = await self._session.settle(request, reply)
+        answer = await self._session.read_answer(request, reply)
         answer.was_dropped = (
             request.expires is not None and answer.status is grpc.StatusCode.DEADLINE_EXCEEDED
         )
@@ -156,15 +160,15 @@ class Stream:
     async def _next_reply(self, oldest: EncodedRequest) -> Reply:
         if not self._call:
             self._call = self._open(oldest, self._backlog.next_outbox())
-            is_replicated = self._session.choices.endpoint.target.replicated
-            age = self._session.facts.latest.connection_age_seconds
+            is_replicated = self._session.settings.endpoint.target.replicated
+            age = self._session.info.latest.connection_age_seconds
             self._move_at = time.monotonic() + (age or (_DEFAULT_CALL_AGE_S if is_replicated else math.inf))
             self._is_moving = False
         reply: Reply = await self._call.next_reply()
         return reply
 
     def _open(self, oldest: EncodedRequest, outbox: Any, timeout: float | None = None) -> Any:
-        metadata = self._session.choices.endpoint.metadata(oldest.body)
+        metadata = self._session.settings.endpoint.metadata(oldest.body)
         try:
             start = partial(self._session.calls.stream, metadata=metadata, timeout=timeout)
             return self._waiting.StreamCall(start, outbox)
@@ -176,7 +180,7 @@ class Stream:
         """The status that was masked, if the server still gives it: that of a call which writes nothing."""
         outbox = self._waiting.Queue()
         outbox.put_nowait(None)
-        call = self._open(oldest, outbox, self._session.choices.timeout)
+        call = self._open(oldest, outbox, self._session.settings.timeout)
         try:
             return await call.next_reply()
         finally:

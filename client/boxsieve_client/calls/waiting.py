@@ -52,7 +52,7 @@ class Blocking:
             self._frames = iter(frames)
             self._lock = _lock_of(self._frames, threading.Lock())
 
-        async def take(self) -> Any:
+        async def next_frame(self) -> Any:
             with self._lock:
                 return next(self._frames, NO_MORE_FRAMES)
 
@@ -101,7 +101,7 @@ class Asynchronous:
                 _lock_of(self._frames, asyncio.Lock()) if hasattr(self._frames, "__anext__") else None
             )
 
-        async def take(self) -> Any:
+        async def next_frame(self) -> Any:
             if self._lock is None:
                 return next(self._frames, NO_MORE_FRAMES)
             async with self._lock:

@@ -13,7 +13,7 @@ import yaml
 from boxsieve import InvalidInput
 from boxsieve_client.cli.name_tables import read_table
 
-_IGNORED_LINE = re.compile(r'\s*# |"?sep=.')
+_IGNORED_LINE = re.compile(r'\s*# |"?sep=.|```')
 _NUMBERED_LINE = re.compile(r'"?(\d{1,9})"?\s*([:,;\s])\s*(.+)')
 
 

@@ -5,6 +5,7 @@ import inspect
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import is_dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -53,13 +54,6 @@ def parse_list(flag: str, text: str, kind: Callable[[str], T]) -> list[T]:
     raise InvalidInput(f"{flag} takes {what} separated by commas, got {text!r}")
 
 
-def parse_one(flag: str, text: str, kind: Callable[[str], T]) -> T:
-    try:
-        return kind(text)
-    except ValueError:
-        raise InvalidInput(f"{flag} takes a {'whole ' if kind is int else ''}number, got {text!r}") from None
-
-
 def parse_size(flag: str, text: str) -> tuple[int, int]:
     """A height and a width. `640x480` is refused, since people write it both ways round."""
     crossed = "x" in text.lower()
@@ -67,6 +61,11 @@ def parse_size(flag: str, text: str) -> tuple[int, int]:
     if len(sides) > 2 or (crossed and sides[0] != sides[-1]):
         raise InvalidInput(f"{flag} takes HEIGHT,WIDTH in that order, or one side of a square, got {text!r}")
     return sides[0], sides[-1]
+
+
+def check_extra(user: str, package: str, extra: str) -> None:
+    if find_spec(package) is None:
+        raise InvalidInput(f"{user} needs {package}; install it with pip install 'boxsieve[{extra}]'")
 
 
 def check_output_path(flag: str, path: Path, keep: Iterable[Path] = ()) -> None:

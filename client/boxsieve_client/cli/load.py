@@ -12,12 +12,11 @@ from boxsieve.engine import checks, prepare
 from boxsieve_client.cli.connection import ConnectionFlags, TransportFlag
 from boxsieve_client.cli.detector import HeadFlag, ModelFlag, choose_detector
 from boxsieve_client.cli.field_flags import HeadFlags, OptionFlags
-from boxsieve_client.cli.flags import JsonFlag, check_output_path
+from boxsieve_client.cli.flags import JsonFlag, check_extra, check_output_path
 from boxsieve_client.cli.load_flags import FrameFlags, ObjectiveFlags, PaceFlags
 from boxsieve_client.cli.load_output import print_stages, showing_progress
 from boxsieve_client.cli.terminal import counted, describe_devices, note, printable, say, say_json
 from boxsieve_client.load.calls import Workload
-from boxsieve_client.load.chart import render_chart
 from boxsieve_client.load.report import StageReport, summarise
 from boxsieve_client.load.stages import Stage
 from boxsieve_client.load.workers import Workers
@@ -76,15 +75,17 @@ def load(
         say(_summary(setup))
         print_stages(reports)
     if chart and reports:
-        subtitle = printable(f"{', '.join(server.devices)}; {_summary(setup)}")
-        chart.write_text(render_chart(reports, subtitle), encoding="utf-8")
+        from boxsieve_client.load.chart import draw_chart, save_chart
+
+        save_chart(draw_chart(reports, printable(f"{', '.join(server.devices)}; {_summary(setup)}")), chart)
     _conclude(reports, missed, stopped_early=len(reports) < len(stages))
 
 
 def _check_chart(chart: Path | None) -> None:
     if chart:
-        if chart.suffix.lower() != ".svg":
-            raise InvalidInput(f"--chart writes SVG, so its name must end in .svg, got {chart}")
+        if chart.suffix.lower() not in (".svg", ".png"):
+            raise InvalidInput(f"--chart's name must end in .svg or .png, got {chart}")
+        check_extra("--chart", "matplotlib", "chart")
         check_output_path("--chart", chart)
 
 

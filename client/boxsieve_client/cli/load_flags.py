@@ -10,7 +10,7 @@ import typer
 from boxsieve import Head, InvalidInput
 from boxsieve.engine import checks
 from boxsieve_client.cli.flags import flag_name, parse_list
-from boxsieve_client.cli.tensor_files import Arrays, KeyFlag, image_count, read_inputs, take_images
+from boxsieve_client.cli.tensor_files import Arrays, KeyFlag, image_count, read_inputs, select_images
 from boxsieve_client.load.report import Objectives
 from boxsieve_client.load.scenes import generate_frame
 from boxsieve_client.load.stages import Stage
@@ -161,7 +161,7 @@ def _batches(path: Path, arrays: Arrays, batch: int) -> list[Arrays]:
     if not (count := image_count(arrays)):
         raise InvalidInput(f"{path} holds no image")
     batches = ([(start + image) % count for image in range(batch)] for start in range(0, count, batch))
-    frames = (take_images(arrays, images) for images in batches)
+    frames = (select_images(arrays, images) for images in batches)
     return [
         {name: np.ascontiguousarray(a, a.dtype.newbyteorder("=")) for name, a in f.items()} for f in frames
     ]

@@ -14,7 +14,7 @@ from boxsieve_client.cli.connection import ConnectionFlags, TransportFlag
 from boxsieve_client.cli.detector import HeadFlag, ModelFlag, choose_detector
 from boxsieve_client.cli.field_flags import HeadFlags, OptionFlags
 from boxsieve_client.cli.flags import JsonFlag, check_output_path, parse_size
-from boxsieve_client.cli.tensor_files import Arrays, KeyFlag, image_count, read_inputs, take_images
+from boxsieve_client.cli.tensor_files import Arrays, KeyFlag, image_count, read_inputs, select_images
 from boxsieve_client.cli.terminal import counted, describe_devices, say, say_json
 
 _PANEL = "Photos: give a flag once for each image"
@@ -112,4 +112,4 @@ def _choose_image(inputs: Arrays, index: int | None) -> Arrays:
         return inputs
     if not 0 <= index < (count := image_count(inputs)):
         raise InvalidInput(f"--batch-index counts from 0 in a batch of {count}, got {index}")
-    return take_images(inputs, [index])
+    return select_images(inputs, [index])

@@ -59,7 +59,7 @@ def image_count(arrays: Arrays) -> int:
     return int(counts.pop()[0])
 
 
-def take_images(arrays: Arrays, images: Sequence[int]) -> Arrays:
+def select_images(arrays: Arrays, images: Sequence[int]) -> Arrays:
     return {name: array if name == "anchors" else array[list(images)] for name, array in arrays.items()}
 
 

@@ -8,13 +8,13 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from boxsieve.engine import tables
 
-counted = tables.counted
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def printable(text: object) -> str:
-    return tables.printable(str(text))
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(text))
 
 
 def say(text: object) -> None:

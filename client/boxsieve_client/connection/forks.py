@@ -31,13 +31,13 @@ class _ForkGuard:
         self.pools: WeakSet[Any] = WeakSet()
         self._used_asyncio = False
         self._asyncio_channels: WeakSet[Any] = WeakSet()
-        self._gate = threading.RLock()
+        self._lock = threading.RLock()
         self._calls: set[object] = set()
         self._streams: set[object] = set()
-        self._harm = ""
+        self._unsafe_because = ""
 
     def __enter__(self) -> None:
-        with self._gate:
+        with self._lock:
             self._calls.add(threading.get_ident())
 
     def __exit__(self, *_: object) -> None:
@@ -61,15 +61,15 @@ class _ForkGuard:
         self._asyncio_channels.add(channel)
 
     def check(self) -> None:
-        if self._harm:
+        if self._unsafe_because:
             raise ServiceError(
                 grpc.StatusCode.FAILED_PRECONDITION,
-                f"gRPC cannot run in this process, a fork of one that {self._harm}; fork before that, or "
-                'start processes with multiprocessing.get_context("spawn")',
+                f"gRPC cannot run in this process, a fork of one that {self._unsafe_because}; "
+                'fork before that, or start processes with multiprocessing.get_context("spawn")',
             )
 
     def before_fork(self) -> None:
-        self._gate.acquire()
+        self._lock.acquire()
         deadline = time.monotonic() + _LONGEST_WAIT_S
         while self._calls and not self._streams and time.monotonic() < deadline:
             for pool in list(self.pools):
@@ -77,22 +77,21 @@ class _ForkGuard:
             time.sleep(_POLL_S)
 
     def after_in_parent(self) -> None:
-        self._gate.release()
+        self._lock.release()
 
     def after_in_child(self) -> None:
-        self._gate, self.pools = threading.RLock(), WeakSet()
+        self._lock, self.pools = threading.RLock(), WeakSet()
         for channel in self._asyncio_channels:  # Freeing one, even at exit, would crash this process.
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(channel))
         if self._used_asyncio:
-            self._harm = "had used an AsyncClient"
+            self._unsafe_because = "had used an AsyncClient"
         elif self._streams or self._calls:
-            self._harm = "had a stream open" if self._streams else "was in the middle of a call"
+            self._unsafe_because = "had a stream open" if self._streams else "was in the middle of a call"
 
 
 fork_guard = _ForkGuard()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=fork_guard.before_fork,
-        after_in_parent=fork_guard.after_in_parent,
-        after_in_child=fork_guard.after_in_child,
-    )
+os.register_at_fork(
+    before=fork_guard.before_fork,
+    after_in_parent=fork_guard.after_in_parent,
+    after_in_child=fork_guard.after_in_child,
+)

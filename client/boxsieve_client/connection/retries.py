@@ -38,11 +38,11 @@ class Backlog:
 
     Args:
         new_outbox: Makes a queue, of either kind. It is given requests, and None after the last.
-        patience_s: How long a stream that has had an answer tries for the next; None for not at all.
+        resume_timeout_s: How long a stream that has had an answer tries for the next; None for not at all.
     """
 
-    def __init__(self, new_outbox: Callable[[], Any], patience_s: float | None) -> None:
-        self._new_outbox, self._patience_s = new_outbox, patience_s
+    def __init__(self, new_outbox: Callable[[], Any], resume_timeout_s: float | None) -> None:
+        self._new_outbox, self._resume_timeout_s = new_outbox, resume_timeout_s
         self._requests: deque[Any] = deque()
         self._outbox = new_outbox()
         self._lock = threading.Lock()
@@ -86,10 +86,10 @@ class Backlog:
         return min(pause, _LONGEST_PAUSE_S) * random.uniform(0.8, 1.2)
 
     def _may_go_on(self) -> bool:
-        if self._patience_s is None:
+        if self._resume_timeout_s is None:
             return False
         if self._ever_answered:
-            return time.monotonic() - self._first_failure < self._patience_s
+            return time.monotonic() - self._first_failure < self._resume_timeout_s
         return self._failure_count < _ATTEMPTS  # Perhaps a wrong address, which should not take long to tell.
 
 

@@ -11,10 +11,11 @@ from typing import Any, Self
 import grpc
 
 from boxsieve import Detections, Head, Options
-from boxsieve.engine import Array, cuda_device, packing, to_host
+from boxsieve.engine import cuda_device, packing
 from boxsieve_client import AsyncClient, ServiceError
 from boxsieve_client.answers import Answer
 from boxsieve_client.load.tally import WRONG_ANSWER, Outcome
+from boxsieve_client.transports.device_memory import Array, to_device, to_host
 
 Inputs = Mapping[str, Array]
 
@@ -49,8 +50,9 @@ class Caller:
         self._workload = workload
         frames = workload.frames
         if workload.client_arguments["transport"] == "cuda_ipc":
-            frames = [{name: _on_device(array) for name, array in frame.items()} for frame in frames]
-        self._turns = itertools.cycle(enumerate(frames))
+            cuda_device().device_name(0)  # says why, if there is no GPU
+            frames = [{name: to_device(0, array) for name, array in frame.items()} for frame in frames]
+        self._frames = itertools.cycle(enumerate(frames))
         self._client = AsyncClient(**workload.client_arguments, frames_in_flight=_NO_WINDOW)
         self._streams = [_Stream(self._client, workload) for _ in range(workload.stream_count)]
 
@@ -62,7 +64,7 @@ class Caller:
         await self._client.close()
 
     async def send(self) -> Outcome:
-        number, frame = next(self._turns)
+        number, frame = next(self._frames)
         answer = await self._answer(frame)
         finished = time.monotonic()
         expected = self._workload.expected if answer.status is grpc.StatusCode.OK else None
@@ -133,13 +135,3 @@ def _differing_fields(found: Detections, expected: Detections) -> list[str]:
     return [
         name for name, got, right in pairs if (got.shape, got.tobytes()) != (right.shape, right.tobytes())
     ]
-
-
-def _on_device(array: Array) -> Array:
-    """A copy of a contiguous host array, where a model on the first GPU would have left it."""
-    device = cuda_device()
-    device.device_name(0)  # says why, if there is no GPU
-    memory, stream = device.allocate(array.nbytes), device.current_stream()
-    device.copy_to_device(memory.ptr, array.ctypes.data, array.nbytes, stream)
-    stream.synchronize()
-    return device.array_at(memory, array.shape, array.dtype)

@@ -16,7 +16,7 @@ Send = Callable[[], Awaitable[Outcome]]
 # An open loop that is behind when time is up goes on for this long, so that jitter is not an error.
 _CATCH_UP_S = 1.0
 _LOOP_TIMER_SLACK_S = 0.005
-_SHORTEST_JUDGED_S = 0.05
+_SHORTEST_STAGE_S = 0.05
 
 
 class StageRun:
@@ -44,7 +44,7 @@ class StageRun:
             else:
                 await self._send_on_schedule(self._schedule(self._stage.rate), tasks)
         ended = time.monotonic()
-        seconds = max(ended - began, _SHORTEST_JUDGED_S)
+        seconds = max(ended - began, _SHORTEST_STAGE_S)
         self.tally.busy_share = (time.process_time() - cpu_before) / seconds
         self.tally.starved_share = (_seconds_without_a_core() - waits_before) / seconds
         self.tally.elapsed_s = ended - self._opens if self._stage.request_count else self._stage.duration_s
@@ -105,10 +105,10 @@ class StageRun:
 
 
 def _seconds_without_a_core() -> float:
-    """How long this thread has been ready to run while others had the cores. Only Linux tells."""
+    """How long this thread has been ready to run while others had the cores."""
     try:
         return int(Path("/proc/thread-self/schedstat").read_text().split()[1]) / 1e9
-    except OSError:
+    except OSError:  # A sandbox such as gVisor keeps no such count.
         return 0
 
 

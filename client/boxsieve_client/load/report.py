@@ -1,4 +1,4 @@
-"""The figures of a stage, what casts doubt on them, and whether they meet the objectives."""
+"""The figures of a stage, warnings about them, and whether they meet the objectives."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass

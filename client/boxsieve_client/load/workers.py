@@ -7,12 +7,13 @@ an error, and each stage with `Progress` messages and a `Tally`. It stops when t
 import asyncio
 import multiprocessing
 import signal
-import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any, NamedTuple, Self
+
+import uvloop
 
 from boxsieve import DeviceUnavailable, InvalidInput
 from boxsieve_client.load.calls import Caller, Workload
@@ -121,13 +122,9 @@ def _receive(pipe: Connection) -> object:
 
 
 def _work(pipe: Connection) -> None:
-    if sys.platform == "win32":
-        from asyncio import run
-    else:
-        from uvloop import run
     with suppress(EOFError, ConnectionError):
         try:
-            run(_serve(pipe, _read(pipe)))
+            uvloop.run(_serve(pipe, _read(pipe)))
         except (InvalidInput, DeviceUnavailable) as error:
             pipe.send(error)
 

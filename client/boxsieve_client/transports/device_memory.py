@@ -1,4 +1,4 @@
-"""The client's dealings with a GPU. Importing this loads CuPy, so it waits for input that is on one."""
+"""The client's dealings with a GPU. CuPy is loaded only for input that is on one."""
 
 from functools import partial
 from typing import Any
@@ -6,14 +6,25 @@ from typing import Any
 import numpy as np
 
 from boxsieve import Detections
-from boxsieve.engine import Array, cuda_device
+from boxsieve.engine import cuda_device
 
-device = cuda_device()
+Array = Any
+"""Of NumPy or CuPy."""
 
 
-def allocate_shared(size: int, device_index: int) -> tuple[Array, bytes, int]:
+def gpu_of(array: Array) -> int | None:
+    """The index of its GPU, or None on the host."""
+    return None if isinstance(array, np.ndarray) else array.device.id
+
+
+def to_host(array: Array) -> Array:
+    return array if gpu_of(array) is None else array.get()
+
+
+def allocate_shared(size: int, gpu: int) -> tuple[Array, bytes, int]:
     """Device bytes, an IPC handle to their allocation, and their offset in it."""
-    with device.OnDevice(device_index):
+    device = cuda_device()
+    with device.OnDevice(gpu):
         memory = device.array_at(device.allocate(size), (size,), np.uint8)
         handle, offset, _ = device.export_memory(memory)
         return memory, handle, offset
@@ -21,6 +32,7 @@ def allocate_shared(size: int, device_index: int) -> tuple[Array, bytes, int]:
 
 def copy_into(memory: Array, array: Array) -> Array:
     """Waits for the copy, since the server's streams know nothing of ours."""
+    device = cuda_device()
     with device.OnDevice(array.device.id):
         copy = device.array_at(memory.data, array.shape, array.dtype)
         copy[...] = array
@@ -28,13 +40,14 @@ def copy_into(memory: Array, array: Array) -> Array:
     return copy
 
 
-def to_device(device_index: int, result: Any) -> Any:
-    """A host array, a tuple of them or `Detections`, on a GPU's current stream."""
-    if isinstance(result, Detections):
-        return result.map_arrays(partial(to_device, device_index))
-    if isinstance(result, tuple):
-        return tuple(to_device(device_index, array) for array in result)
-    with device.OnDevice(device_index):
-        memory = device.allocate(result.nbytes)
-        device.copy_to_device(memory.ptr, result.ctypes.data, result.nbytes, device.current_stream())
-        return device.array_at(memory, result.shape, result.dtype)
+def to_device(gpu: int, value: Any) -> Any:
+    """A contiguous host array, a tuple of them or `Detections`, on a GPU's current stream."""
+    if isinstance(value, Detections):
+        return value.map_arrays(partial(to_device, gpu))
+    if isinstance(value, tuple):
+        return tuple(to_device(gpu, array) for array in value)
+    device = cuda_device()
+    with device.OnDevice(gpu):
+        memory = device.allocate(value.nbytes)
+        device.copy_to_device(memory.ptr, value.ctypes.data, value.nbytes, device.current_stream())
+        return device.array_at(memory, value.shape, value.dtype)

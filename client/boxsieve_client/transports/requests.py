@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import grpc
 
-from boxsieve.engine import Array
 from boxsieve_client.answers import Answer
+from boxsieve_client.transports.device_memory import Array
 from boxsieve_client.transports.slots import Slot
 from boxsieve_protos.detections import decode_detections
 from boxsieve_protos.tensors import decode_tensor

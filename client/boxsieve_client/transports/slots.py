@@ -18,10 +18,10 @@ import grpc
 import numpy as np
 
 from boxsieve import InvalidInput
-from boxsieve.engine import Array, on_host
 from boxsieve_client.connection.channel import Metadata
 from boxsieve_client.connection.forks import fork_guard
 from boxsieve_client.errors import CLOSED_CHANNEL, ServiceError, client_closed, service_error
+from boxsieve_client.transports.device_memory import Array, allocate_shared, copy_into, gpu_of
 from boxsieve_protos.rpc import SHARED_MEMORY_DIRECTORY
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 
@@ -39,7 +39,7 @@ class SlotKind(NamedTuple):
     @classmethod
     def of(cls, array: Array) -> "SlotKind":
         size = max(1 << (array.nbytes - 1).bit_length(), _SMALLEST_SLOT_BYTES)
-        return cls(None if on_host(array) else array.device.id, size)
+        return cls(gpu_of(array), size)
 
 
 class Slot:
@@ -65,8 +65,6 @@ class Slot:
             copy = np.ndarray(array.shape, array.dtype, self._memory)
             copy[...] = array
             return stamp, copy
-        from boxsieve_client.transports.device_memory import copy_into
-
         return stamp, copy_into(self._memory, array)
 
     def check_stamp(self, stamp: bytes) -> None:
@@ -99,7 +97,7 @@ class SlotPool:
         self._closed = self._needs_names = False
         fork_guard.pools.add(self)
 
-    def take(self, kind: SlotKind) -> Slot | None:
+    def acquire(self, kind: SlotKind) -> Slot | None:
         """The one that was used last, so that those which a burst left over grow old."""
         with self._lock:
             for slot in [*reversed(self._idle_since)]:
@@ -109,7 +107,7 @@ class SlotPool:
                         return slot
         return None
 
-    def put_back(self, slots: Collection[Slot]) -> None:
+    def release(self, slots: Collection[Slot]) -> None:
         with self._lock:
             if self._closed:
                 return
@@ -155,7 +153,7 @@ class SlotPool:
     def _host_slot(self, kind: SlotKind) -> Slot:
         """A file that never has a name leaves nothing behind, but only this PID namespace can find it."""
         try:
-            if not self._needs_names and hasattr(os, "memfd_create"):
+            if not self._needs_names and hasattr(os, "memfd_create"):  # conda-forge's Python lacks it.
                 name = f"boxsieve-{secrets.token_hex(16)}"
                 try:
                     with open(os.memfd_create(name), "rb") as file:
@@ -181,8 +179,6 @@ class SlotPool:
         return self._register(kind, mmap.mmap(file, kind.size), 0, request)
 
     def _device_slot(self, kind: SlotKind, index: int) -> Slot:
-        from boxsieve_client.transports.device_memory import allocate_shared
-
         try:
             memory, handle, offset = allocate_shared(kind.size, index)
         except InvalidInput as error:

@@ -8,9 +8,9 @@ from typing import Any
 import grpc
 
 from boxsieve import InvalidInput
-from boxsieve.engine import Array, on_host, to_host
 from boxsieve_client.answers import Answer
 from boxsieve_client.errors import ServiceError
+from boxsieve_client.transports.device_memory import Array, gpu_of, to_host
 from boxsieve_client.transports.requests import EncodedRequest, Rpc
 from boxsieve_client.transports.slots import Slot, SlotKind, SlotPool
 from boxsieve_protos.tensors import describe, serialize_with
@@ -55,16 +55,16 @@ class Transport:
 
     def shares(self, array: Array) -> bool:
         """Whether the array would travel by reference, from where it is now."""
-        place = "host" if on_host(array) else "device"
+        place = "host" if gpu_of(array) is None else "device"
         return array.nbytes >= self._least_shared[place] and time.monotonic() >= self._unshared_until[place]
 
     def staged(self, arrays: Mapping[str, Array]) -> dict[str, Array]:
         """The arrays, each where it will be sent from."""
-        if self.name == "cuda_ipc" and all(map(on_host, arrays.values())):
+        if self.name == "cuda_ipc" and all(gpu_of(array) is None for array in arrays.values()):
             raise InvalidInput(
                 'transport="cuda_ipc" needs input on a GPU, got host memory; use "shared_memory" or "auto"'
             )
-        return {name: a if on_host(a) or self.shares(a) else to_host(a) for name, a in arrays.items()}
+        return {name: a if gpu_of(a) is None or self.shares(a) else to_host(a) for name, a in arrays.items()}
 
     async def encode(self, rpc: Rpc, header: bytes, arrays: Mapping[str, Array]) -> EncodedRequest:
         """Capture staged arrays."""
@@ -72,7 +72,7 @@ class Transport:
         for name, array in arrays.items():
             if self.shares(array):
                 tensor, kind = describe(name, array.shape, array.dtype), SlotKind.of(array)
-                if slot := self._slots.take(kind) or await self._offload(self._new_slot, kind):
+                if slot := self._slots.acquire(kind) or await self._offload(self._new_slot, kind):
                     tensor.region.CopyFrom(slot.place)
                     tensors.append(tensor)
                     stamps[slot], shared[name] = slot.fill(array)
@@ -90,7 +90,7 @@ class Transport:
             slot.check_stamp(stamp)
         if answer.status is not grpc.StatusCode.FAILED_PRECONDITION:
             if was_replied or answer.status in _SLOTS_REUSABLE:
-                self._slots.put_back(stamps)
+                self._slots.release(stamps)
             return False
         if all(slot.is_registered for slot in stamps):  # Not a restart, so another replica.
             if self.name != "auto":

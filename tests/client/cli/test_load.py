@@ -82,8 +82,8 @@ def test_a_missed_objective_fails_the_run_and_still_reports(cli, address):
 def test_verify_catches_one_bit_in_one_frame(cli, address, monkeypatch):
     postprocess, answers = boxsieve.postprocess, []
 
-    def spoiling_the_second(*arguments):
-        answers.append(postprocess(*arguments))
+    def spoiling_the_second(*arguments, **keywords):
+        answers.append(postprocess(*arguments, **keywords))
         if len(answers) == 2:
             answers[1].scores.view(np.int32)[0, 0] ^= 1
         return answers[-1]
@@ -104,7 +104,7 @@ def test_verify_catches_one_bit_in_one_frame(cli, address, monkeypatch):
         ("--duration nan", "--duration must be"),
         ("--streams 2", "needs --rpc stream"),
         ("--max-error-rate 5", "from 0 to 1"),
-        ("--chart out.png", "must end in .svg"),
+        ("--chart out.txt", "must end in .svg"),
         ("--transport post", "one of auto"),
         ("--score-threshold 0.1,0.2 --input-size 64", "--score-threshold"),
     ],

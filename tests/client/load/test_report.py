@@ -1,13 +1,9 @@
-from xml.etree import ElementTree
-
 import pytest
 
-from boxsieve_client.load.chart import render_chart
+from boxsieve_client.load.chart import draw_chart, save_chart
 from boxsieve_client.load.report import Objectives, summarise
 from boxsieve_client.load.stages import Stage
 from boxsieve_client.load.tally import Outcome, Tally
-
-SVG = "{http://www.w3.org/2000/svg}"
 
 
 def report(milliseconds=2, throughput=100, errors=(), lag_ms=None, good=100, **fields):
@@ -60,20 +56,15 @@ def test_objectives(objectives, stages, miss):
     assert not miss or miss in missed[0]
 
 
-def test_the_chart_puts_more_throughput_right_and_more_latency_up():
-    stages = [report(1, 100), report(10, 200), report(100, 300), report(good=0, errors=["UNAVAILABLE"])]
-    chart = ElementTree.fromstring(render_chart(stages, "<b>&model"))
-    assert "<b>&model" in [text.text for text in chart.iter(f"{SVG}text")]
-    lines = {line.get("id"): line.get("points") for line in chart.iter(f"{SVG}polyline")}
-    assert set(lines) == {"p50", "p90", "p99", "p99.9"}
-    (x0, y0), (x1, y1), (x2, y2) = (map(float, point.split(",")) for point in lines["p50"].split())
-    assert 0 < x0 < x1 < x2 < int(chart.get("width"))
-    assert 0 < y2 < y1 < y0 < int(chart.get("height"))
-    assert (x1 - x0, y1 - y0) == pytest.approx((x2 - x1, y2 - y1), abs=0.3)
+def test_the_chart_has_a_line_for_each_percentile_and_its_title_stays_text(tmp_path):
+    stages = [report(1, 100), report(2, 200), report(good=0, errors=["UNAVAILABLE"])]
+    chart = draw_chart(stages, "<b>$a$ model")
+    lines = {line.get_label(): line.get_xydata().tolist() for line in chart.axes[0].lines}
+    assert lines == {name: [[100, 1], [200, 2]] for name in ("p50", "p90", "p99", "p99.9")}
+    save_chart(chart, tmp_path / "out.svg")
+    assert "&lt;b&gt;$a$ model" in (tmp_path / "out.svg").read_text()
 
 
-@pytest.mark.parametrize(
-    "fields", [{"milliseconds": 0, "throughput": 0}, {"good": 0, "errors": ["INTERNAL"]}]
-)
-def test_a_chart_of_next_to_nothing_is_still_a_chart(fields):
-    assert ElementTree.fromstring(render_chart([report(**fields)], "")).tag == f"{SVG}svg"
+def test_a_chart_of_nothing_is_still_a_chart(tmp_path):
+    save_chart(draw_chart([report(good=0, errors=["INTERNAL"])], ""), tmp_path / "out.png")
+    assert (tmp_path / "out.png").read_bytes().startswith(b"\x89PNG")

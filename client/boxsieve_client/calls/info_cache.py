@@ -25,7 +25,7 @@ class Definition(NamedTuple):
     revision: str
 
 
-class ServerFacts:
+class InfoCache:
     """`latest` is empty until the server has been asked."""
 
     def __init__(self, ask: Callable[[], pb.GetServerInfoResponse]) -> None:
