@@ -9,36 +9,29 @@ from types import ModuleType
 from typing import Any, Protocol
 
 from boxsieve import ops
-from boxsieve.basics import checks, class_names
-from boxsieve.basics.arrays import Array, dtype_named, is_torch_tensor, on_host, to_host
+from boxsieve.basics import checks
+from boxsieve.basics.arrays import Array, dtype_named, to_host
 from boxsieve.basics.errors import Cancelled, ResultTooLarge
-from boxsieve.heads import misreadings
-from boxsieve.heads.fields import ACTIVATIONS, BOX_FORMATS, RESIZES, is_rotated, named_extra_count
+from boxsieve.heads.fields import is_rotated, named_extra_count
 from boxsieve.heads.head import as_head, head_from_file
 from boxsieve.heads.layouts import LAYOUTS
 from boxsieve.heads.naming import listed_outputs, named_arrays
 from boxsieve.heads.reading import is_normalized, stated_class_count
 from boxsieve.merging.merge import prepare_merge
-from boxsieve.ops.arguments import floats
 from boxsieve.planning.cost import Cost, plan_cost
-from boxsieve.planning.options import METHODS, OVERLAPS, as_options
+from boxsieve.planning.options import as_options
 from boxsieve.planning.plan import Plan
 from boxsieve.postprocessing.batching import can_join, run_joined
 from boxsieve.postprocessing.prefilter import prefilter, prefilter_pays
 from boxsieve.postprocessing.request import Request, RowSubset, prepare
-from boxsieve.results import packing, tables
+from boxsieve.results import packing
 from boxsieve.running.backends import backend_for, cuda_device_count
 from boxsieve.running.control import UNATTENDED, Cancellation, Control
 from boxsieve.running.inputs import as_array
 from boxsieve.running.stages import Backend, Bound, Stages
 
 __all__ = [
-    "ACTIVATIONS",
-    "BOX_FORMATS",
     "LAYOUTS",
-    "METHODS",
-    "OVERLAPS",
-    "RESIZES",
     "Array",
     "Backend",
     "Call",
@@ -55,21 +48,16 @@ __all__ = [
     "as_options",
     "backend_for",
     "checks",
-    "class_names",
     "cuda_device",
     "cuda_device_count",
     "dtype_named",
-    "floats",
     "head_from_file",
     "is_normalized",
     "is_rotated",
-    "is_torch_tensor",
     "listed_outputs",
     "measure_cost",
-    "misreadings",
     "named_arrays",
     "named_extra_count",
-    "on_host",
     "open_photo",
     "packing",
     "prefilter",
@@ -79,7 +67,6 @@ __all__ = [
     "prepare_operator",
     "run",
     "stated_class_count",
-    "tables",
     "to_host",
 ]
 
