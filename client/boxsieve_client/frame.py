@@ -41,8 +41,7 @@ class FrameDetections(Detections):
 
 
 def with_id(found: Detections, frame_id: object) -> FrameDetections:
-    labelled = object.__new__(FrameDetections)
-    object.__setattr__(labelled, "__dict__", vars(found))
+    labelled = FrameDetections(**vars(found), image_sizes=found.image_sizes)
     object.__setattr__(labelled, "id", frame_id)
     return labelled
 

@@ -75,7 +75,7 @@ def _large_scenes():
             answers.append(boxsieve.postprocess(rows, "rows", overlap=overlap, max_detections=None))
         every = boxsieve.postprocess(rows, "rows", method="none", max_detections=None)
         for method, overlap in product(("greedy", "enclose", "fuse"), ("iou", "ios")):
-            rules = {"method": method, "overlap": overlap, "threshold": 0.3}
+            rules = {"method": method, "overlap": overlap, "threshold": 0.3, "bounded_scores": False}
             answers.append(
                 boxsieve.merge([every, every], offsets=[(0, 0), (1, 2)], weights=[1, 0.7], **rules)
             )

@@ -29,7 +29,7 @@ def test_they_give_the_stored_answer(call):
     )
     assert_identical(today, stored)
     assert [image.names for image in stored] == [image.names for image in today] == call["names"]
-    assert stored.to_coco() == today.to_coco() if stored.class_names else str(stored) == str(today)
+    assert stored.to_coco(category_ids="classes") == today.to_coco(category_ids="classes")
     assert_identical(boxsieve.merge([stored]), boxsieve.merge([today]))
 
 

@@ -122,7 +122,7 @@ def test_released_pickles_open_and_work():
     assert stored["quantised_head"] == Head("boxes_scores", scale={"boxes": 0.02, "scores": 0.004})
     today = todays_answer(stored["head"], stored["options"])
     assert_identical(stored["found"], today)
-    assert stored["found"].to_coco() == today.to_coco()
+    assert stored["found"].to_coco(category_ids="classes") == today.to_coco(category_ids="classes")
     assert_identical(boxsieve.merge([stored["found"]]), boxsieve.merge([today]))
     assert (len(stored["image"]), stored["image"].truncated) == (4, True)
     np.testing.assert_array_equal(stored["image"].keypoints, stored["found"][1].keypoints)

@@ -190,6 +190,6 @@ def test_the_library_loads_only_numpy_for_float32():
 import boxsieve, numpy
 head = boxsieve.Head("rows", mask_count=1, input_size=(8, 8), class_names="coco")
 found = boxsieve.postprocess([numpy.ones((1, 1, 7), "f4"), numpy.ones((1, 1, 2, 2), "f4")], head)
-str(boxsieve.merge([found])), found.to_coco()
+str(boxsieve.merge([found])), found.to_coco(category_ids="classes")
 """
     assert packages_after(code) == {"numpy"}

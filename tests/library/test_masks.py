@@ -2,6 +2,7 @@ import json
 import pickle
 import tracemalloc
 from dataclasses import replace
+from functools import partial
 
 import ml_dtypes
 import numpy as np
@@ -13,6 +14,7 @@ from tests import raw_maps
 from tests.compare import assert_same_image
 from tests.library.scenes import pick
 from tests.reference_masks import assert_masks_follow, mask_logits, real_segmentation
+from tests.reference_overlap import upright_overlap
 
 HEAD = Head("end_to_end", mask_count=1, input_size=(8, 8))
 EVERYWHERE = np.ones((1, 1, 2, 2), "f4")
@@ -128,9 +130,9 @@ def test_run_lengths_give_the_masks_back():
 
 def test_masks_reach_the_exports_and_survive_pickling():
     found = solid([1, 1, 4, 3], [0, 0, 2, 2])
-    assert [record["segmentation"] for record in json.loads(json.dumps(found.to_coco()))] == found[
-        0
-    ].masks.rle()
+    assert [
+        record["segmentation"] for record in json.loads(json.dumps(found.to_coco(None, "classes")))
+    ] == found[0].masks.rle()
     assert found[0].to_supervision().mask.sum(axis=(1, 2)).tolist() == [6, 4]
     assert_same_image(pickle.loads(pickle.dumps(found))[0], found[0])
 
@@ -140,6 +142,36 @@ def test_masks_survive_a_greedy_merge(device):
     (merged,) = boxsieve.merge(parts, offsets=[(0, 0), (4, 0), (-1, 9)], device=device)
     expected = np.zeros((3, 17, 12), bool)
     expected[0, :3, 4:8] = expected[1, 9:11, :2] = expected[2, 5:8, 9:11] = True
+    np.testing.assert_array_equal(merged.masks, expected)
+
+
+def check_a_cut_mask_is_made_whole(merge):
+    parts = [solid([3, 1, 8, 4], [0, 6, 2, 8]), solid([0, 2, 4, 5])]
+    (merged,) = merge(parts, offsets=[(0, 0), (5, 0)], method="enclose", overlap="ios", threshold=0.4)
+    expected = np.zeros((2, 8, 13), bool)
+    expected[0, 1:4, 3:8] = expected[0, 2:5, 5:9] = expected[1, 6:, :2] = True
+    assert merged.boxes.tolist() == [[3, 1, 9, 5], [0, 6, 2, 8]]
+    np.testing.assert_array_equal(merged.masks, expected)
+
+
+def test_enclose_makes_a_cut_mask_whole(device):
+    check_a_cut_mask_is_made_whole(partial(boxsieve.merge, device=device))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_enclose_unites_the_masks_of_each_group(device, seed):
+    inputs, head, _, _ = random_case(seed)
+    found = boxsieve.postprocess(inputs, head, score_threshold=0, max_detections=None)
+    found.boxes[0, 1, 0] = np.nan  # Its mask goes with it.
+    offsets, rules = [(0, 0), (11, 3)], {"threshold": 0.2, "overlap": "ios", "device": device}
+    (merged,) = boxsieve.merge(found, offsets=offsets, method="enclose", **rules)
+    (kept,) = boxsieve.merge(found, offsets=offsets, **rules)
+    (every,) = boxsieve.merge(found, offsets=offsets, threshold=1)
+    expected = np.asarray(kept.masks)
+    for box, mask, index in zip(every.boxes, np.asarray(every.masks), every.indices, strict=True):
+        if index not in kept.indices:
+            expected[(upright_overlap(box, kept.boxes, "ios") > np.float32(0.2)).argmax()] |= mask
+    assert len(merged) < len(every)
     np.testing.assert_array_equal(merged.masks, expected)
 
 

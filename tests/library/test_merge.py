@@ -1,4 +1,6 @@
 import dataclasses
+import functools
+import itertools
 import tracemalloc
 
 import numpy as np
@@ -7,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import boxsieve
-from boxsieve import Detections, Head, InvalidInput
+from boxsieve import Detections, Head, InvalidInput, engine
 from tests import reference_merge
 from tests.compare import assert_identical, assert_same_bits
 from tests.library import scenes
@@ -37,7 +39,9 @@ def flattened(parts, offsets, weights):
 
 
 def check_against_reference(device, parts, offsets, weights, **rules):
-    merged = boxsieve.merge(parts, offsets=offsets, weights=weights, device=device, **rules)
+    merged = boxsieve.merge(
+        parts, offsets=offsets, weights=weights, bounded_scores=False, device=device, **rules
+    )
     boxes, scores, classes = flattened(parts, offsets, weights)
     leaders, merged_boxes, merged_scores = reference_merge.merge(
         boxes, scores, classes, weights=weights, **rules
@@ -95,6 +99,42 @@ def test_fusion_weighs_boxes_and_marks_down_what_one_model_missed(device):
     merged = boxsieve.merge([first, second], weights=[1, 3], method="fuse", device=device)[0]
     assert merged.boxes.tolist() == [[1.5, 0, 11.5, 10], [50, 50, 60, 60]]
     assert merged.scores.tolist() == [0.5, 0.25]
+
+
+def check_classes_match_by_name(postprocess, merge):
+    def merged(*sources):
+        rows = [np.float32([[[0, 0, 9, 9, 0.5, label]]]) for _, label in sources]
+        heads = [Head("rows", class_names=names) for names, _ in sources]
+        return merge(list(map(postprocess, rows, heads)))
+
+    pets, walkers = ["cat", "dog"], ["dog", "person"]
+    assert merged((pets, 1), (walkers, 0))[0].names == ["dog"]
+    assert merged((pets, 0), (walkers, 0))[0].names == ["cat", "dog"]
+    assert merged((pets, 1), (walkers, 1))[0].names == ["dog", "person"]
+    assert merged((pets, 1), (walkers, 1), (None, 2))[0].names == ["dog", "person", "2"]
+    assert merged((pets, 1), (None, 1))[0].names == ["dog"]
+    assert merged(("coco", 41), ("coco91", 47)).to_coco()[0]["category_id"] == 47
+    return merged((pets, 0), (walkers, 1)), merged((["crane"] * 2, 0), (["crane"] * 2, 1))
+
+
+def test_classes_match_by_name(device):
+    merge = functools.partial(boxsieve.merge, device=device)
+    union, twins = check_classes_match_by_name(boxsieve.postprocess, merge)
+    assert union.class_names == {0: "cat", 1: "dog", 2: "person"}
+    assert twins.classes.tolist() == [[0, 1]]
+
+
+def test_renumbered_parts_stay_on_the_device(cupy):
+    def on_device(rows, head):
+        return boxsieve.postprocess(cupy.asarray(rows), head)
+
+    union, _ = check_classes_match_by_name(on_device, boxsieve.merge)
+    assert isinstance(union.classes, cupy.ndarray)
+
+
+def test_the_cost_counts_parts():
+    few, many = (engine.prepare_merge([found(np.empty((0, 6)))] * count, None, None) for count in (1, 100))
+    assert many.cost.work == 100 * few.cost.work > 0
 
 
 def pose_parts():
@@ -160,7 +200,8 @@ def test_memory_is_linear(method):
         tracemalloc.stop()
 
 
-ONE = found([[0, 0, 1, 1, 0.5, 0]])
+ONE_ROW = [0, 0, 1, 1, 0.5, 0]
+ONE = found(ONE_ROW)
 
 
 @pytest.mark.parametrize(
@@ -176,6 +217,8 @@ ONE = found([[0, 0, 1, 1, 0.5, 0]])
         ([ONE], {"method": "wbf"}, "greedy, enclose, fuse"),
         ([ONE], {"overlap": "diou"}, "iou, ios"),
         ([ONE], {"threshold": 50}, "from 0 to 1"),
+        (itertools.repeat(None), {}, "parts must be at most 10,000"),
+        ([found(ONE_ROW, Head("rows", input_size=(side, side))) for side in (8, 9)], {}, "image_sizes"),
         ([ONE, pose_parts()[0]], {}, "same kind of head"),
         ([rotated_parts()[0]], {"method": "fuse"}, "for rotated boxes"),
         ([dataclasses.replace(ONE, counts=np.int32([2]))], {}, r"counts\[0\] must be from 0 to 1"),
@@ -232,7 +275,7 @@ def test_fuse_agrees_with_ensemble_boxes(device):
 @pytest.mark.parametrize("method", METHODS)
 def test_bounded_scores_do_not_pass_one(device, method):
     parts = [found([0, 0, 10, 10, 0.8, 0])] * 2
-    merged = boxsieve.merge(parts, weights=[2, 1], method=method, bounded_scores=True, device=device)
+    merged = boxsieve.merge(parts, weights=[2, 1], method=method, device=device)
     assert merged.scores.tolist() == [[np.float32(0.8)]]
 
 

@@ -1,6 +1,9 @@
 """What a user does with a result: choose from it, print it, draw it, and merge it with others' results."""
 
 import dataclasses
+import itertools
+import pickle
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -67,6 +70,49 @@ def test_drawing_tints_the_masks_of_a_copy(segmented):
     assert not photo.any()
     with pytest.raises(InvalidInput, match="RGB uint8"):
         segmented.draw(photo.astype("f4"))
+
+
+# A head, the image_sizes given, and the photos among (64, 64), (64, 96) and (100, 200) that can be drawn on.
+COORDINATES = [
+    (Head("yolov8", class_count=1, input_size=(64, 64)), None, [(64, 64)]),
+    (Head("yolov8", class_count=1, input_size=(64, 64)), [(100, 200)], [(100, 200)]),
+    (Head("yolov8", class_count=1), None, [(64, 64)]),
+    (Head("yolov8", class_count=1, normalized=True), None, []),
+]
+
+
+def check_coordinates(postprocess, head, sizes, accepted):
+    output = np.zeros((1, 5, 84), np.float32)
+    output[0, :, 0] = [*np.full(4, 0.5 if head.normalized else 20), 0.9]
+    found = postprocess(output, head, image_sizes=sizes)
+    copies = found, pickle.loads(pickle.dumps(found)), dataclasses.replace(found), boxsieve.merge(found)
+    for size, copy in itertools.product([(64, 64), (64, 96), (100, 200)], copies):
+        with nullcontext() if size in accepted else pytest.raises(InvalidInput, match=r"^image_sizes"):
+            assert np.asarray(copy[0][:1].draw(np.zeros((*size, 3), np.uint8))).any()
+
+
+@pytest.mark.parametrize("case", COORDINATES)
+def test_drawing_needs_the_photo_that_the_coordinates_are_in(postprocess, case):
+    check_coordinates(postprocess, *case)
+
+
+def test_a_postprocessor_follows_the_sizes_of_each_call():
+    step = boxsieve.Postprocessor(ROWS, dataclasses.replace(HEAD, input_size=(99, 99)))
+    assert [step(ROWS, sizes)[0].image_size for sizes in ([(7, 9)], None)] == [(7, 9), (99, 99)]
+
+
+def test_boxes_of_unknown_origin_are_drawn_on_any_photo():
+    tiles = boxsieve.postprocess(ROWS, dataclasses.replace(HEAD, input_size=(99, 99)))
+    for found in (boxsieve.postprocess(ROWS, HEAD), boxsieve.merge(tiles, offsets=[(5, 5)])):
+        assert np.asarray(found[0].draw(np.zeros((120, 130, 3), np.uint8))).any()
+
+
+def test_names_read_only_the_entries_in_use():
+    class Unlistable(list):
+        __iter__ = None
+
+    (found,) = boxsieve.postprocess(ROWS, HEAD)
+    assert dataclasses.replace(found, class_names=Unlistable(["cat"])).names == ["1", "cat"]
 
 
 def test_supervision_gets_names_and_keypoints():

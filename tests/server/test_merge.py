@@ -5,10 +5,17 @@ import numpy as np
 import pytest
 
 import boxsieve
-from boxsieve_client import AsyncClient
+from boxsieve_client import AsyncClient, Frame
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 from tests.compare import assert_identical
-from tests.library.test_merge import METHODS, pose_parts, random_part, rotated_parts
+from tests.library import test_export, test_masks, test_results
+from tests.library.test_merge import (
+    METHODS,
+    check_classes_match_by_name,
+    pose_parts,
+    random_part,
+    rotated_parts,
+)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -44,6 +51,35 @@ def test_only_counts_boxes_scores_and_classes_are_needed(stub):
     assert (merged.counts, np.frombuffer(merged.indices, "<i4").tolist()) == ([1], [1])
 
 
+def test_a_bare_request_bounds_scores_and_matches_names(stub):
+    parts = [twins(class_names={0: "cat"}), twins(class_names={0: "dog"})]
+    merged = stub.Merge(pb.MergeRequest(parts=parts, weights=[2] * 4)).detections
+    assert np.frombuffer(merged.scores, "<f4").tolist() == [0.75, 0.75]
+    assert merged.class_names == {0: "cat", 1: "dog"}
+
+
+def test_classes_match_by_name(client):
+    check_classes_match_by_name(client.postprocess, client.merge)
+    union, _ = check_classes_match_by_name(boxsieve.postprocess, client.merge)
+    assert union.class_names == {0: "cat", 1: "dog", 2: "person"}
+
+
+def test_enclose_makes_a_cut_mask_whole(client):
+    test_masks.check_a_cut_mask_is_made_whole(client.merge)
+
+
+def test_remote_results_know_their_category_ids_and_coordinates(client):
+    def streamed(output, head, image_sizes):
+        (found,) = client.stream([Frame(output, image_sizes=image_sizes)], head)
+        return found
+
+    for case in test_export.CATEGORIES:
+        test_export.check_category(client.postprocess, *case)
+    for case in test_results.COORDINATES:
+        test_results.check_coordinates(client.postprocess, *case)
+        test_results.check_coordinates(streamed, *case)
+
+
 @pytest.mark.parametrize(
     ("fields", "message"),
     [
@@ -52,6 +88,7 @@ def test_only_counts_boxes_scores_and_classes_are_needed(stub):
         ({"parts": [twins(counts=[2**31 - 1] * 2)]}, "to match its counts"),
         ({"parts": [twins(extra_count=-1)]}, "extra_count"),
         ({"parts": [twins()], "weights": [1]}, "each of the 2 images"),
+        ({"parts": [pb.Detections()] * 10_001}, "at most 10,000"),
         ({"parts": [twins()], "method": 9}, "greedy"),
         ({"parts": [twins()], "overlap": pb.Options.OVERLAP_DIOU}, "iou, ios"),
     ],
@@ -66,5 +103,5 @@ def test_bad_requests_are_named(stub, fields, message):
 @pytest.mark.parametrize("method", ["greedy", "enclose", "fuse"])
 def test_bounded_scores_keep_weights_from_passing_one(client, method):
     part = boxsieve.postprocess(np.float32([[[0, 0, 10, 10, 0.8, 0]]]), "rows")
-    merged = client.merge([part, part], weights=[2, 1], method=method, bounded_scores=True)
+    merged = client.merge([part, part], weights=[2, 1], method=method)
     assert merged[0].scores.tolist() == [np.float32(0.8)]

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from boxsieve import Detections, Head, Options
@@ -96,13 +97,13 @@ class BaseClient:
         overlap: str = "iou",
         threshold: float = 0.5,
         class_agnostic: bool = False,
-        bounded_scores: bool = False,
+        bounded_scores: bool = True,
     ) -> Detections:
         """`boxsieve.merge`, run by the server."""
         rules = (method, overlap, threshold, class_agnostic, bounded_scores)
-        request = encode_merge_request(prepare_merge(parts, offsets, weights, *rules))
-        merged: Detections = (await self._session.send(request)).unwrap()
-        return merged
+        request = prepare_merge(parts, offsets, weights, *rules)
+        merged: Detections = (await self._session.send(encode_merge_request(request))).unwrap()
+        return replace(merged, **request.attributes)
 
     async def _ask(self, query: Query, inputs: Any, image_sizes: Any) -> Answer:
         session = self._session

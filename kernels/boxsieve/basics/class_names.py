@@ -1,6 +1,7 @@
 """Names for classes: a caller's list or mapping, or one that boxsieve knows."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from boxsieve.basics import checks
@@ -14,14 +15,19 @@ skateboard, surfboard, tennis racket, bottle, wine glass, cup, fork, knife, spoo
 sandwich, orange, broccoli, carrot, hot dog, pizza, donut, cake, chair, couch, potted plant, bed,
 dining table, toilet, tv, laptop, mouse, remote, keyboard, cell phone, microwave, oven, toaster, sink,
 refrigerator, book, clock, vase, scissors, teddy bear, hair drier, toothbrush"""
-_UNUSED_COCO_IDS = {12, 26, 29, 30, 45, 66, 68, 69, 71, 83}
-
 _COCO_NAMES = tuple(name.strip() for name in _COCO.split(","))
+_OTHER_SPELLINGS = {
+    "motorbike": "motorcycle",
+    "aeroplane": "airplane",
+    "sofa": "couch",
+    "tvmonitor": "tv",
+    "hairdryer": "hairdrier",
+}
+
+COCO_IDS = tuple(sorted(set(range(1, 91)) - {12, 26, 29, 30, 45, 66, 68, 69, 71, 83}))
 KNOWN_NAMES: dict[str, ClassNames] = {
     "coco": _COCO_NAMES,
-    "coco91": checks.HashableDict(
-        zip(sorted(set(range(1, 91)) - _UNUSED_COCO_IDS), _COCO_NAMES, strict=True)
-    ),
+    "coco91": checks.HashableDict(zip(COCO_IDS, _COCO_NAMES, strict=True)),
 }
 
 
@@ -54,5 +60,36 @@ def as_mapping(names: ClassNames) -> Mapping[int, str]:
 
 def names_of(names: ClassNames | None, classes: Sequence[int]) -> list[str]:
     """A class without a name goes by its number."""
-    known = as_mapping(names or ())
-    return [known.get(label) or str(label) for label in classes]
+    if isinstance(names, Mapping):
+        return [names.get(label) or str(label) for label in classes]
+    listed = names or ()
+    return [(0 <= label < len(listed) and listed[label]) or str(label) for label in classes]
+
+
+def known_as(names: ClassNames) -> str:
+    """Their key in `KNOWN_NAMES`, or ""."""
+    return next((key for key, known in _KNOWN_FORMS if known == names), "")
+
+
+def coco_id(name: str) -> int | None:
+    """The data set's own id for one of its classes, in any of the usual spellings."""
+    letters = _letters(name)
+    return _ID_BY_LETTERS.get(_OTHER_SPELLINGS.get(letters, letters))
+
+
+def are_coco_names(names: ClassNames) -> bool:
+    """Whether they are COCO's 80, in any order."""
+    return len(names) == len(_COCO_NAMES) and _are_coco_names(tuple(as_mapping(names).values()))
+
+
+@lru_cache(maxsize=16)
+def _are_coco_names(names: tuple[str, ...]) -> bool:
+    return set(map(coco_id, names)) == set(COCO_IDS)
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name.lower()))
+
+
+_KNOWN_FORMS = (*KNOWN_NAMES.items(), ("coco", as_mapping(_COCO_NAMES)))
+_ID_BY_LETTERS = dict(zip(map(_letters, _COCO_NAMES), COCO_IDS, strict=True))

@@ -1,5 +1,6 @@
 """Undoes the resize that turned each photo into the network's input."""
 
+import math
 from functools import lru_cache
 from typing import Any
 
@@ -23,6 +24,20 @@ def photo_table(head: HeadFields, image_sizes: Any, image_count: int) -> NDArray
     return (
         _table(head, image_sizes, image_count) if sizes is None else _cached_table(head, sizes, image_count)
     )
+
+
+@lru_cache(maxsize=256)
+def input_picture(head: HeadFields, row_count: int) -> Size | None:
+    """What coordinates refer to without photo sizes, as in `Detections.image_sizes`."""
+    if head.input_size is not None:
+        return head.input_size
+    if head.layout in ("rows", "boxes_scores") and not is_normalized(head):
+        return None  # A model may have mapped these to the photo itself.
+    for rows_per_cell in () if is_normalized(head) else LAYOUTS[head.layout].rows_per_cell:
+        blocks = math.isqrt(row_count // (21 * rows_per_cell))  # Strides 8, 16 and 32 give 21 cells a block.
+        if 21 * rows_per_cell * blocks**2 == row_count:
+            return 32 * blocks, 32 * blocks
+    return 0, 0
 
 
 def plain_sizes(image_sizes: Any) -> tuple[Size, ...] | None:

@@ -1,7 +1,6 @@
 """`merge`: one image's detections from those of several tiles or models."""
 
 import math
-from collections import ChainMap
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -9,23 +8,26 @@ import numpy as np
 
 from boxsieve.basics import checks
 from boxsieve.basics.arrays import Array, to_host
-from boxsieve.basics.class_names import as_mapping
 from boxsieve.basics.errors import InvalidInput
-from boxsieve.merging.parts import alike_parts, checked_parts
+from boxsieve.merging.classes import match_by_name
+from boxsieve.merging.masks import joined_masks, united_masks
+from boxsieve.merging.parts import checked_parts, unpacked_parts
 from boxsieve.planning.cost import Cost, plan_cost
 from boxsieve.planning.job import BoxFormat, LabelRule, Method, Overlap
 from boxsieve.planning.plan import Draft, Plan, Tensor
 from boxsieve.planning.source_table import Part, Sources
 from boxsieve.results.detections import Detections
 from boxsieve.results.fields import FIELDS, Sizes
-from boxsieve.results.masks import Masks, joined_masks
+from boxsieve.results.masks import Masks
 from boxsieve.running.backends import refuse_capture, stages_for
 from boxsieve.running.stages import Stages
 
 METHODS = ("greedy", "enclose", "fuse")
 OVERLAPS = ("iou", "ios")
 
-_MOST = 1e30  # Of an offset or a weight, so that it stays finite as a float32.
+_LARGEST = 1e30  # Of an offset or a weight, so that it stays finite as a float32.
+# What handling each of these takes, in the units of `Cost.work`.
+_PART_WORK, _SOURCE_WORK, _MASK_WORK = 50_000, 5_000, 20_000
 
 
 class MergeRules(NamedTuple):
@@ -41,19 +43,25 @@ class MergeRequest(NamedTuple):
     sources: Sources
     rules: MergeRules
     masks: list[Masks]  # each source's, or none
+    attributes: dict[str, Any]  # the result's class_names and image_sizes
 
     @property
     def cost(self) -> Cost:
-        return plan_cost(_plan(self))
+        cost, counts = plan_cost(_plan(self)), self.sources.counts
+        work = _PART_WORK * len(self.batches) + _SOURCE_WORK * len(counts)
+        return cost._replace(work=cost.work + work + _MASK_WORK * sum(map(len, self.masks)))
 
     def bind(self, stages: Stages) -> None:
         """Every box is a candidate."""
 
     def run(self, stages: Stages) -> Detections:
-        batches, sources, _, masks = self
+        batches, sources, rules, masks, attributes = self
         table_bytes = 4 * math.prod(sources.table_shape)
         stages.control.check_result_size(table_bytes, table_bytes)
-        merged = stages.sieve(_plan(self), {"table": stages.join_sources(sources)})
+        table = stages.join_sources(sources)
+        unites_masks = bool(masks) and rules.method == "enclose"
+        valid = _valid_rows(to_host(stages.deliver(table))) if unites_masks else None
+        merged = stages.sieve(_plan(self), {"table": table})
         # What a source lost stays on record.
         invalid_count = sum(
             int(to_host(each).sum())
@@ -66,13 +74,14 @@ class MergeRequest(NamedTuple):
         merged |= {name: stages.deliver(stages.place(array)) for name, array in losses.items()}
         merged["extras"] = merged["extras"][..., sources.widths[4] :]
         if masks:
-            merged["masks"] = (joined_masks(masks, sources.placements[:, :2])[to_host(merged["indices"][0])],)
-        named = [
-            as_mapping(names)
-            for names in {id(b.class_names): b.class_names for b in batches}.values()
-            if names
-        ]
-        return Detections(**merged, class_names=dict(ChainMap(*map(dict, named))) or None)
+            every, kept = joined_masks(masks, sources.placements[:, :2]), to_host(merged["indices"][0])
+            if valid is None:
+                merged["masks"] = (every[kept],)
+            else:
+                leaders = to_host(stages.deliver(table)).view(np.int32)[:, 0].copy()  # See common/merge.h.
+                leaders[~valid], leaders[kept] = -1, kept
+                merged["masks"] = (united_masks(every, leaders, kept, stages.control),)
+        return Detections(**merged, **attributes)
 
 
 def merge(
@@ -84,14 +93,14 @@ def merge(
     overlap: str = "iou",
     threshold: float = 0.5,
     class_agnostic: bool = False,
-    bounded_scores: bool = False,
+    bounded_scores: bool = True,
     device: str | None = None,
 ) -> Detections:
     """Join the detections of several tiles or models into one image's.
 
     Args:
         parts: Results of `postprocess`, `supervision.Detections`, or (boxes, scores, classes) of one image.
-            Each image of each part is a source.
+            There may be 10,000. Each image of each part is a source.
         offsets: Each source's (x, y), added to its boxes and keypoints.
         weights: Each source's positive weight, which multiplies its scores.
         method: What becomes of a box that overlaps a better one of its class by more than `threshold`.
@@ -99,12 +108,13 @@ def merge(
         overlap: "iou", or "ios" (intersection over the smaller box), which suits boxes cut by a tile's edge.
         class_agnostic: Boxes of different classes merge too.
         bounded_scores: Weights decide rank and fused positions, but no reported score is above the best
-            that the box's members had before weighting.
+            that the box's members had before weighting. With False, weights can push a score past 1.
         device: As in `postprocess`.
 
     Returns:
         A batch of one image. `indices` count through the sources' detections in order, without padding.
-        Classes, keypoints, extras and masks are those of each group's best box.
+        Classes, keypoints and extras are those of each group's best box. So are masks, but "enclose" gives
+        their union. Classes with names are matched by name, and the result has every part's names.
     """
     request = prepare_merge(
         parts, offsets, weights, method, overlap, threshold, class_agnostic, bounded_scores
@@ -122,11 +132,13 @@ def prepare_merge(
     overlap: str = "iou",
     threshold: float = 0.5,
     class_agnostic: bool = False,
-    bounded_scores: bool = False,
-    source_counts: Array | None = None,
+    bounded_scores: bool = True,
+    *,
+    packed: bool = False,
 ) -> MergeRequest:
-    """Check a call. With `source_counts`, the parts' images are unpadded runs of sources of those sizes."""
-    batches = checked_parts(parts) if source_counts is None else alike_parts(list(parts))
+    """Checks a call. With `packed`, the parts are messages, as `packing` describes them."""
+    batches, source_counts = unpacked_parts(parts) if packed else (checked_parts(parts), None)
+    batches, class_names = match_by_name(batches)
     sources = _sources(batches, offsets, weights, source_counts)
     rules = MergeRules(
         checks.choice("method", method, METHODS),
@@ -140,12 +152,28 @@ def prepare_merge(
         raise InvalidInput("parts must have masks for every image, or for none")
     if Sizes.of(vars(batches[0])).rotated and rules.method != "greedy":
         raise checks.refuse("method", '"greedy" for rotated boxes', rules.method)
-    if masks and rules.method != "greedy":
-        cure = "or drop them with dataclasses.replace(part, masks=None)"
-        raise checks.refuse(
-            "method", '"greedy" for masks, which cannot follow a box that moves', rules.method, cure
+    if masks and rules.method == "fuse":
+        rule = '"greedy" or "enclose" for masks, which cannot follow a box that moves'
+        raise checks.refuse("method", rule, method, "or drop them with dataclasses.replace(part, masks=None)")
+    attributes = {"class_names": class_names, "image_sizes": _common_size(batches, sources, offsets)}
+    return MergeRequest(batches, sources, rules, masks, attributes)
+
+
+def _common_size(batches: Sequence[Detections], sources: Sources, offsets: Any) -> list[Any] | None:
+    """The result's `image_sizes`. Tiles do not tell how large their photo is."""
+    sizes = sorted({size for batch in batches for size in (batch.image_sizes or ())[:1]})
+    if offsets is None and len(stated := list(filter(all, sizes))) > 1:
+        raise InvalidInput(
+            f"are in the pixels of different pictures, of sizes {stated[0]} and {stated[1]}",
+            field="parts",
+            cure="post-process each with the photo's $image_sizes, or give the $offsets of tiles",
         )
-    return MergeRequest(batches, sources, rules, masks)
+    return None if sources.placements[:, :2].any() else sizes[-1:] or None
+
+
+def _valid_rows(table: Array) -> Array:
+    """Which rows of upright boxes are candidates."""
+    return np.isfinite(table[:, :4]).all(axis=1) & (table[:, 4] > -np.inf)
 
 
 def _per_source(name: str, values: Any, shape: tuple[int, ...], entry: str, low: float) -> Array:
@@ -157,9 +185,11 @@ def _per_source(name: str, values: Any, shape: tuple[int, ...], entry: str, low:
     if array.shape != shape or array.dtype.kind not in "iuf":
         raise checks.refuse(name, rule, values)
     array = array.astype(np.float64)
-    for position in np.argwhere(~((low <= array) & (array <= _MOST)))[:1]:
+    for position in np.argwhere(~((low <= array) & (array <= _LARGEST)))[:1]:
         where = "".join(f"[{index}]" for index in position)
-        raise checks.refuse(f"{name}{where}", f"a number from {low:g} to {_MOST:g}", array[*position].item())
+        raise checks.refuse(
+            f"{name}{where}", f"a number from {low:g} to {_LARGEST:g}", array[*position].item()
+        )
     return array
 
 
@@ -169,9 +199,9 @@ def _sources(batches: Sequence[Detections], offsets: Any, weights: Any, counts: 
         counts = np.concatenate([part.counts for part in parts])
     placements = np.tile(np.array([0, 0, 1], np.float32), (len(counts), 1))
     if offsets is not None:
-        placements[:, :2] = _per_source("offsets", offsets, (len(counts), 2), "an (x, y)", -_MOST)
+        placements[:, :2] = _per_source("offsets", offsets, (len(counts), 2), "an (x, y)", -_LARGEST)
     if weights is not None:
-        placements[:, 2] = _per_source("weights", weights, (len(counts),), "a number", 1 / _MOST)
+        placements[:, 2] = _per_source("weights", weights, (len(counts),), "a number", 1 / _LARGEST)
     # Without an offset of -0.0 no corner is -0.0, so enclosing boxes has one answer.
     return Sources(parts, counts, placements + 0)
 
@@ -189,7 +219,7 @@ def _part(name: str, batch: Detections) -> Part:
 
 
 def _plan(request: MergeRequest) -> Plan:
-    batches, sources, rules, _ = request
+    batches, sources, rules, *_ = request
     sizes = Sizes.of(vars(batches[0]))
     draft = Draft()
     row_count, column_count = sources.table_shape

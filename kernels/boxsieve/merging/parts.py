@@ -1,20 +1,25 @@
 """What `merge` takes as a part, checked and turned into a batch's arrays."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from boxsieve.basics import checks
-from boxsieve.basics.arrays import is_float, to_host
+from boxsieve.basics.arrays import Array, is_float, to_host
 from boxsieve.basics.errors import InvalidInput
+from boxsieve.merging.masks import from_dense
 from boxsieve.results import geometry
 from boxsieve.results.detections import Detections, ImageDetections, as_batch
 from boxsieve.results.fields import FIELDS, PER_DETECTION, PER_IMAGE, Sizes
-from boxsieve.results.masks import Masks, from_dense
+from boxsieve.results.masks import Masks
+from boxsieve.results.packing import unpack_as_one_image
 from boxsieve.running.inputs import as_array
+
+_MAX_PARTS = 10_000
 
 
 def checked_parts(parts: Any) -> list[Detections]:
@@ -22,13 +27,34 @@ def checked_parts(parts: Any) -> list[Detections]:
         parts = [parts]
     if not isinstance(parts, Iterable):
         raise checks.refuse("parts", "a list of Detections", parts)
-    checked = [_checked_part(f"parts[{position}]", part) for position, part in enumerate(parts)]
+    given = list(islice(parts, _MAX_PARTS + 1))
+    _check_part_count(len(given))
+    checked = [_checked_part(f"parts[{position}]", part) for position, part in enumerate(given)]
     if not any(map(len, checked)):
         raise InvalidInput("parts must hold at least one image, got none")
-    return alike_parts(checked)
+    return _all_alike(checked)
 
 
-def alike_parts(parts: list[Detections]) -> list[Detections]:
+def unpacked_parts(messages: Sequence[Any]) -> tuple[list[Detections], Array]:
+    """Each message as one image, and the number of detections in each source."""
+    _check_part_count(len(messages))
+    counts = [count for message in messages for count in message.counts]
+    if min(counts, default=-1) < 0:
+        raise checks.refuse("the counts of parts", "0 or more, for at least one image", counts)
+    parts = [unpack_as_one_image(f"parts[{position}]", each) for position, each in enumerate(messages)]
+    return _all_alike(parts), np.array(counts, np.int32)
+
+
+def _check_part_count(count: int) -> None:
+    if count > _MAX_PARTS:
+        raise InvalidInput(
+            f"must be at most {_MAX_PARTS:,}, got more",
+            field="parts",
+            cure="post-process tiles in batches, since a batch is one part, or merge in stages",
+        )
+
+
+def _all_alike(parts: list[Detections]) -> list[Detections]:
     """A part that found nothing cannot say what it would have held, so it takes the others' shapes."""
     model = next((part for part in parts if part.scores.size), parts[0])
     return [_alike(f"parts[{position}]", part, model) for position, part in enumerate(parts)]
@@ -83,7 +109,9 @@ def _checked_part(name: str, part: Any) -> Detections:
         raise InvalidInput(f"{name} must have boxes [B, M, 4 or 5] and keypoints [B, M, K, 3]")
     if batch.masks is not None and list(map(len, batch.masks)) != to_host(arrays["counts"]).tolist():
         raise InvalidInput(f"{name}.masks must have a mask for each detection")
-    return Detections(**arrays, masks=batch.masks, class_names=batch.class_names)
+    return Detections(
+        **arrays, masks=batch.masks, class_names=batch.class_names, image_sizes=batch.image_sizes
+    )
 
 
 def _from_arrays(name: str, *given: Any) -> ImageDetections:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from boxsieve.basics.arrays import on_host
-from boxsieve.postprocessing.request import Request, names_attribute
+from boxsieve.postprocessing.request import Request
 from boxsieve.results.detections import Detections
 from boxsieve.running.stages import Backend, Stages
 
@@ -33,7 +33,7 @@ def run_joined(requests: Sequence[Request], stages: Stages) -> list[Detections]:
     return [
         Detections(
             **{name: array[part * size : (part + 1) * size] for name, array in joined.items()},
-            **names_attribute(first.head),
+            **request.attributes,
         )
-        for part in range(len(requests))
+        for part, request in enumerate(requests)
     ]

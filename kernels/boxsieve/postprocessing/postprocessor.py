@@ -14,8 +14,8 @@ from boxsieve.heads.naming import named_arrays
 from boxsieve.heads.photos import photo_table, plain_sizes
 from boxsieve.planning.options import Options, as_options
 from boxsieve.planning.plan import Plan, Signature, signature
-from boxsieve.postprocessing.request import Request, names_attribute, prepare
-from boxsieve.results.detections import Detections, from_fields
+from boxsieve.postprocessing.request import Request, prepare
+from boxsieve.results.detections import Detections, from_fields, locate
 from boxsieve.running.backends import backend_of
 from boxsieve.running.control import UNATTENDED
 from boxsieve.running.inputs import as_host_array
@@ -70,7 +70,8 @@ class Postprocessor:
             self._dedicated = _Uploader(backend, request)
         else:
             self._dedicated = backend.dedicate((self._plan, self._plan_with_photos), request.inputs, photos)
-        self._found = from_fields(self._dedicated.outputs | names_attribute(request.head))
+        self._found = from_fields(self._dedicated.outputs | request.attributes)
+        self._input_sizes = self._found.image_sizes
 
     def __call__(self, inputs: Any, image_sizes: Any = None) -> Detections:
         """The next call overwrites the results. A graph keeps the `image_sizes` of its capture."""
@@ -89,6 +90,7 @@ class Postprocessor:
                 self._sizes, self._photos = sizes, photos
             arrays["photos"] = self._photos
             self._dedicated.run(self._plan_with_photos, arrays, inputs)
+        locate(self._found, self._input_sizes if image_sizes is None else self._photos[:, ::-1, 2])
         return self._found
 
 

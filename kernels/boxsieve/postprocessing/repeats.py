@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from boxsieve.basics.arrays import Array, is_cupy_array
 from boxsieve.heads.photos import plain_sizes
 from boxsieve.planning.plan import signature
-from boxsieve.postprocessing.request import Request, names_attribute
+from boxsieve.postprocessing.request import Request
 from boxsieve.results.detections import Detections
 from boxsieve.running.backends import backend_of
 from boxsieve.running.stages import Backend
@@ -45,4 +45,4 @@ def remember(key: Hashable, request: Request, head: object, device: str | None) 
     if len(REPEATS) >= _MOST_REPEATS:
         REPEATS.clear()
     backend = backend_of(request.inputs.values(), device)
-    REPEATS[key] = Repeat(request._replace(inputs={}), backend, names_attribute(request.head), head)
+    REPEATS[key] = Repeat(request._replace(inputs={}), backend, request.attributes, head)

@@ -15,7 +15,7 @@ from boxsieve.heads.head import Head, as_head
 from boxsieve.heads.layouts import LAYOUTS
 from boxsieve.heads.misreadings import check_photos, warn, warn_of_fractions
 from boxsieve.heads.naming import named_arrays
-from boxsieve.heads.photos import photo_table
+from boxsieve.heads.photos import input_picture, photo_table
 from boxsieve.heads.reading import read_head
 from boxsieve.planning.cost import Cost, plan_cost
 from boxsieve.planning.job import NO_LIMIT, BoxFormat, Job, LabelRule, Method, Overlap
@@ -62,6 +62,17 @@ class Request(NamedTuple):
         sizes = [self.head.input_size] if photos is None else photos[:, :, 2].tolist()
         return int(max((height * width for height, width in filter(None, sizes)), default=0))
 
+    @property
+    def attributes(self) -> dict[str, Any]:
+        """What its result holds beside arrays and masks."""
+        head, plan = self.head, self.plan
+        attributes: dict[str, Any] = {} if head.class_names is None else {"class_names": head.class_names}
+        if "photos" in self.tables:
+            attributes["image_sizes"] = self.tables["photos"][:, ::-1, 2]
+        elif size := input_picture(head, self.full_row_count or plan.row_count):
+            attributes["image_sizes"] = (size,) * plan.image_count
+        return attributes
+
     def bind(self, stages: Stages) -> Bound:
         plan, placed = self.plan, {}
         moved = False
@@ -77,10 +88,10 @@ class Request(NamedTuple):
     def run(self, stages: Stages) -> Detections:
         plan, placed = self.bind(stages)
         if plan.prototypes is None:
-            return stages.detect(plan, placed, **names_attribute(self.head))
+            return stages.detect(plan, placed, **self.attributes)
         found = stages.sieve(plan, placed)
         masks = draw_masks(stages, self.head, plan, placed["protos"], self.tables.get("photos"), found)
-        return from_fields(found | {"masks": masks} | names_attribute(self.head))
+        return from_fields(found | {"masks": masks} | self.attributes)
 
     @property
     def doubt(self) -> str:
@@ -102,10 +113,6 @@ class Request(NamedTuple):
     def plan_for(self, inputs: Mapping[str, Array]) -> Plan:
         """The plan for copies of the inputs, whose strides or batch size may differ."""
         return _plan_for(self.head, self.options, inputs, "photos" in self.tables, self.full_row_count)
-
-
-def names_attribute(head: Head) -> dict[str, Any]:
-    return {} if head.class_names is None else {"class_names": head.class_names}
 
 
 def prepare(

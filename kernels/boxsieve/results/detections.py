@@ -1,7 +1,7 @@
 """`Detections`: the answer for a batch, and for one image of it."""
 
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import InitVar, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -28,14 +28,27 @@ else:
             return InitVar[kind | None]
 
 
-def _attach(result: object, **attached: Any) -> None:
-    for name, value in attached.items():
-        if value is not None:
-            object.__setattr__(result, name, value)
+Size = tuple[int, int]
+
+
+class _Result:
+    """The sizes that coordinates refer to are in a slot, so that `vars()` lists no more than it has to."""
+
+    __slots__ = ("__dict__", "__weakref__", "_sizes")
+
+    def _attach(self, **attached: Any) -> None:
+        for name, value in attached.items():
+            if value is not None:
+                object.__setattr__(self, name, value)
+
+    def __setstate__(self, state: Any) -> None:
+        """Pickle would set a slot in the usual way, which a frozen class refuses."""
+        fields, slots = state if isinstance(state, tuple) else (state, {})
+        self._attach(**fields, **slots)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class ImageDetections:
+class ImageDetections(_Result):
     """One image's detections, best first and without padding. See `Detections` for the fields."""
 
     boxes: Array
@@ -49,9 +62,10 @@ class ImageDetections:
     truncated: bool
     masks: Attached[Masks] = None
     class_names: Attached[ClassNames] = None
+    image_size: Attached[Size] = None
 
-    def __post_init__(self, masks: Any, class_names: Any) -> None:  # type: ignore[override]
-        _attach(self, masks=masks, class_names=class_names)
+    def __post_init__(self, masks: Any, class_names: Any, size: Any) -> None:  # type: ignore[override]
+        self._attach(masks=masks, class_names=class_names, _sizes=size)
 
     @property
     def names(self) -> list[str]:
@@ -83,7 +97,7 @@ class ImageDetections:
         return tables.image_table(copy_to_host(self), max_rows)
 
     def draw(self, photo: Any, class_names: ClassNames | None = None, *, font: Any = None) -> Any:
-        """A copy of `photo` with the detections, which are in its pixels, as a Pillow image.
+        """A copy of `photo` with the detections, as a Pillow image. They must be in that photo's pixels.
 
         Args:
             photo: A Pillow image, an RGB uint8 array [H, W, 3], or a path.
@@ -101,7 +115,7 @@ class ImageDetections:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Detections:
+class Detections(_Result):
     """The detections of B images, best first, each padded to M entries.
 
     M is `max_detections`, or the largest count when there is no limit. Padding is 0, and -1 in
@@ -121,6 +135,9 @@ class Detections:
             reached while a lower-ranked candidate exists.
         masks: Each image's `Masks`, if the head has a `mask_count`; otherwise None.
         class_names: The head's, or None.
+        image_sizes: For each image, the (height, width) of the picture whose pixels its coordinates are in:
+            the photo, or else the network's input. It is (0, 0) for fractions, and for an input of unknown
+            size. None means that nothing is known, as for boxes from another library.
     """
 
     counts: Array
@@ -135,9 +152,10 @@ class Detections:
     truncated: Array
     masks: Attached[tuple[Masks, ...]] = None
     class_names: Attached[ClassNames] = None
+    image_sizes: Attached[Sequence[Size]] = None
 
-    def __post_init__(self, masks: Any, class_names: Any) -> None:  # type: ignore[override]
-        _attach(self, masks=masks, class_names=class_names)
+    def __post_init__(self, masks: Any, class_names: Any, sizes: Any) -> None:  # type: ignore[override]
+        self._attach(masks=masks, class_names=class_names, _sizes=sizes)
 
     def __len__(self) -> int:
         return len(self.counts)
@@ -174,20 +192,26 @@ class Detections:
             **{field.singular: totals[field.name].item(image) for field in PER_IMAGE if field.singular},
             masks=None if self.masks is None else self.masks[image],
             class_names=self.class_names,
+            image_size=_size_of(self, image),
         )
 
     def to_coco(
         self,
         image_ids: Sequence[int | str] | None = None,
-        category_ids: Sequence[int] | Mapping[int, int] | None = None,
+        category_ids: export.CategoryIds = None,
+        *,
+        bbox: bool = True,
     ) -> list[dict[str, Any]]:
         """COCO result records, ready for `json.dump`. Masks and rotated boxes give a `segmentation`.
 
         Args:
             image_ids: Each image's id. Unset, its position in the batch.
-            category_ids: Each class's category id. Unset, the class itself.
+            category_ids: "coco91" for COCO's own ids, "classes" for the class numbers, or each class's id in
+                a list or a mapping. Unset, "coco91" if the names are COCO's 80, and "classes" for others.
+            bbox: Pass False to score masks or keypoints. pycocotools sorts a record that has a box into
+                small, medium or large by that box.
         """
-        return export.to_coco(list(map(copy_to_host, self)), image_ids, category_ids)
+        return export.to_coco(list(map(copy_to_host, self)), image_ids, category_ids, bbox)
 
     def to_supervision(self, class_names: ClassNames | None = None) -> list[Any]:
         """A `supervision.Detections` for each image."""
@@ -196,6 +220,24 @@ class Detections:
     def map_arrays(self, convert: Callable[[Array], Array]) -> "Detections":
         """The same detections with each array converted, for example by `torch.as_tensor`."""
         return replace(self, **{name: convert(getattr(self, name)) for name in _ARRAY_NAMES})
+
+
+def _size_of(found: Detections, image: int) -> Size | None:
+    sizes = getattr(found, "_sizes", None)
+    return None if sizes is None else (int(sizes[image][0]), int(sizes[image][1]))
+
+
+def _sizes_of(found: Detections) -> tuple[Size | None, ...] | None:
+    is_known = getattr(found, "_sizes", None) is not None
+    return tuple(_size_of(found, image) for image in range(len(found))) if is_known else None
+
+
+# A dataclass takes an argument's default from the class, so these can replace it only now.
+ImageDetections.image_size = property(lambda image: getattr(image, "_sizes", None))  # type: ignore[assignment]
+Detections.image_sizes = property(_sizes_of)  # type: ignore[assignment]
+
+locate: Callable[[Detections, Any], None] = vars(_Result)["_sizes"].__set__
+"""Sets a result's `image_sizes` to any list or array of pairs, which is converted only when it is read."""
 
 
 def copy_to_host(image: ImageDetections) -> ImageDetections:
@@ -210,12 +252,19 @@ def as_batch(image: ImageDetections) -> Detections:
     }
     entries = {field.name: getattr(image, field.name)[None] for field in PER_DETECTION}
     masks = None if image.masks is None else (image.masks,)
-    return Detections(**totals, **entries, masks=masks, class_names=image.class_names)
+    return Detections(
+        **totals,
+        **entries,
+        masks=masks,
+        class_names=image.class_names,
+        image_sizes=None if image.image_size is None else [image.image_size],
+    )
 
 
 def from_fields(fields: dict[str, Array]) -> Detections:
     """`Detections(**fields)` in a fifth of the time, which shows on a small frame."""
     found = object.__new__(Detections)
+    locate(found, fields.pop("image_sizes", None))
     object.__setattr__(found, "__dict__", fields)
     return found
 
@@ -240,5 +289,6 @@ class _LazyDetections(Detections):
 def when_read(make_array: Callable[[str], Array], attributes: dict[str, Any]) -> Detections:
     """For results on a device, whose views take longer to make than their kernels take to launch."""
     found = object.__new__(_LazyDetections)
+    locate(found, attributes.pop("image_sizes", None))
     object.__setattr__(found, "__dict__", {"make_array": make_array, "fields": attributes})
     return found

@@ -50,9 +50,23 @@ def _copy_of(photo: Any) -> Image.Image:
     return photo.convert("RGB")
 
 
+def _check_coordinates(image_size: tuple[int, int] | None, photo_size: tuple[int, int]) -> None:
+    if image_size is None or image_size == photo_size:
+        return
+    height, width = photo_size
+    where = "are in pixels of a {} x {} picture".format(*image_size)
+    raise InvalidInput(
+        f"did not describe this photo of {height} x {width}, so the detections "
+        + (where if all(image_size) else "are in the coordinates of the network's input"),
+        field="image_sizes",
+        cure=f"post-process with ${{image_sizes=[({height}, {width})]}} to get them in the photo's pixels",
+    )
+
+
 def draw(original: Any, found: HostImage, font_file: Path | None) -> Image.Image:
     """Better detections go on top."""
     photo, classes = _copy_of(original), found.classes.tolist()
+    _check_coordinates(found.image_size, (photo.height, photo.width))
     labels = found.names
     canvas = ImageDraw.Draw(photo)
     stroke = max(2, round(max(photo.size) / 450))

@@ -1,12 +1,11 @@
-"""`Masks`: one image's instance masks, each cropped to its box and stored a bit a pixel."""
+"""`Masks`: one image's instance masks, each cropped and stored a bit a pixel."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from boxsieve.basics.arrays import Array, to_host
-from boxsieve.basics.errors import InvalidInput
 from boxsieve.results.run_lengths import coco_counts
 
 
@@ -57,9 +56,9 @@ class Masks:
         return dense if dtype is None else dense.astype(dtype, copy=False)
 
     def crops(self) -> Iterator[tuple[int, int, Array]]:
-        """For each mask: the x and y of its box's first pixel, and the box's pixels as bool [h, w]."""
+        """For each mask: the x and y of its crop's first pixel, and the crop as bool [h, w]."""
         full_height, full_width = self._size
-        for (x, y, width, height), rows in zip(self._windows.tolist(), _pieces(self), strict=True):
+        for (x, y, width, height), rows in zip(self._windows.tolist(), crop_bytes(self), strict=True):
             crop = np.unpackbits(
                 rows.reshape(height, (width + 7) // 8), axis=1, count=width, bitorder="little"
             )
@@ -76,10 +75,10 @@ class Masks:
 
         A row of a crop has a bit for each pixel, the leftmost lowest, and is padded to whole bytes.
         """
-        return self._windows, np.concatenate([np.empty(0, np.uint8), *_pieces(self)])
+        return self._windows, np.concatenate([np.empty(0, np.uint8), *crop_bytes(self)])
 
 
-def _pieces(masks: Masks) -> list[Array]:
+def crop_bytes(masks: Masks) -> list[Array]:
     """Each mask's bytes, on the host."""
     starts, sizes = masks._starts, byte_counts(masks._windows)
     if not sizes.any():
@@ -90,31 +89,3 @@ def _pieces(masks: Masks) -> list[Array]:
         bits[start : start + size]
         for start, size in zip((starts - first).tolist(), sizes.tolist(), strict=True)
     ]
-
-
-def joined_masks(sources: Sequence[Masks], offsets: Array) -> Masks:
-    """On a canvas that just holds every source's image at its (x, y)."""
-    if (offsets != offsets.round()).any() or abs(offsets).max() > 2**24:
-        raise InvalidInput(
-            f"must be whole pixels, up to {2**24}, to move masks", field="offsets", cure="round them"
-        )
-    shifts = offsets.astype(np.int32)
-    windows, bits = zip(*map(Masks.packed, sources), strict=True)
-    moved = np.concatenate(windows)
-    moved[:, :2] += np.repeat(shifts, list(map(len, sources)), axis=0)
-    height, width = (
-        (shifts[:, ::-1] + [source.shape[1:] for source in sources]).max(axis=0, initial=0).tolist()
-    )
-    return Masks((height, width), moved, np.concatenate(bits))
-
-
-def from_dense(dense: Array) -> Masks:
-    """From bool [n, H, W], each cropped to the pixels that are on."""
-    windows, pieces = np.zeros((len(dense), 4), np.int32), [np.empty(0, np.uint8)]
-    for window, mask in zip(windows, dense, strict=True):
-        rows, columns = mask.any(axis=1).nonzero()[0], mask.any(axis=0).nonzero()[0]
-        if len(rows):
-            crop = mask[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
-            window[:] = columns[0], rows[0], *crop.shape[::-1]
-            pieces.append(np.packbits(crop, axis=1, bitorder="little").ravel())
-    return Masks(dense.shape[1:], windows, np.concatenate(pieces))

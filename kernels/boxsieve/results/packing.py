@@ -10,7 +10,14 @@ from typing import Any
 import numpy as np
 
 from boxsieve.basics import checks
-from boxsieve.basics.class_names import names_of
+from boxsieve.basics.class_names import (
+    KNOWN_NAMES,
+    ClassNames,
+    are_coco_names,
+    as_mapping,
+    known_as,
+    names_of,
+)
 from boxsieve.basics.errors import InvalidInput
 from boxsieve.results.detections import Detections, from_fields
 from boxsieve.results.fields import PER_DETECTION, PER_IMAGE, Sizes, real_slots
@@ -36,8 +43,15 @@ def pack(found: Detections, limit: int | None, message: Any) -> None:
         size = {"height": height, "width": width}
         message.masks.add(size=size, windows=windows.tobytes(), bits=bits.tobytes())
     if found.class_names is not None:
-        labels = np.unique(found.classes[real]).tolist()
-        message.class_names.update(zip(labels, names_of(found.class_names, labels), strict=True))
+        _pack_names(found.class_names, set(found.classes[real].tolist()), message)
+    message.image_sizes.extend([side for size in found.image_sizes or () for side in size])
+
+
+def _pack_names(names: ClassNames, found: set[int], message: Any) -> None:
+    """Only the names in use travel, and whatever the receiver needs to tell that they are COCO's."""
+    message.known_names = known = known_as(names)
+    labels = list(as_mapping(names) if not known and are_coco_names(names) else found)
+    message.class_names.update(zip(labels, names_of(names, labels), strict=True))
 
 
 def unpack(message: Any) -> Detections:
@@ -79,7 +93,7 @@ def unpack_as_one_image(name: str, message: Any) -> Detections:
     fields["counts"] = fields["valid_counts"] = np.array([total], np.int32)
     fields["invalid_counts"] = np.array([min(invalid_count, checks.INT32_MAX)], np.int32)
     fields["truncated"] = np.array([any(message.truncated)])
-    return from_fields(fields | _attributes(message))
+    return from_fields(fields | _attributes(message) | {"image_sizes": None})
 
 
 def field_specs(
@@ -98,7 +112,11 @@ def _sizes_of(message: Any) -> Sizes:
 def _attributes(message: Any) -> dict[str, Any]:
     """What only some results have."""
     attributes: dict[str, Any] = {}
-    if message.class_names:
+    if sides := message.image_sizes[:]:
+        attributes["image_sizes"] = list(zip(sides[::2], sides[1::2], strict=False))
+    if known := KNOWN_NAMES.get(message.known_names):
+        attributes["class_names"] = known
+    elif message.class_names:
         attributes["class_names"] = dict(message.class_names)
     if message.masks:
         attributes["masks"] = tuple(map(_unpack_masks, message.masks, message.counts))

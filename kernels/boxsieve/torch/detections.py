@@ -1,6 +1,7 @@
 """`postprocess` as a custom operator."""
 
 import ast
+import copy
 import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -17,12 +18,13 @@ from boxsieve.basics.errors import InvalidInput
 from boxsieve.heads.head import Head, as_head
 from boxsieve.heads.layouts import LAYOUTS
 from boxsieve.heads.naming import listed_outputs, named_arrays
+from boxsieve.heads.photos import input_picture
 from boxsieve.planning.allocation import result_layout
 from boxsieve.planning.options import Options, as_options
 from boxsieve.postprocessing import pipeline
 from boxsieve.postprocessing.postprocessor import Postprocessor
 from boxsieve.postprocessing.request import prepare
-from boxsieve.results.detections import Detections
+from boxsieve.results.detections import Detections, locate
 from boxsieve.results.fields import FIELDS
 from boxsieve.torch import calls
 
@@ -58,7 +60,12 @@ def postprocess(
     description = calls.describe(head, options, option_fields, list(tensors))
     outputs = _postprocess(list(tensors.values()), description, sides)
     names = None if isinstance(head, str) else head.class_names
-    return Detections(**dict(zip(_NAMES, outputs, strict=True)), class_names=names)
+    found = Detections(**dict(zip(_NAMES, outputs, strict=True)), class_names=names)
+    if not torch.compiler.is_compiling():
+        if image_sizes is None and (size := input_picture(as_head(head), 0)):
+            image_sizes = [size] * outputs[0].shape[0]
+        locate(found, copy.copy(image_sizes))
+    return found
 
 
 def _sides(image_sizes: Any) -> list[int]:

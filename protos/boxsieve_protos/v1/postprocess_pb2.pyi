@@ -310,7 +310,7 @@ class PostprocessRequest(_message.Message):
     def __init__(self, inputs: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., head: _Optional[_Union[Head, _Mapping]] = ..., model: _Optional[str] = ..., options: _Optional[_Union[Options, _Mapping]] = ..., image_sizes: _Optional[_Iterable[_Union[Size, _Mapping]]] = ..., row_subset: _Optional[_Union[RowSubset, _Mapping]] = ..., id: _Optional[str] = ..., model_revision: _Optional[str] = ..., max_queue_seconds: _Optional[float] = ..., sent_at_seconds: _Optional[float] = ...) -> None: ...
 
 class Detections(_message.Message):
-    __slots__ = ("counts", "valid_counts", "invalid_counts", "truncated", "boxes", "scores", "classes", "indices", "extras", "keypoints", "rotated", "extra_count", "keypoint_count", "padded_count", "masks", "class_names")
+    __slots__ = ("counts", "valid_counts", "invalid_counts", "truncated", "boxes", "scores", "classes", "indices", "extras", "keypoints", "rotated", "extra_count", "keypoint_count", "padded_count", "masks", "class_names", "known_names", "image_sizes")
     class ClassNamesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -334,6 +334,8 @@ class Detections(_message.Message):
     PADDED_COUNT_FIELD_NUMBER: _ClassVar[int]
     MASKS_FIELD_NUMBER: _ClassVar[int]
     CLASS_NAMES_FIELD_NUMBER: _ClassVar[int]
+    KNOWN_NAMES_FIELD_NUMBER: _ClassVar[int]
+    IMAGE_SIZES_FIELD_NUMBER: _ClassVar[int]
     counts: _containers.RepeatedScalarFieldContainer[int]
     valid_counts: _containers.RepeatedScalarFieldContainer[int]
     invalid_counts: _containers.RepeatedScalarFieldContainer[int]
@@ -350,7 +352,9 @@ class Detections(_message.Message):
     padded_count: int
     masks: _containers.RepeatedCompositeFieldContainer[Masks]
     class_names: _containers.ScalarMap[int, str]
-    def __init__(self, counts: _Optional[_Iterable[int]] = ..., valid_counts: _Optional[_Iterable[int]] = ..., invalid_counts: _Optional[_Iterable[int]] = ..., truncated: _Optional[_Iterable[bool]] = ..., boxes: _Optional[bytes] = ..., scores: _Optional[bytes] = ..., classes: _Optional[bytes] = ..., indices: _Optional[bytes] = ..., extras: _Optional[bytes] = ..., keypoints: _Optional[bytes] = ..., rotated: bool = ..., extra_count: _Optional[int] = ..., keypoint_count: _Optional[int] = ..., padded_count: _Optional[int] = ..., masks: _Optional[_Iterable[_Union[Masks, _Mapping]]] = ..., class_names: _Optional[_Mapping[int, str]] = ...) -> None: ...
+    known_names: str
+    image_sizes: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, counts: _Optional[_Iterable[int]] = ..., valid_counts: _Optional[_Iterable[int]] = ..., invalid_counts: _Optional[_Iterable[int]] = ..., truncated: _Optional[_Iterable[bool]] = ..., boxes: _Optional[bytes] = ..., scores: _Optional[bytes] = ..., classes: _Optional[bytes] = ..., indices: _Optional[bytes] = ..., extras: _Optional[bytes] = ..., keypoints: _Optional[bytes] = ..., rotated: bool = ..., extra_count: _Optional[int] = ..., keypoint_count: _Optional[int] = ..., padded_count: _Optional[int] = ..., masks: _Optional[_Iterable[_Union[Masks, _Mapping]]] = ..., class_names: _Optional[_Mapping[int, str]] = ..., known_names: _Optional[str] = ..., image_sizes: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Masks(_message.Message):
     __slots__ = ("size", "windows", "bits")

@@ -65,6 +65,7 @@ extern "C" __global__ void __launch_bounds__(kThreads)
     if (!matching) continue;
     if (lane_id() == __ffs(matching) - 1) {
       float* corners = corners_of(job, scene.keys[kept_ranks[i]]);
+      record_leader(job, scene.keys[kept_ranks[i]], scene.keys[rank]);
       widen(corners, shape.hull.x, false);
       widen(corners + 1, shape.hull.y, false);
       widen(corners + 2, shape.hull.z, true);
