@@ -6,7 +6,7 @@ import tomllib
 import pytest
 
 import boxsieve
-from boxsieve_server.config.models import parse_models
+from boxsieve_server.config.model_tables import parse_models
 from boxsieve_server.rpc.open_inference.metadata import Description
 from tests.frames import random_yolov8
 from tests.inference.calling import inputs_of, refusal
@@ -106,20 +106,20 @@ def test_rotated_boxes_have_five_values():
 @pytest.mark.parametrize(
     ("layout", "inputs", "message"),
     [
-        ("yolov8", '["output0"]', "m.inputs must be a table"),
-        ("yolov8", "{ a = [1, 84, 8400] }", "m.inputs.a must be a table with keys from shape, dtype"),
-        ("yolov8", '{ a = { dtype = "float16" } }', "m.inputs.a.shape is missing"),
-        ("yolov8", "{ a = { shape = [1, 84, -2] } }", r"m.inputs.a.shape\[2\] must be an integer from -1"),
-        ("yolov8", "{ a = { shape = [] } }", "m.inputs.a.shape must be 2 to 5 sizes"),
+        ("yolov8", '["output0"]', "m.inputs: must be a table"),
+        ("yolov8", "{ a = [1, 84, 8400] }", "m.inputs.a: must be a table with keys from shape, dtype"),
+        ("yolov8", '{ a = { dtype = "float16" } }', "m.inputs.a.shape: Field required"),
+        ("yolov8", "{ a = { shape = [1, 84, -2] } }", "m.inputs.a.shape.2: .* or equal to -1, got -2"),
+        ("yolov8", "{ a = { shape = [] } }", "m.inputs.a.shape: .* at least 2 items"),
         (
             "yolov8",
             '{ a = { shape = [1, 84, 9], dtype = "FP16" } }',
-            "m.inputs.a.dtype must be one of float32",
+            "m.inputs.a.dtype: Input should be 'float32', ",
         ),
-        ("yolov8", "{ a = { shape = [-1, 8400, 84] } }", "m.inputs does not suit .* transpose it"),
-        ("yolov8", "{}", "m.inputs does not suit .* must be one tensor"),
-        ("yolov8", "{ image_sizes = { shape = [2] } }", r"m.inputs.image_sizes.shape must be \[B, 2\]"),
-        ("detr", "{ logits = { shape = [1, -1, 92] } }", 'm.inputs does not suit .*"scores"'),
+        ("yolov8", "{ a = { shape = [-1, 8400, 84] } }", "m: inputs do not suit .* transpose it"),
+        ("yolov8", "{}", "m: inputs do not suit .* must be one tensor"),
+        ("yolov8", "{ image_sizes = { shape = [2, 3] } }", "m.inputs.image_sizes.shape.1: Input should be 2"),
+        ("detr", "{ logits = { shape = [1, -1, 92] } }", 'm: inputs do not suit .*"scores"'),
     ],
 )
 def test_wrong_inputs_are_refused_by_key(layout, inputs, message):

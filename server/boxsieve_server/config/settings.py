@@ -2,7 +2,6 @@
 
 import os
 import re
-import reprlib
 import tomllib
 from argparse import HelpFormatter
 from collections.abc import Sequence
@@ -18,8 +17,8 @@ from pydantic_settings import (
 )
 
 from boxsieve import InvalidInput
-from boxsieve.engine import checks
-from boxsieve_server.config.models import Model, parse_models
+from boxsieve_server.config.model_tables import check_keys, describe_fault, parse_models
+from boxsieve_server.config.models import Model
 from boxsieve_server.config.variables import DEFAULT_HOST_VARIABLE, PREFIX, read_variables
 from boxsieve_server.errors import CannotStart
 
@@ -28,13 +27,13 @@ MIB = 2**20
 
 def _check_device(name: str) -> str:
     if not re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", name):
-        raise ValueError("Input should be auto, cpu, cuda or cuda:N")
+        raise ValueError(f"Input should be auto, cpu, cuda or cuda:N, got {name!r}")
     return name
 
 
 def _refuse_bool(value: Any) -> Any:
     if isinstance(value, bool):
-        raise ValueError("Input should be a number")
+        raise ValueError(f"Input should be a number, got {value}")
     return value
 
 
@@ -138,19 +137,14 @@ def load_settings(arguments: Sequence[str]) -> tuple[Settings, dict[str, Model]]
     try:
         return Settings.model_validate(defaults | file | given), models
     except ValidationError as error:
-        faults = (
-            f"{origins[str(fault['loc'][0])]}: {fault['msg'].removeprefix('Value error, ')}, "
-            f"got {reprlib.repr(fault['input'])}"
-            for fault in error.errors()
-        )
+        faults = (f"{origins[str(fault['loc'][0])]}: {describe_fault(fault)}" for fault in error.errors())
         raise CannotStart("\n".join(faults)) from None
 
 
 def _read_file(path: Path) -> tuple[dict[str, Any], dict[str, Model]]:
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        for key in table:
-            checks.choice("a top-level key", key, _FILE_KEYS)
+        check_keys(table, _FILE_KEYS)
         return table, parse_models(table.pop("models", {}), path.parent)
     except OSError as error:
         raise CannotStart(f"cannot read the configuration file {path}: {error.strerror}") from None

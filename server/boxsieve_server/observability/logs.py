@@ -5,10 +5,9 @@ import logging
 import os
 import re
 import sys
-import threading
-import time
 from contextlib import suppress
 from datetime import UTC, datetime
+from logging.handlers import QueueHandler, QueueListener
 from queue import Full, Queue
 from typing import Any
 
@@ -48,33 +47,29 @@ class _Json(logging.Formatter):
         return json.dumps(entry)
 
 
-class _NeverWaiting(logging.Handler):
-    """A thread writes the lines. If nobody reads them they are dropped, and the server goes on."""
+class _DroppingHandler(QueueHandler):
+    """If nobody reads the log, its lines are dropped and the server goes on."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._lines: Queue[str] = Queue(_MOST_WAITING_LINES)
-        threading.Thread(target=self._write, name="log", daemon=True).start()
+    queue: Queue[logging.LogRecord]
 
-    def emit(self, record: logging.LogRecord) -> None:
+    def enqueue(self, record: logging.LogRecord) -> None:
         with suppress(Full):
-            self._lines.put_nowait(self.format(record))
+            self.queue.put_nowait(record)
 
     def flush(self) -> None:
-        deadline = time.monotonic() + _FLUSH_SECONDS
-        while self._lines.unfinished_tasks and time.monotonic() < deadline:
-            time.sleep(0.005)
+        with self.queue.all_tasks_done:
+            self.queue.all_tasks_done.wait_for(lambda: not self.queue.unfinished_tasks, _FLUSH_SECONDS)
 
-    def _write(self) -> None:
-        while True:
-            line = self._lines.get()
-            with suppress(OSError):  # Not through sys.stderr, whose lock a stuck write would keep.
-                os.write(sys.stderr.fileno(), f"{line}\n".encode())
-            self._lines.task_done()
+
+class _Writer(QueueListener):
+    def handle(self, record: logging.LogRecord) -> None:
+        with suppress(OSError):  # Not through a StreamHandler, whose lock a stuck write would keep at exit.
+            os.write(sys.stderr.fileno(), f"{record.msg}\n".encode())
 
 
 def start_logging(log_format: str) -> None:
-    handler = _NeverWaiting()
+    handler = _DroppingHandler(Queue(_MOST_WAITING_LINES))
     handler.setFormatter(_Json() if log_format == "json" else _Text())
+    _Writer(handler.queue).start()
     logging.basicConfig(level=logging.INFO, handlers=[handler], force=True)
     logging.captureWarnings(True)
