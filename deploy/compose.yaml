@@ -29,6 +29,7 @@ services:
       - 127.0.0.1:9090:9090
     volumes:
       - ./prometheus.yaml:/etc/prometheus/prometheus.yml:ro
+      - ./monitoring:/etc/prometheus/monitoring:ro
       - metrics:/prometheus
     restart: unless-stopped
 

@@ -18,7 +18,7 @@ from boxsieve_protos.v1.postprocess_pb2_grpc import PostprocessServiceStub
 from tests.devices import subprocess_env
 from tests.frames import random_rows
 from tests.server.messages import refusal, request
-from tests.servers import running_server
+from tests.servers import MODELS_FILE, running_server
 
 NASTY = 'a\n2026-01-01 ERROR forged\x1b[2J" '
 BROKEN_MERGE = """
@@ -32,13 +32,24 @@ cli.main()
 def test_metrics_count_what_was_served():
     rows = random_rows()
     rows[0, :3, 4] = np.nan
-    with running_server("--metrics-port", 0, "--shared-memory") as server:
+    with running_server("--metrics-port", 0, "--shared-memory", "--config", MODELS_FILE) as server:
         with Client(server.address, transport="shared_memory") as client:
             client.postprocess(rows, "rows")
             list(client.stream([rows, rows], "rows"))
             with pytest.raises(boxsieve.InvalidInput):
                 client.postprocess(rows, model="no such model")
-        metrics = server.metrics()
+            metrics = server.metrics()
+            cut = client.postprocess(random_rows(3), model="table", max_detections=2, score_threshold=0.01)
+            client.postprocess(random_rows(2), model="table", score_threshold=2)
+        of_table = {key[0]: count for key, count in server.metrics().items() if key[1:] == ("table",)}
+    assert of_table == {
+        "images_total": 5,
+        "detections_total": 6,
+        "truncated_images_total": 3,
+        "invalid_rows_total": 0,
+        "candidates_count": 2,
+        "candidates_sum": cut.valid_counts.sum(),
+    }
     assert {key[1:]: count for key, count in metrics.items() if key[0] == "requests_total"} == {
         ("Postprocess", "OK"): 1,
         ("Postprocess", "NOT_FOUND"): 1,
