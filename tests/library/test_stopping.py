@@ -9,6 +9,9 @@ import pytest
 
 import boxsieve
 from boxsieve import engine
+from boxsieve.postprocessing.request import prepare
+from boxsieve.running.control import UNATTENDED
+from boxsieve.running.cpu import kernels
 from tests.library import scenes
 
 # Each of these calls would take minutes, so the deadline only tells stopping from finishing.
@@ -31,6 +34,15 @@ def test_a_cancelled_call_raises(name):
     threading.Timer(0.05, cancellation.cancel).start()
     with pytest.raises(engine.Cancelled):
         engine.run([call], engine.backend_for("cpu"), engine.Control(cancellation=cancellation))
+
+
+def test_a_cancelled_call_stops_padding():
+    request = prepare(PILE[:, :1], "rows", None)
+    layout, stop = request.plan.layout(2_000_000, UNATTENDED), np.ones(1, np.int32)
+    memory, inputs = np.full(layout.byte_count, 7, np.uint8), request.plan.program_inputs(request.inputs)
+    with pytest.raises(engine.Cancelled):
+        kernels.ACTIVE.sieve_into(request.plan.program, inputs, layout.packed, memory, 1, stop)
+    assert np.count_nonzero(memory != 7) < layout.byte_count / 4
 
 
 SCRIPT = """

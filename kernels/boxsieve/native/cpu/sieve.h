@@ -26,10 +26,16 @@ inline Outcome sieve_image(const Job& job, int image, u64* keys, Watch& watch) {
 }
 
 // The bytes of 0, 0.0 and -1 are all alike.
-inline void pad_slots(const Job& job, i64 first, i64 count) {
+inline void pad_slots(const Job& job, i64 first, i64 count, Watch& watch) {
+  constexpr i64 kBytesAtOnce = 1 << 20, kBytesPerUnit = 128;  // Most of the time goes on fresh pages.
   const Results& results = job.results;
   const auto fill = [&](i64 output, i64 words, int byte) {
-    if (output != kAbsent) std::memset(results.address + output + first * words * 4, byte, count * words * 4);
+    if (output == kAbsent) return;
+    for (i64 at = first * words * 4, end = at + count * words * 4; at < end; at += kBytesAtOnce) {
+      const i64 size = std::min(kBytesAtOnce, end - at);
+      std::memset(results.address + output + at, byte, size);
+      watch.spend(size / kBytesPerUnit);
+    }
   };
   fill(results.boxes, job.box_format == BoxFormat::CXCYWHR ? 5 : 4, 0);
   fill(results.scores, 1, 0);
@@ -44,13 +50,14 @@ inline void pad_slots(const Job& job, i64 first, i64 count) {
 inline void gather_image(const Job& job, int image, const u64* keys, const Outcome& outcome, Watch& watch) {
   const i64 first = image * job.results.width;
   const int count = outcome.kept.count;
-  const int channels = job.results.extras == kAbsent ? 0 : job.extras.column_count;
+  const bool wants_extras = job.results.extras != kAbsent || job.results.keypoints != kAbsent;
+  const int channels = wants_extras ? job.extras.column_count : 0;
   for (int i = 0; i < count; ++i) {
     gather_detection(job, image, keys[i], first + i);
     for (int channel = 0; channel < channels; ++channel)
       gather_extra(job, image, keys[i], first + i, channel);
     watch.spend(1 + channels);
   }
-  pad_slots(job, first + count, job.results.width - count);
+  pad_slots(job, first + count, job.results.width - count, watch);
   gather_counts(job, image, count, outcome.tally, outcome.kept.any_left);
 }
