@@ -49,13 +49,18 @@ struct Scale {
   static constexpr double kCoresPerCell = 4;
   double cells_per_unit = 1;
 
-  // Step 0 also takes the cores of the step below it, so that an ordinary scene has one level.
-  int step_for(const Extent& extent) const {
-    const int exponent = int(std::bit_cast<i64>(2 * extent.reach * cells_per_unit) >> 52) - 1022;
-    const int step = (exponent + 1) >> 1;
-    return step == -1 ? 0 : step;
+  int exponent_of(const Extent& extent) const {
+    return int(std::bit_cast<i64>(2 * extent.reach * cells_per_unit) >> 52) - 1022;
   }
 };
+
+// The step along an axis, from the exponents of a core along it and across it. A search costs a look at each
+// level that might match, so levels are kept few: only a thin box takes a step of its own for each axis, and
+// step 0 also takes the cores of the step below it.
+inline int step_for(int along, int across) {
+  const int step = ((std::abs(along - across) <= 2 ? std::max(along, across) : along) + 1) >> 1;
+  return step == -1 ? 0 : step;
+}
 
 // One axis of a level, and the sizes of the boxes in it.
 struct LevelAxis {

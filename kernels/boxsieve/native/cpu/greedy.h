@@ -64,7 +64,6 @@ inline void enclose(const Job& job, u64 leader, float4 hull) {
 // `kMerges`: a suppressed box joins the one with the best claim to it.
 template <class Shape, bool kMerges>
 [[gnu::flatten]] Survivors suppress_greedily(const Job& job, int image, std::span<u64> keys, Watch& watch) {
-  constexpr int kBlock = 64;  // Candidates decoded at a time.
   const int end = std::min(int(keys.size()), job.max_candidates),
             most_kept = std::min(end, job.max_detections);
   const bool fuses = kMerges && job.method == Method::FUSE, compares = job.method != Method::NONE;
@@ -72,29 +71,30 @@ template <class Shape, bool kMerges>
   KeptBoxes<Shape> kept(job, compares ? most_kept : 0, watch);
   ClassCounts class_counts(has_class_limit(job) ? most_kept : 0);
   Buffer<Cluster> clusters(fuses ? most_kept : 0);
-  Shape shapes[kBlock];
-  int unsettled[kBlock], rank = 0, kept_count = 0;
+  Shape shapes[kBlockSize];
+  int rank = 0, kept_count = 0;
 
   while (rank < end && kept_count < job.max_detections) {
-    const int first = rank, size = std::min(kBlock, end - first);
+    const int first = rank, size = std::min(kBlockSize, end - first);
     rank += size;
     if (kept.has_cells() &&
         has_plain_corners(job)) {  // The next block's boxes arrive while this one is settled.
-      const int ahead = rank + std::min(kBlock, end - rank);
+      const int ahead = rank + std::min(kBlockSize, end - rank);
       ranking.rank_until(ahead);
       for (int i = rank; i < ahead; ++i) __builtin_prefetch(job.boxes.at(image, u32(keys[i])));
     }
     ranking.rank_until(rank);
     watch.spend(size);
     decode_shapes(job, image, &keys[first], size, shapes);
-    const bool screened = !kMerges && kept.has_cells();
-    const int unsettled_count = screened ? kept.list_unsettled(shapes, size, unsettled) : size;
-    for (int k = 0; k < unsettled_count; ++k) {
-      const int i = screened ? unsettled[k] : k;
+    const Screening screened =
+        kMerges ? Screening{~0ull >> (kBlockSize - size), 0, 0} : kept.screen(shapes, size);
+    for (u64 open = screened.open; open; open &= open - 1) {
+      const int i = std::countr_zero(open);
       const Shape& shape = shapes[i];
       const u64 key = keys[first + i];
       if (has_class_limit(job) && class_counts[shape.label] >= job.max_per_class) continue;
-      if (const int leader = kept.template find_suppressor<kMerges>(shape); leader != kept.kNone) {
+      if (const int leader = kept.template find_suppressor<kMerges>(shape, screened.cleared_for(i));
+          leader != kept.kNone) {
         if (kMerges) raise_bound(job, keys[leader], key);
         if (fuses) {
           Shape fused = kept[leader];

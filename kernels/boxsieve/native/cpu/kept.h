@@ -11,6 +11,16 @@
 #include "tiles.h"
 #include "watch.h"
 
+constexpr int kBlockSize = 64;  // Candidates that are decoded and screened together.
+
+// A bit for each candidate of a block.
+struct Screening {
+  u64 open, clear;  // Not known to be suppressed; not suppressed by any of the first `kept_count` boxes.
+  int kept_count;
+
+  int cleared_for(int i) const { return clear >> i & 1 ? kept_count : 0; }
+};
+
 template <class Shape>
 class KeptBoxes {
  public:
@@ -22,9 +32,10 @@ class KeptBoxes {
         most_(most),
         share_(least_share(job)),
         watch_(watch),
-        // Under a negative threshold boxes suppress without touching, so cells are of no use.
-        next_rebuild_(job.least_iou >= 0.0f ? kMostSwept : kNoLimit) {
-    tiles_.reserve(std::min(most, kMostSwept) / kTileLanes + 1);
+        // Under a negative threshold boxes suppress without touching, so cells are of no use. Nor do they
+        // repay their making just before the limit.
+        next_rebuild_(job.least_iou >= 0.0f && most > 2 * kMostSwept ? kMostSwept : kNoLimit) {
+    tiles_.reserve(std::min(most, 2 * kMostSwept) / kTileLanes + 1);
   }
 
   const Shape& operator[](int position) const { return shapes_[position]; }
@@ -49,15 +60,14 @@ class KeptBoxes {
   }
 
   // The kept box that suppresses `shape`, or kNone. With `kBest` it is the one with the best claim: under
-  // fusion the largest overlap, and after that the earliest.
+  // fusion the largest overlap, and after that the earliest. The first `cleared` are known not to.
   template <bool kBest>
-  int find_suppressor(const Shape& shape) {
-    const int group = group_of(job_, shape);
-    const Probe probe(shape.hull, group, share_);
+  int find_suppressor(const Shape& shape, int cleared) {
+    const Outline box(job_, shape, share_);
     int best = kNone;
     float best_claim = -1.0f;
     const auto settles = [&](const Tile& tile) {
-      for (Lanes<int> suspects = probe.suspects_in(tile); suspects;) {
+      for (Lanes<int> suspects(tile.suspects(box)); suspects;) {
         const int position = tile.positions[suspects.pop()];
         const float overlap = rival_overlap(position, shape);
         if (overlap > shape.iou_threshold) {
@@ -70,44 +80,35 @@ class KeptBoxes {
       }
       return false;
     };
-    if (has_cells() && search_cells(Core(shape.hull, job_.least_iou), group, settles)) return best;
-    for (const Tile& tile : tiles_)
-      if (settles(tile)) break;
+    if (has_cells() && search_cells(Core(shape.hull, job_.least_iou), box.group, settles)) return best;
+    for (std::size_t tile = has_cells() ? 0 : cleared / kTileLanes; tile < tiles_.size(); ++tile)
+      if (settles(tiles_[tile])) break;
     watch_.spend(tiles_.size());
     return best;
   }
 
-  // Lists the shapes, less most of those that a kept box suppresses, and returns how many. It tries one
-  // suspect from the cell at each shape's centre. In passes that seldom branch, many shapes' cache misses
-  // overlap.
-  [[gnu::noinline, gnu::flatten]] int list_unsettled(const Shape* shapes, int count, int* unsettled) const {
-    for (int i = 0; i < count; ++i) {
-      const float4 hull = shapes[i].hull;
-      const i64 column = cell_at((double(hull.x) + hull.z) * 0.5 * x_scale_.cells_per_unit);
-      const i64 row = cell_at((double(hull.y) + hull.w) * 0.5 * y_scale_.cells_per_unit);
-      unsettled[i] = bucket_at(seed_of(group_of(job_, shapes[i]), 0, 0), column, row);
-      for (std::size_t line = 0; line < sizeof(Tile); line += 64)
-        __builtin_prefetch(reinterpret_cast<const char*>(&tiles_[unsettled[i]]) + line);
+  // Tries one suspect against each shape of a block, in passes that do not branch on them. That settles most
+  // of those that are suppressed.
+  [[gnu::noinline, gnu::flatten]] Screening screen(const Shape* shapes, int count) const {
+    int suspects[kBlockSize];
+    if (has_cells())
+      suspect_by_cells(shapes, count, suspects);
+    else
+      suspect_by_sweep(shapes, count, suspects);
+    u64 suspected = 0, open = 0;
+    for (int i = count - 1; i >= 0; --i) suspected = suspected * 2 + (suspects[i] != kNone);
+    for (u64 rest = suspected; rest; rest &= rest - 1) {
+      const int i = std::countr_zero(rest);
+      open |= u64(!(rival_overlap(suspects[i], shapes[i]) > shapes[i].iou_threshold)) << i;
     }
-    for (int i = 0; i < count; ++i) {
-      const Tile& tile = tiles_[unsettled[i]];
-      const Probe probe(shapes[i].hull, group_of(job_, shapes[i]), share_);
-      unsettled[i] = tile.positions[probe.suspects_in(tile).first_or_last()];  // Any kept box is fair to try.
-      __builtin_prefetch(&shapes_[unsettled[i]]);
-    }
-    int listed = 0;
-    for (int i = 0; i < count; ++i) {
-      const bool suppressed = rival_overlap(unsettled[i], shapes[i]) > shapes[i].iou_threshold;
-      unsettled[listed] = i;
-      listed += !suppressed;
-    }
-    return listed;
+    const u64 clear = ~suspected & ~0ull >> (kBlockSize - count);
+    return {open | clear, has_cells() ? 0 : clear, count_};
   }
 
  private:
   static constexpr int kMostSwept =
       32 * kTileLanes;  // Beyond about this many, cells are quicker than a sweep.
-  static constexpr int kGrowth = 3;
+  static constexpr int kGrowth = 4;
   static constexpr double kBoxesPerBucket = kTileLanes * 0.5;  // When the table is due to be rebuilt.
 
   float rival_overlap(int position, const Shape& shape) const {
@@ -119,6 +120,34 @@ class KeptBoxes {
 
   int bucket_at(u64 seed, i64 column, i64 row) const {
     return int(u64(hash_cell(seed, column, row)) * bucket_count_ >> 32);
+  }
+
+  void suspect_by_sweep(const Shape* shapes, int count, int* suspects) const {
+    for (int i = 0; i < count; ++i) {
+      const Outline box(job_, shapes[i], share_);
+      Vector<int> found = {};  // Complements, so that 0 stands for kNone.
+      for (const Tile& tile : tiles_) found = smaller(found, tile.suspects(box) & ~tile.positions);
+      suspects[i] = ~found[Lanes<int>(found < 0).first_or_last()];
+    }
+    watch_.spend(count + tiles_.size());
+  }
+
+  // Looks only in the cell at each shape's centre. The shapes' cache misses overlap.
+  void suspect_by_cells(const Shape* shapes, int count, int* suspects) const {
+    for (int i = 0; i < count; ++i) {
+      const float4 hull = shapes[i].hull;
+      const i64 column = cell_at((double(hull.x) + hull.z) * 0.5 * x_scale_.cells_per_unit);
+      const i64 row = cell_at((double(hull.y) + hull.w) * 0.5 * y_scale_.cells_per_unit);
+      suspects[i] = bucket_at(seed_of(group_of(job_, shapes[i]), 0, 0), column, row);
+      for (std::size_t line = 0; line < sizeof(Tile); line += 64)
+        __builtin_prefetch(reinterpret_cast<const char*>(&tiles_[suspects[i]]) + line);
+    }
+    for (int i = 0; i < count; ++i) {
+      const Tile& tile = tiles_[suspects[i]];
+      const Vector<int> found = tile.suspects(Outline(job_, shapes[i], share_));
+      suspects[i] = (~found | tile.positions)[Lanes<int>(found).first_or_last()];
+      __builtin_prefetch(&shapes_[std::max(suspects[i], 0)]);
+    }
   }
 
   // Returns whether it finished. It gives up where a sweep would be cheaper.
@@ -147,7 +176,8 @@ class KeptBoxes {
   void for_each_home(const Shape& shape, Visit visit) {
     const Core core(shape.hull, job_.least_iou);
     if (!core.is_solid()) return;
-    Level& level = level_at(x_scale_.step_for(core.x), y_scale_.step_for(core.y));
+    const int wide = x_scale_.exponent_of(core.x), high = y_scale_.exponent_of(core.y);
+    Level& level = level_at(step_for(wide, high), step_for(high, wide));
     level.x.hold(core.x), level.y.hold(core.y);
     const CellRange columns = level.x.cells(core.x), rows = level.y.cells(core.y);
     const u64 seed = seed_of(group_of(job_, shape), level.x.step, level.y.step);
@@ -163,16 +193,15 @@ class KeptBoxes {
 
   [[gnu::noinline, gnu::flatten]] void enter(int position) {
     const Shape& shape = shapes_[position];
-    const int group = group_of(job_, shape);
-    if (!has_cells())
-      return tiles_[position / kTileLanes].set(position % kTileLanes, shape.hull, group, position);
+    const Outline box(job_, shape, share_);
+    if (!has_cells()) return tiles_[position / kTileLanes].set(position % kTileLanes, box, position);
     for_each_home(shape, [&](int tile) {
       while (!tiles_[tile].vacancies()) {
         if (next_[tile] == kNone) next_[tile] = int(tiles_.size()), add_tile(), next_.push_back(kNone);
         tile = next_[tile];
         watch_.spend(1);
       }
-      tiles_[tile].set(tiles_[tile].vacancies().first(), shape.hull, group, position);
+      tiles_[tile].set(tiles_[tile].vacancies().first(), box, position);
     });
   }
 
@@ -193,7 +222,7 @@ class KeptBoxes {
   }
 
   [[gnu::noinline]] void rebuild() {
-    next_rebuild_ = int(std::min<i64>(i64(count_) * kGrowth, kNoLimit));
+    next_rebuild_ = count_ > most_ / (2 * kGrowth) ? kNoLimit : count_ * kGrowth;
     suit_cells_to_boxes();
     bucket_count_ = int(std::min(next_rebuild_, most_) / kBoxesPerBucket);
     tiles_ = std::vector<Tile>();  // Freed first, so that two tables are never held at once.

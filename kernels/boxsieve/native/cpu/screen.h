@@ -6,11 +6,6 @@
 #include "../common/storage.h"
 #include "vectors.h"
 
-template <class Values>
-inline Values larger(Values a, Values b) {
-  return a > b ? a : b;
-}
-
 // Floats that the processor compares as they are.
 template <class T>
 class FloatBand {
@@ -52,7 +47,6 @@ class IntegerBand {
   auto surely_inside(Vector<T> a, Vector<T> b, Vector<T> c, Vector<T> d) const {
     const Vector<T> most = larger(larger(a, b), larger(c, d));
     if constexpr (sizeof(T) == 1) {
-      const auto smaller = [](Vector<T> x, Vector<T> y) { return x < y ? x : y; };
       return (smaller(smaller(a, b), smaller(c, d)) >= low_) & (most <= high_);
     } else {
       // Signed, the largest bits are the highest positive value; unsigned, the lowest negative one.

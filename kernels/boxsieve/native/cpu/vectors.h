@@ -34,6 +34,16 @@ inline Vector<T> splat(T value) {
   return value - Vector<T>{};
 }
 
+template <class Values>
+inline Values larger(Values a, Values b) {
+  return a > b ? a : b;
+}
+
+template <class Values>
+inline Values smaller(Values a, Values b) {
+  return a < b ? a : b;
+}
+
 // The lanes in which a comparison holds.
 template <class T>
 class Lanes {
