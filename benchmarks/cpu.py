@@ -3,7 +3,7 @@
 import math
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from unittest.mock import patch
@@ -15,11 +15,20 @@ from ultralytics.utils.nms import non_max_suppression
 import boxsieve
 from benchmarks import lean
 from benchmarks.checks import as_tables, same_tables
-from benchmarks.frames import DEPLOYMENT, EVALUATION, busiest_frame, describe_frames, real_batch, real_frames
-from benchmarks.harness import OURS, Call, Contender, race
+from benchmarks.frames import (
+    DEPLOYMENT,
+    EVALUATION,
+    VIDEO_LENGTH,
+    as_video,
+    busiest_frame,
+    describe_frames,
+    real_batch,
+    real_frames,
+)
+from benchmarks.harness import OURS, Call, Contender, in_turn, race
 from benchmarks.machine import core_count
 from benchmarks.nms_peers import TORCHVISION, nms_peers
-from benchmarks.scenes import CANVAS_PIXELS, IOU_THRESHOLD, Scene, clustered
+from benchmarks.scenes import CANVAS_PIXELS, IOU_THRESHOLD, Scene, clustered_scenes
 from benchmarks.targets import FOR_THE_RECORD, Case, Row, Target, compare, costs_at_most, faster
 from boxsieve.running.cpu import kernels
 from tests.library import scenes as awkward
@@ -27,6 +36,7 @@ from tests.library import scenes as awkward
 TITLE = "CPU, one thread each"
 _AWKWARD_COUNT = 10_000
 _BATCH_SIZE = 32
+_ONE_READ = "ndarray.max()"
 _AWKWARD_SCENES = {
     "piles": (awkward.piles, "in twelve piles"),
     "disjoint": (awkward.disjoint, "all disjoint"),
@@ -42,22 +52,21 @@ def method() -> str:
         "evaluation setting is score 0.001, IoU 0.7 and multi-label. *Lean* is a NumPy filter followed by "
         "torchvision's `batched_nms`. Clustered scenes have about ten boxes per object, 20 to 120 px a "
         "side, on a canvas of 640 px (up to 1,000 boxes), 2,000 px (10,000) or 10,000 px (100,000), at IoU "
-        "0.5. Calls repeat on one input, so every contender has warm caches and trained branch predictors."
+        f"0.5. So that no branch predictor learns them, calls rotate among up to 64 such scenes, or among "
+        f"{VIDEO_LENGTH} copies of a frame whose scores flicker by a few percent, as a video's do."
     )
 
 
 def cases() -> Iterator[Case]:
     yield Case("start", _start)
     for photo, frame in real_frames().items():
-        yield Case(f"frame-{photo}", partial(_deployment, f"{photo} frame", frame))
-    together = real_batch(len(real_frames()))
-    yield Case("frames-together", partial(_deployment, f"the {len(together)} frames in one call", together))
-    yield Case("frame-worst", _worst_frame)
+        yield Case(f"frame-{photo}", partial(_deployment, f"{photo} frame", partial(as_video, frame)))
+    yield Case("frames-in-turn", partial(_deployment, "the real frames in turn", real_frames().values))
     yield Case("evaluation", _evaluation)
     yield Case("yolov5", _yolov5)
-    yield Case("float16", partial(_other_tensor, "float16 frame", "yolov8n_640_fp16", "yolov8"))
+    yield Case("float16", _float16)
     yield Case("cores", _all_cores)
-    for count, times in ((100, 1.1), (1_000, 5), (10_000, 10), (100_000, 14)):
+    for count, times in ((100, 1.1), (1_000, 6), (10_000, 12), (100_000, 14)):
         yield Case(f"nms-{count}", partial(_clustered_nms, count, faster(times)))
     for count in (1_000, 10_000):
         yield Case(f"scaling-{count}", partial(_scaling, count))
@@ -82,50 +91,40 @@ def _deployment_contenders(output: np.ndarray) -> list[Contender]:
     ultralytics = partial(
         non_max_suppression, torch.tensor(output), DEPLOYMENT.score_threshold, DEPLOYMENT.iou_threshold
     )
-    return [ours, replace(lean_peer, name="ultralytics", call=ultralytics), lean_peer]
+    one_read = Contender(_ONE_READ, output.max, None)
+    return [ours, replace(lean_peer, name="ultralytics", call=ultralytics), lean_peer, one_read]
 
 
-def _deployment(work: str, output: np.ndarray, rounds: int) -> list[Row]:
-    timings = race([*_deployment_contenders(output), Contender("ndarray.max()", output.max, None)], rounds)
-    targets = {"ultralytics": faster(5), "lean": faster(3), "ndarray.max()": costs_at_most(1.4)}
+def _deployment(work: str, frames: Callable[[], Iterable[np.ndarray]], rounds: int) -> list[Row]:
+    timings = race(in_turn(map(_deployment_contenders, frames())), rounds)
+    targets = {"ultralytics": faster(5), "lean": faster(3), _ONE_READ: costs_at_most(1.4)}
     return [compare(work, timings, name, target) for name, target in targets.items()]
-
-
-def _worst_frame(rounds: int) -> list[Row]:
-    """The floor that every frame must clear, below the goal of `_deployment`."""
-    rows = [
-        compare(
-            f"the worst frame ({photo})",
-            race(_deployment_contenders(frame)[:2], rounds),
-            "ultralytics",
-            faster(3),
-        )
-        for photo, frame in real_frames().items()
-    ]
-    return [min(rows, key=lambda row: row.speedup)]
 
 
 def _evaluation(rounds: int) -> list[Row]:
     photo, frame = busiest_frame()
-    timings = race(_ours_and_lean(frame, "yolov8", EVALUATION), rounds)
+    timings = race(in_turn(_ours_and_lean(each, "yolov8", EVALUATION) for each in as_video(frame)), rounds)
     return [compare(f"{photo} frame, evaluation setting", timings, "lean", faster(50))]
 
 
-def _other_tensor(work: str, file: str, layout: str, rounds: int) -> list[Row]:
-    frames = list(real_frames(file).values())
-    return [
-        compare(work, race(_ours_and_lean(frames[0], layout, DEPLOYMENT), rounds), "lean", FOR_THE_RECORD)
-    ]
+def _float16(rounds: int) -> list[Row]:
+    (frame,) = real_frames("yolov8n_640_fp16").values()
+    timings = race(in_turn(_ours_and_lean(each, "yolov8", DEPLOYMENT) for each in as_video(frame)), rounds)
+    return [compare("float16 frame", timings, "lean", FOR_THE_RECORD)]
+
+
+def _yolov5_contenders(frame: np.ndarray) -> list[Contender]:
+    exact, lean_peer = _ours_and_lean(frame, "yolov5", DEPLOYMENT)
+    trusting, _ = _ours_and_lean(frame, "yolov5", replace(DEPLOYMENT, trust_objectness=True))
+    trusting = replace(trusting, name="trusting", check=lambda found: lean_peer.check(as_tables(found)))
+    return [exact, trusting, lean_peer, Contender(_ONE_READ, frame.max, None)]
 
 
 def _yolov5(rounds: int) -> list[Row]:
     (frame,) = real_frames("yolov5n").values()
-    exact, lean_peer = _ours_and_lean(frame, "yolov5", DEPLOYMENT)
-    trusting, _ = _ours_and_lean(frame, "yolov5", replace(DEPLOYMENT, trust_objectness=True))
-    trusting = replace(trusting, name="trusting", check=lambda found: lean_peer.check(as_tables(found)))
-    timings = race([exact, trusting, lean_peer, Contender("ndarray.max()", frame.max, None)], rounds)
+    timings = race(in_turn(map(_yolov5_contenders, as_video(frame, "yolov5"))), rounds)
     return [
-        compare("YOLOv5n frame", timings, "ndarray.max()", costs_at_most(1.4)),
+        compare("YOLOv5n frame", timings, _ONE_READ, costs_at_most(1.4)),
         compare("YOLOv5n frame", timings, "lean", FOR_THE_RECORD),
         compare("YOLOv5n frame, trust_objectness", timings, "lean", faster(3), ours="trusting"),
     ]
@@ -186,25 +185,22 @@ def _all_cores(rounds: int) -> list[Row]:
     return [compare(work, race(contenders, rounds), "itself on one thread", faster(0.9 * cores))]
 
 
-def _race_nms(work: str, scene: Scene, against: list[str] | None, target: Target, rounds: int) -> list[Row]:
+def _nms_contenders(scene: Scene) -> list[Contender]:
     ours = partial(boxsieve.ops.nms, *scene, IOU_THRESHOLD)
-    peers = nms_peers(scene, ours())
-    names = against or list(peers)
-    timings = race([Contender(OURS, ours, None), *(peers[name] for name in names)], rounds)
-    return [compare(work, timings, names, target)]
+    return [Contender(OURS, ours, None), *nms_peers(scene, ours()).values()]
 
 
 def _clustered_nms(count: int, target: Target, rounds: int) -> list[Row]:
-    return _race_nms(f"nms, {count:,} boxes", clustered(count), None, target, rounds)
+    timings = race(in_turn(map(_nms_contenders, clustered_scenes(count))), rounds)
+    return [compare(f"nms, {count:,} boxes", timings, timings.keys() - {OURS}, target)]
 
 
 def _awkward_nms(name: str, rounds: int) -> list[Row]:
     make, text = _AWKWARD_SCENES[name]
-    scene = Scene(*awkward.large_scene(make, _AWKWARD_COUNT))
+    everyone = _nms_contenders(Scene(*awkward.large_scene(make, _AWKWARD_COUNT)))
     # torchvision takes most of a second on some of these, and is far from a close second.
-    return _race_nms(
-        f"nms, {_AWKWARD_COUNT:,} boxes, {text}", scene, [TORCHVISION], faster(1), min(rounds, 5)
-    )
+    timings = race([each for each in everyone if each.name in (OURS, TORCHVISION)], min(rounds, 5))
+    return [compare(f"nms, {_AWKWARD_COUNT:,} boxes, {text}", timings, TORCHVISION, faster(1))]
 
 
 def _scaling(count: int, rounds: int) -> list[Row]:
@@ -219,6 +215,8 @@ def _scaling(count: int, rounds: int) -> list[Row]:
         return Contender(name, ours, check)
 
     canvas, fewer = CANVAS_PIXELS[count], f"itself on {count:,}"
-    larger, smaller = clustered(10 * count, canvas * math.sqrt(10)), clustered(count)
-    timings = race([contender(OURS, larger), contender(fewer, smaller)], rounds)
+    larger, smaller = clustered_scenes(10 * count, canvas * math.sqrt(10)), clustered_scenes(count)
+    (ours,) = in_turn([contender(OURS, scene)] for scene in larger)
+    (itself,) = in_turn([contender(fewer, scene)] for scene in smaller)
+    timings = race([ours, itself], rounds)
     return [compare(f"nms, {10 * count:,} boxes at the same density", timings, fewer, costs_at_most(15))]

@@ -10,6 +10,8 @@ from boxsieve import Options
 ROOT = Path(__file__).resolve().parents[1]
 TENSORS = ROOT / "tests" / "data" / "models"
 
+VIDEO_LENGTH = 6
+
 DEPLOYMENT = Options(score_threshold=0.25, iou_threshold=0.45)
 EVALUATION = Options(score_threshold=0.001, iou_threshold=0.7, multi_label=True)
 
@@ -20,6 +22,15 @@ def real_frames(file: str = "yolov8n_640") -> dict[str, np.ndarray]:
     with np.load(TENSORS / f"{file}.npz") as stored:
         photos = [photo.removesuffix("_a") for photo in stored["photos"].tolist()]
         return {photo: frame[None].copy() for photo, frame in zip(photos, stored["output"], strict=True)}
+
+
+def as_video(frame: np.ndarray, layout: str = "yolov8") -> list[np.ndarray]:
+    """A real frame, then copies whose scores flicker by a few percent, so that each ranks differently."""
+    random, frames = np.random.default_rng(0), [frame.copy() for _ in range(VIDEO_LENGTH)]
+    for each in frames[1:]:
+        scores = each[:, 4:] if layout == "yolov8" else each[..., 4]
+        scores *= random.uniform(0.94, 1, scores.shape[-1]).astype(each.dtype)
+    return frames
 
 
 def busiest_frame() -> tuple[str, np.ndarray]:

@@ -1,9 +1,12 @@
 """Checks each contender's answer, then times the contenders in turn, round after round."""
 
 import gc
+import operator
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import cycle
 from statistics import median
 from typing import Any
 
@@ -44,6 +47,22 @@ class Contender:
     check: Callable[[Any], str] | None
     clock: Clock = wall_clock
     may_run_once: bool = False
+
+
+def in_turn(line_ups: Iterable[Sequence[Contender]]) -> list[Contender]:
+    """From the same contenders on each of several inputs, contenders that take the next input at each call.
+
+    A branch predictor learns an input that is repeated, which no real stream allows.
+    """
+    return [_rotating(turns) if len(turns) > 1 else turns[0] for turns in zip(*line_ups, strict=True)]
+
+
+def _rotating(turns: Sequence[Contender]) -> Contender:
+    def check_each(_: Any) -> str:
+        return max((turn.check(turn.call()) for turn in turns if turn.check), default="")
+
+    answers = map(operator.call, cycle(turn.call for turn in turns))
+    return replace(turns[0], call=partial(next, answers), check=check_each)
 
 
 @dataclass(frozen=True)

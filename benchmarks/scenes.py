@@ -28,9 +28,14 @@ def clustered_classes(count: int, class_count: int) -> np.ndarray:
     return _owners(count) % class_count
 
 
-def clustered(count: int, canvas: float | None = None) -> Scene:
+def clustered_scenes(count: int, canvas: float | None = None) -> list[Scene]:
+    """Enough different scenes that their boxes are too many for a branch predictor to learn."""
+    return [clustered(count, canvas, take) for take in range(min(64, max(1, 30_000 // count)))]
+
+
+def clustered(count: int, canvas: float | None = None, take: int = 0) -> Scene:
     """About ten boxes round each object. Objects are 20 to 120 pixels a side."""
-    random = np.random.default_rng(count)
+    random = np.random.default_rng(count + take)
     object_count, owners = count // _BOXES_PER_OBJECT, _owners(count)
     sizes = random.uniform(20, 120, (object_count, 2))[owners]
     centres = random.uniform(0, canvas or CANVAS_PIXELS[count], (object_count, 2))[owners]

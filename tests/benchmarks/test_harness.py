@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks import command, harness, report
 from benchmarks.checks import Mismatch, same_items, same_tables
-from benchmarks.harness import OURS, Contender, Timing, race
+from benchmarks.harness import OURS, Contender, Timing, in_turn, race
 from benchmarks.suites import chosen
 from benchmarks.targets import (
     FOR_THE_RECORD,
@@ -53,6 +53,13 @@ def test_a_contender_that_changes_its_input_is_caught():
     spoiler = Contender("peer", lambda: values and [values.pop()], lambda found: same_items([1], found))
     with pytest.raises(Mismatch, match="peer: lacks 1"):
         race([spoiler], 2)
+
+
+def test_a_contender_takes_its_inputs_in_turn_and_is_checked_on_each():
+    (peer,) = in_turn([scripted("peer", [], [], answer=[answer])] for answer in (1, 1, 2))
+    assert [peer.call() for _ in range(4)] == [[1], [1], [2], [1]]
+    with pytest.raises(Mismatch, match="peer: lacks 1"):
+        race([peer], 1)
 
 
 def test_only_a_slow_contender_that_compiles_nothing_runs_once(monkeypatch):
