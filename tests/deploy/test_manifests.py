@@ -78,7 +78,9 @@ def test_kustomize_renders_valid_resources(overlay):
 def test_the_probes_and_the_autoscaler_ask_for_what_the_server_has():
     [container] = read(BASE / "deployment.yaml")["spec"]["template"]["spec"]["containers"]
     probes = [container[kind]["httpGet"] for kind in ("startupProbe", "readinessProbe", "livenessProbe")]
-    queue = read(BASE / "autoscaler.yaml")["spec"]["metrics"][0]["pods"]["metric"]["name"]
+    autoscaler = yaml.safe_load(re.sub(r"# (?=[- ] )", "", (BASE / "autoscaler.yaml").read_text()))
+    validate(autoscaler)  # With the metric that is commented out.
+    queue = autoscaler["spec"]["metrics"][1]["pods"]["metric"]["name"]
     with running_server("--metrics-port", 0) as server:
         assert [(probe["port"], server.http(probe["path"]).read()) for probe in probes] == [
             ("metrics", b"")

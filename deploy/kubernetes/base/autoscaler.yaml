@@ -9,19 +9,16 @@ spec:
     name: boxsieve
   minReplicas: 2
   maxReplicas: 8
-  # Whichever asks for more replicas wins. Requests queue when the kernels are behind, and the CPU fills
-  # when the event loops are. The first needs an adapter that serves Prometheus's metrics to Kubernetes.
   metrics:
-    - type: Pods
-      pods:
-        metric:
-          name: boxsieve_queued_requests
-        target:
-          type: AverageValue
-          averageValue: "4"
     - type: Resource
       resource:
         name: cpu
         target:
           type: Utilization
           averageUtilization: 70
+    # Requests queue when the GPU is behind. Add this only with an adapter, such as prometheus-adapter:
+    # an autoscaler that cannot read one of its metrics never scales down.
+    # - type: Pods
+    #   pods:
+    #     metric: {name: boxsieve_queued_requests}
+    #     target: {type: AverageValue, averageValue: "4"}
