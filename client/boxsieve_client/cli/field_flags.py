@@ -34,7 +34,7 @@ def _meaning(owner: type, name: str) -> str:
 def _flag(owner: type, field: Field[Any], panel: str) -> tuple[str, Any, None]:
     name, is_switch = field.name, _allows(field.name, bool)
     option = typer.Option(
-        *["--class-names", "--names"] * (name == "class_names"),
+        *["--names", "--class-names"] * (name == "class_names"),
         metavar=None if is_switch else "VALUE",
         help=_meaning(owner, name),
         show_default=isinstance(field.default, int | float | str) and not is_switch and str(field.default),
