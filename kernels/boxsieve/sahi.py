@@ -3,6 +3,7 @@
 Importing this module adds the `postprocess_type`s "BOXSIEVE_NMS" and "BOXSIEVE_GREEDYNMM" to SAHI.
 """
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -60,4 +61,16 @@ def _with_box(prediction: Any, box: list[float]) -> Any:
     )
 
 
-predict.POSTPROCESS_NAME_TO_CLASS.update(BOXSIEVE_NMS=NMSPostprocess, BOXSIEVE_GREEDYNMM=GreedyNMMPostprocess)
+class _LowConfidence(float):
+    """Below this confidence SAHI swaps any method for its own NMS. No confidence is, where ours was chosen.
+
+    SAHI has no hook for that, and wrapping its functions would miss callers who imported them first.
+    """
+
+    def __gt__(self, confidence: float) -> bool:
+        return sys._getframe(1).f_locals.get("postprocess_type") not in _METHODS and float(self) > confidence
+
+
+_METHODS = {"BOXSIEVE_NMS": NMSPostprocess, "BOXSIEVE_GREEDYNMM": GreedyNMMPostprocess}
+predict.POSTPROCESS_NAME_TO_CLASS.update(_METHODS)
+predict.LOW_MODEL_CONFIDENCE = _LowConfidence(predict.LOW_MODEL_CONFIDENCE)

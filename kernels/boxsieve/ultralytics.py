@@ -1,27 +1,40 @@
 """Makes an ultralytics model post-process with boxsieve: `model = accelerate(YOLO("yolo11n.pt"))`."""
 
+import math
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
+import ultralytics
 from ultralytics.engine.results import Results
 from ultralytics.models import yolo
 from ultralytics.utils import ops
+from ultralytics.utils.checks import check_version
 
 from boxsieve.basics.errors import InvalidInput
 from boxsieve.heads.head import Head
 from boxsieve.heads.naming import listed_outputs
+from boxsieve.postprocessing.masks import draw_stretched
 from boxsieve.postprocessing.pipeline import postprocess
-from boxsieve.results.detections import ImageDetections, copy_to_host
+from boxsieve.results.detections import ImageDetections, Size, copy_to_host
 from boxsieve.results.masks import Masks
+from boxsieve.running.backends import stages_for
+from boxsieve.running.inputs import as_array
 
 __all__ = ["accelerate"]
 
 Model = TypeVar("Model")
 
-_MOST_CANDIDATES = 30_000  # ultralytics' own cap, kept so that its metrics do not move.
+_MAX_CANDIDATES = 30_000  # ultralytics' own cap, kept so that its metrics do not move.
+_PROTOTYPE_STRIDE = 4
+
+if not check_version(ultralytics.__version__, ">=8.4"):
+    raise ImportError(
+        f"boxsieve.ultralytics needs ultralytics 8.4 or later, found {ultralytics.__version__}; "
+        'pip install "boxsieve[ultralytics]" installs one'
+    )
 
 
 def accelerate(model: Model) -> Model:
@@ -47,22 +60,27 @@ def _class_for(classes: dict[str, type], role: str) -> type:
 
 
 def _detect(
-    outputs: list[Any], args: Any, is_end_to_end: bool, head: dict[str, Any], sizes: Any, **options: Any
+    output: Any, args: Any, is_end_to_end: bool, head: dict[str, Any], sizes: Any, **options: Any
 ) -> list[ImageDetections]:
-    """`head` has the fields that the task adds."""
-    outputs = [each if each.device.type in ("cpu", "cuda") else each.cpu() for each in outputs]
-    if is_end_to_end or outputs[0].shape[-1] == 6:
-        head["layout"] = "end_to_end"
+    """On the host. `head` has the fields that the task adds."""
+    if is_end_to_end or output.shape[-1] == 6:
+        head["layout"], options["method"] = "end_to_end", "none"
     elif args.task == "detect":
-        head["class_count"] = outputs[0].shape[1] - 4
+        head["class_count"] = output.shape[1] - 4
     if args.task == "obb":
         head["box_format"], options["overlap"] = "cxcywhr", "probiou"
     options |= {
         "score_threshold": args.conf,
         "max_detections": args.max_det,
-        "max_candidates": _MOST_CANDIDATES,
+        "max_candidates": _MAX_CANDIDATES,
     }
-    return list(postprocess(outputs, _head(**head), image_sizes=sizes, **options))
+    return list(
+        map(copy_to_host, postprocess(_readable(output), _head(**head), image_sizes=sizes, **options))
+    )
+
+
+def _readable(tensor: Any) -> Any:
+    return tensor if tensor.device.type in ("cpu", "cuda") else tensor.cpu()
 
 
 @lru_cache(maxsize=64)
@@ -109,64 +127,97 @@ class _Predicting:
             return super().postprocess(preds, img, orig_imgs, **kwargs)  # type: ignore[misc]
         if not isinstance(orig_imgs, list):
             orig_imgs = ops.convert_torch2numpy_batch(orig_imgs)[..., ::-1]
-        outputs = _outputs(preds, 1 + (args.task == "segment"))
+        has_masks = args.task == "segment"
+        output, *prototypes = _outputs(preds, 1 + has_masks)
         head = {"class_count": len(names), "input_size": input_size}
-        if args.task == "segment":
-            head["mask_count"] = outputs[1].shape[1]
-        elif args.task == "pose":
+        if args.task == "pose":
             head["keypoint_count"], head["keypoint_dims"] = self.model.kpt_shape
-        # Unless they are asked for in the photo's pixels, ultralytics' masks are in the input's.
-        in_input = args.task == "segment" and not args.retina_masks
         wanted = (
             None
             if args.classes is None
             else [each for each in np.ravel(args.classes).tolist() if 0 <= each < len(names)]
         )
         found = _detect(
-            outputs,
+            output,
             args,
             getattr(self.model, "end2end", False),
             head,
-            None if in_input else [photo.shape[:2] for photo in orig_imgs],
+            None if has_masks else [photo.shape[:2] for photo in orig_imgs],
             iou_threshold=kwargs.get("iou", args.iou),
             class_agnostic=args.agnostic_nms,
             classes=wanted,
         )
         results = []
-        for image, photo, path in zip(found, orig_imgs, self.batch[0], strict=False):
-            fields = self._fields(copy_to_host(image), outputs[0].device)
-            if in_input:
-                ops.scale_boxes(input_size, fields["boxes"][:, :4], photo.shape)
+        for at, (image, photo, path) in enumerate(zip(found, orig_imgs, self.batch[0], strict=False)):
+            table = _table(image, output.device)
+            fields = {"obb" if args.task == "obb" else "boxes": table}
+            if args.task == "pose":
+                keypoints = image.keypoints[..., : self.model.kpt_shape[1]]
+                fields["keypoints"] = torch.from_numpy(keypoints).to(output.device)
+            elif has_masks and len(image):
+                fields = self._with_masks(image, prototypes[0][at], input_size, photo.shape[:2])
             results.append(Results(photo, path=path, names=names, **fields))
         return results
 
-    def _fields(self, image: Any, device: Any) -> dict[str, Any]:
-        """Those of `Results` that hold detections."""
-        task, table = self.args.task, _table(image, device)
-        if task == "pose":
-            keypoints = image.keypoints[..., : self.model.kpt_shape[1]]
-            return {"boxes": table, "keypoints": torch.from_numpy(keypoints).to(device)}
-        if task == "segment" and len(table):
-            masks, has_pixels = _dense(image.masks, device)
-            if not all(has_pixels):  # ultralytics drops a detection whose mask is empty.
-                table, (masks, _) = table[has_pixels], _dense(image.masks[has_pixels], device)
-            return {"boxes": table, "masks": masks}
-        return {"obb" if task == "obb" else "boxes": table}
+    def _with_masks(
+        self, image: ImageDetections, prototypes: Any, input_size: Size, photo_size: Size
+    ) -> dict[str, Any]:
+        """`image` is in the input's pixels, as the masks will be unless they are `retina_masks`."""
+        in_photo = replace(image, boxes=ops.scale_boxes(input_size, image.boxes.copy(), photo_size))
+        logits, coefficients, boxes, size = (
+            _readable(prototypes)[None],
+            image.extras[None],
+            image.boxes,
+            input_size,
+        )
+        if self.args.retina_masks:
+            logits, coefficients = _without_padding(logits, coefficients, photo_size)
+            boxes, size = in_photo.boxes, photo_size
+        cells = as_array("prototypes", logits)
+        with stages_for([cells], None, originals=(logits,)) as stages:
+            # ultralytics keeps a pixel whose first corner is in the box, where we go by its centre.
+            masks = draw_stretched(stages, cells, coefficients, boxes.astype(np.float64) + 0.5, size)
+        table, (dense, has_pixels) = _table(in_photo, prototypes.device), _dense(masks, prototypes.device)
+        if not all(has_pixels):  # ultralytics drops a detection whose mask is empty.
+            table, (dense, _) = table[has_pixels], _dense(masks[has_pixels], prototypes.device)
+        return {"boxes": table, "masks": dense}
+
+
+def _without_padding(logits: Any, coefficients: Any, photo_size: Size) -> tuple[Any, Any]:
+    """The cells that ultralytics stretches over a photo, and their coefficients if they still need any.
+
+    Where the letterbox's edge is inside a cell, it first enlarges the masks until the edge is between cells.
+    """
+    sides = [_PROTOTYPE_STRIDE * side for side in logits.shape[2:]]
+    gain = min(side / photo_side for side, photo_side in zip(sides, photo_size, strict=True))
+    height, width = (max(round(side * gain), 1) for side in photo_size)
+    top, left = (sides[0] - height) // 2, (sides[1] - width) // 2
+    step = math.gcd(_PROTOTYPE_STRIDE, top, left, height, width)
+    if step < _PROTOTYPE_STRIDE:
+        weights = torch.from_numpy(coefficients).to(logits.device)
+        masks = (weights @ logits.float().flatten(2)).unflatten(2, logits.shape[2:])
+        logits = torch.nn.functional.interpolate(
+            masks, scale_factor=_PROTOTYPE_STRIDE // step, mode="bilinear"
+        )
+        coefficients = None
+    return logits[
+        ..., top // step : (top + height) // step, left // step : (left + width) // step
+    ], coefficients
 
 
 class _DetectionValidator(yolo.detect.DetectionValidator):  # type: ignore[misc]
     """The other tasks' validators take their part from what this returns."""
 
     def postprocess(self, preds: Any) -> list[dict[str, Any]]:
-        args, outputs = self.args, _outputs(preds, 1)
+        args, (output,) = self.args, _outputs(preds, 1)
         options = {"iou_threshold": args.iou, "class_agnostic": args.single_cls or args.agnostic_nms}
         found = _detect(
-            outputs, args, self.end2end, {"class_count": self.nc}, None, multi_label=True, **options
+            output, args, self.end2end, {"class_count": self.nc}, None, multi_label=True, **options
         )
         tables = []
-        for image in map(copy_to_host, found):
+        for image in found:
             boxes, angles = np.split(image.boxes, [4], axis=1)
-            tables.append(_table(replace(image, boxes=boxes), outputs[0].device, image.extras, angles))
+            tables.append(_table(replace(image, boxes=boxes), output.device, image.extras, angles))
         return [
             {"bboxes": each[:, :4], "conf": each[:, 4], "cls": each[:, 5], "extra": each[:, 6:]}
             for each in tables

@@ -1,5 +1,7 @@
 import json
 import pickle
+import signal
+import time
 import tracemalloc
 from dataclasses import replace
 from functools import partial
@@ -98,6 +100,14 @@ def test_a_pixel_is_on_if_its_centre_is_in_the_box(device):
     assert (masks.shape, masks[1].sum(), masks[-1].sum()) == ((3, 8, 8), 0, 64)
 
 
+def test_a_mask_wider_than_a_strip(postprocess):
+    inputs, head, _, protos = random_case(2)
+    head, size = replace(head, resize="stretch"), (3, 9001)
+    image = postprocess(inputs, head, image_sizes=[size] * 2)[0]
+    assert max(crop.shape[1] for _, _, crop in image.masks.crops()) > 4096
+    assert_masks_follow(image.masks, mask_logits(image, protos[0], head, size))
+
+
 def test_no_detections_and_no_images(postprocess):
     assert np.asarray(postprocess((np.zeros((1, 4, 7), "f4"), EVERYWHERE), HEAD)[0].masks).shape == (0, 8, 8)
     assert postprocess((np.zeros((0, 4, 7), "f4"), EVERYWHERE[:0]), HEAD).masks == ()
@@ -133,8 +143,9 @@ def test_masks_reach_the_exports_and_survive_pickling():
     assert [
         record["segmentation"] for record in json.loads(json.dumps(found.to_coco(None, "classes")))
     ] == found[0].masks.rle()
-    assert found[0].to_supervision().mask.sum(axis=(1, 2)).tolist() == [6, 4]
     assert_same_image(pickle.loads(pickle.dumps(found))[0], found[0])
+    pytest.importorskip("supervision")
+    assert found[0].to_supervision().mask.sum(axis=(1, 2)).tolist() == [6, 4]
 
 
 def test_masks_survive_a_greedy_merge(device):
@@ -202,6 +213,24 @@ def test_masks_past_the_size_limit_are_refused_before_they_are_allocated(device)
         assert tracemalloc.get_traced_memory()[1] < 2**26
     finally:
         tracemalloc.stop()
+
+
+def test_ctrl_c_is_seen_within_a_row_of_a_thin_mask():
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    rows = np.tile(np.float32([0, 0, 8, 8, 0.9, 0, 1]), (1, 64, 1))
+    before, began = signal.signal(signal.SIGVTALRM, interrupt), time.thread_time()
+    try:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.02)
+        with pytest.raises(KeyboardInterrupt):
+            boxsieve.postprocess(
+                (rows, EVERYWHERE), replace(HEAD, resize="stretch"), image_sizes=[(1, 2**24)]
+            )
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before)
+    assert time.thread_time() - began < 0.15  # Processor time, which a busy machine does not stretch.
 
 
 def test_memory_follows_the_box_and_not_the_photo():

@@ -7,7 +7,6 @@ from contextlib import nullcontext
 
 import numpy as np
 import pytest
-import supervision
 
 import boxsieve
 from boxsieve import Head, InvalidInput
@@ -116,6 +115,7 @@ def test_names_read_only_the_entries_in_use():
 
 
 def test_supervision_gets_names_and_keypoints():
+    pytest.importorskip("supervision")
     (found,) = boxsieve.postprocess(ROWS, HEAD)
     assert_same_bits(found.to_supervision().data["keypoints"], found.keypoints)
     assert found.to_supervision().data["class_name"].tolist() == found.names
@@ -138,7 +138,6 @@ def test_merging_plain_arrays(device):
         (([[0, 0, 1, 1]], [0.5, 0.6], [0]), r"scores \[n\].*\[2\]"),
         (([[0, 0, 1, 1]], [0.5], [0.5]), "integers"),
         (([[0, 0, 1, 1]], [0.5], ["cat"]), "numbers"),
-        (supervision.Detections(np.float32([[0, 0, 1, 1]])), "confidence"),
     ],
 )
 def test_parts_that_cannot_be_merged(part, pattern):
@@ -147,6 +146,9 @@ def test_parts_that_cannot_be_merged(part, pattern):
 
 
 def test_a_result_comes_back_from_supervision(segmented):
+    supervision = pytest.importorskip("supervision")
+    with pytest.raises(InvalidInput, match="confidence"):
+        boxsieve.merge([supervision.Detections(np.float32([[0, 0, 1, 1]]))])
     oriented = Head("end_to_end", box_format="cxcywhr", class_names="coco")
     others = (
         boxsieve.postprocess(ROWS, HEAD)[0],

@@ -1,5 +1,7 @@
 """SAHI takes boxsieve's post-processors as its own."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from sahi.models.ultralytics import UltralyticsDetectionModel
@@ -47,3 +49,16 @@ def test_sliced_prediction_by_name():
     )
     assert len(expected) > 5
     np.testing.assert_array_equal(listed(found), listed(expected))
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [("BOXSIEVE_GREEDYNMM", boxsieve.sahi.GreedyNMMPostprocess), ("NMM", combine.NMSPostprocess)],
+)
+def test_a_low_confidence_swaps_only_sahis_own_methods(name, expected):
+    model = UltralyticsDetectionModel(
+        model=noisy_model("yolov8n"), confidence_threshold=0.05, image_size=64, device="cpu"
+    )
+    with patch.object(expected, "__call__", return_value=[]) as method:
+        get_sliced_prediction(PHOTO, model, 400, 400, postprocess_type=name, verbose=0)
+    method.assert_called()

@@ -1,6 +1,7 @@
 """An accelerated model gives ultralytics' own results."""
 
 import copy
+import runpy
 from contextlib import contextmanager
 from unittest.mock import patch
 
@@ -9,11 +10,14 @@ import pytest
 import torch
 from PIL import Image
 from ultralytics.engine.results import Results
+from ultralytics.models.yolo.segment import SegmentationPredictor
 from ultralytics.utils import nms
 
+import boxsieve.ultralytics
 from boxsieve import InvalidInput
 from boxsieve.ultralytics import accelerate
-from tests.peers.yolo_models import PHOTO, noisy_model, upstream
+from tests.peers.yolo_models import PHOTO, noisy_model, predictor_step, upstream
+from tests.reference_masks import float_segmentation
 
 MODELS = [f"{family}{task}" for family in ("yolov8n", "yolo26n") for task in ("", "-pose", "-seg", "-obb")]
 PHOTOS = [PHOTO, PHOTO[:, :250]]
@@ -25,17 +29,7 @@ def without_upstream():
         yield
 
 
-def without_lone_slivers(result, other):
-    """The two crop a mask half a pixel apart, so one of a single row or column may be empty for either."""
-    if result.masks is None:
-        return result
-    masks, is_shared = result.masks.data, torch.isin(result.boxes.conf, other.boxes.conf)
-    is_sliver = (masks.any(1).sum(1) == 1) | (masks.any(2).sum(1) == 1)
-    return result[is_shared | ~is_sliver]
-
-
 def assert_same_results(ours, theirs):
-    ours, theirs = without_lone_slivers(ours, theirs), without_lone_slivers(theirs, ours)
     assert (type(ours), ours.names, ours.orig_shape, len(ours)) == (
         Results,
         theirs.names,
@@ -52,7 +46,7 @@ def assert_same_results(ours, theirs):
     if theirs.masks is not None:
         own, other = ours.masks.data, theirs.masks.data
         assert (own.shape, own.dtype) == (other.shape, other.dtype)
-        assert (own != other).sum() < 0.05 * other.sum()
+        assert ((own & other).sum((1, 2)) >= 0.99 * (own | other).sum((1, 2))).all()
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -77,6 +71,27 @@ def test_predict(name, arguments):
     assert bool(len(expected[0])) == (arguments["conf"] < 1)
     for pair in zip(found, expected, strict=True):
         assert_same_results(*pair)
+
+
+@pytest.mark.parametrize("retina_masks", [False, True])
+@pytest.mark.parametrize(
+    "photo_size", [(180, 320), (184, 320), (427, 640), (333, 250), (720, 1280), (97, 97)]
+)
+def test_the_masks_of_small_objects(photo_size, retina_masks):
+    output, prototypes = map(torch.tensor, float_segmentation(1))
+    output[:, 2:4] /= 4
+    settings = {"task": "segment", "retina_masks": retina_masks, "conf": 0.05}
+    (found,), (expected,) = (
+        predictor_step(kind, 80, 320, photo_size, **settings)([output.clone(), prototypes])
+        for kind in (boxsieve.ultralytics.SegmentationPredictor, SegmentationPredictor)
+    )
+    assert len(expected) > 20
+    assert_same_results(found, expected)
+
+
+def test_an_older_ultralytics_is_named():
+    with patch("ultralytics.__version__", "8.3.253"), pytest.raises(ImportError, match=r"8\.4 or later"):
+        runpy.run_path(boxsieve.ultralytics.__file__)
 
 
 def write_dataset(folder, model):

@@ -8,7 +8,6 @@ import numpy as np
 from boxsieve.basics.arrays import Array
 from boxsieve.planning.job import Int64, View, c_struct
 from boxsieve.planning.plan import Tensor, signature
-from boxsieve.results.fields import real_slots
 from boxsieve.results.masks import byte_counts
 
 WINDOW = np.dtype(
@@ -28,16 +27,19 @@ class MaskJob(ctypes.Structure):
     bits: Int64
 
 
-def list_windows(counts: Array, boxes: Array, photos: Array, cells_per_unit: Array) -> Array:
-    """From host results and a `photo_table`. `cells_per_unit` is the prototypes' over the input's (x, y)."""
-    images, slots = real_slots(counts, boxes.shape[1]).nonzero()
-    padding, gain, side = np.moveaxis(photos.astype(np.float64), 2, 0)
-    corners = np.ceil(boxes[images, slots].reshape(-1, 2, 2).astype(np.float64) - 0.5)
-    first, end = np.moveaxis(corners.clip(0, side[images, None]), 1, 0)
+def sampling_of(photos: Array, cells_per_unit: Array) -> Array:
+    """Each image's step and origin along x and y, from a `photo_table` and the cells in a unit of input."""
+    padding, gain, _ = np.moveaxis(photos.astype(np.float64), 2, 0)
+    return np.stack([cells_per_unit / gain, padding * cells_per_unit - 0.5], axis=2)
+
+
+def list_windows(images: Array, slots: Array, boxes: Array, sides: Array, sampling: Array) -> Array:
+    """The pixels whose centres are in `boxes`. `sides` is each image's width and height."""
+    corners = np.ceil(boxes.reshape(-1, 2, 2).astype(np.float64) - 0.5).clip(0, sides[images, None])
+    first, end = corners[:, 0], corners[:, 1]
     windows = np.empty(len(images), WINDOW)
-    windows["image"], windows["slot"] = images, slots
+    windows["image"], windows["slot"], windows["sampling"] = images, slots, sampling[images]
     windows["pixels"] = np.hstack([first, np.maximum(end - first, 0)])
-    windows["sampling"] = np.stack([cells_per_unit / gain, padding * cells_per_unit - 0.5], axis=2)[images]
     sizes = byte_counts(windows["pixels"])
     windows["start"] = sizes.cumsum() - sizes
     return windows
@@ -46,13 +48,18 @@ def list_windows(counts: Array, boxes: Array, photos: Array, cells_per_unit: Arr
 def mask_job(
     layout: Tensor,
     protos: Array,
-    coefficients: Array,
+    coefficients: Array | None,
     windows: Array,
     bits: Array,
     address: Callable[[Array], int],
 ) -> MaskJob:
     """`layout` is a plan's `prototypes`. The arrays are placed, and `windows` holds no empty one."""
-    views = layout.view(0, 2, 3), Tensor("", *signature(coefficients)).view(0, 1, 2)
-    views[0].address, views[1].address = address(protos), address(coefficients)
+    cells, weights = layout.view(0, 2, 3), View(column_count=1)
+    cells.address = address(protos)
+    if coefficients is not None:
+        weights = Tensor("", *signature(coefficients)).view(0, 1, 2)
+        weights.address = address(coefficients)
     counts = windows.nbytes // WINDOW.itemsize, bits.size
-    return MaskJob(*views, layout.strides[1], layout.shape[2], *counts, address(windows), address(bits))
+    return MaskJob(
+        cells, weights, layout.strides[1], layout.shape[2], *counts, address(windows), address(bits)
+    )

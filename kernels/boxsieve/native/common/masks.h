@@ -3,7 +3,7 @@
 #include "maths.h"
 #include "storage.h"
 
-// The pixels inside one detection's box. Its rows of bits, lowest first and padded to whole bytes, lie from
+// The pixels that one mask may cover. Its rows of bits, lowest first and padded to whole bytes, lie from
 // `start`. A pixel p is at (p + 0.5) * step + origin among the prototypes' cells. The twin of masks.py's
 // WINDOW.
 struct MaskWindow {
@@ -16,8 +16,8 @@ struct MaskWindow {
 
 // The twin of planning/masks.py's.
 struct MaskJob {
-  View prototypes;  // Its rows are lines, and its columns cells.
-  View coefficients;
+  View prototypes;    // Its rows are lines, and its columns cells.
+  View coefficients;  // Without an address, each mask is the one channel that its slot names.
   i64 channel_stride, line_count, window_count, byte_count;
   const MaskWindow* windows;
   u8* bits;
@@ -56,5 +56,12 @@ __device__ inline float add_channel(const View& prototypes, const char* at, floa
 }
 
 __device__ inline float coefficient_of(const MaskJob& job, const MaskWindow& window, int channel) {
-  return read<float>(job.coefficients.at(window.image, window.slot, channel));
+  return job.coefficients.address ? read<float>(job.coefficients.at(window.image, window.slot, channel))
+                                  : 1.0f;
+}
+
+// Of the first channel that a mask sums.
+__device__ inline const char* cell_at(const MaskJob& job, const MaskWindow& window, int line, int cell) {
+  const i64 channel = job.coefficients.address ? 0 : window.slot;
+  return job.prototypes.at(window.image, line, cell) + channel * job.channel_stride;
 }

@@ -7,21 +7,21 @@
 #include "vectors.h"
 #include "watch.h"
 
-class MaskPainter {
+class MaskStrip {
  public:
-  MaskPainter(const MaskJob& job, const MaskWindow& window)
-      : job_(job), window_(window), columns_(window.width) {
-    for (int column = 0; column < window.width; ++column)
-      columns_[column] = cells_around(job, window, column);
+  MaskStrip(const MaskJob& job, const MaskWindow& window, int first_column, int width)
+      : job_(job), window_(window), first_column_(first_column), width_(width), columns_(width) {
+    for (int column = 0; column < width; ++column)
+      columns_[column] = cells_around(job, window, first_column + column);
     logits_.resize(columns_.back().second - columns_.front().first + 1);
-    upper_.pixels.resize((window.width + kStep - 1) / kStep * kStep);  // Zeros past the end are never on.
+    upper_.pixels.resize((width + kStep - 1) / kStep * kStep);  // Zeros past the end are never on.
     lower_.pixels.resize(upper_.pixels.size());
   }
 
   void paint(Watch& watch) {
-    const int row_bytes = window_.row_bytes();
-    u8* bits = job_.bits + window_.start;
-    for (int row = 0; row < window_.height; ++row, bits += row_bytes) {
+    const int row_bytes = (width_ + 7) / 8;
+    u8* bits = job_.bits + window_.start + first_column_ / 8;
+    for (int row = 0; row < window_.height; ++row, bits += window_.row_bytes()) {
       const Between lines = lines_around(job_, window_, row);
       if (lower_.number == lines.first && upper_.number != lines.first) std::swap(upper_, lower_);
       stretch(upper_, lines.first, watch), stretch(lower_, lines.second, watch);
@@ -43,7 +43,7 @@ class MaskPainter {
  private:
   static constexpr int kStep = 32;
 
-  // A line of the prototypes' logits, at each column of the window.
+  // A line of the prototypes' logits, at each column of the strip.
   struct Line {
     int number = -1;
     std::vector<float> pixels;
@@ -58,18 +58,18 @@ class MaskPainter {
     line.number = number;
     with_storage(job_.prototypes, [&](auto stored) { sum_channels<decltype(stored)::value>(number); });
     const int first = columns_.front().first;
-    for (int column = 0; column < window_.width; ++column) {
+    for (int column = 0; column < width_; ++column) {
       const Between cells = columns_[column];
       line.pixels[column] =
           blend(logits_[cells.first - first], logits_[cells.second - first], cells.fraction);
     }
-    watch.spend(i64(logits_.size()) * job_.coefficients.column_count / 16);
+    watch.spend(i64(logits_.size()) * job_.coefficients.column_count / 16 + width_ / 32);
   }
 
   template <Storage kStorage>
   void sum_channels(int line) {
     const View prototypes = job_.prototypes;
-    const char* at = prototypes.at(window_.image, line, columns_.front().first);
+    const char* at = cell_at(job_, window_, line, columns_.front().first);
     const int count = int(logits_.size());
     float* const logits = logits_.data();
     std::fill_n(logits, count, 0.0f);
@@ -91,7 +91,20 @@ class MaskPainter {
 
   const MaskJob& job_;
   const MaskWindow window_;
+  const int first_column_, width_;
   std::vector<Between> columns_;
   std::vector<float> logits_;
   Line upper_, lower_;
+};
+
+// In strips, so that a very wide mask needs little memory and can be stopped within a row.
+struct MaskPainter {
+  const MaskJob& job;
+  const MaskWindow& window;
+
+  void paint(Watch& watch) const {
+    constexpr int kStripWidth = 4096;
+    for (int first = 0; first < window.width; first += kStripWidth)
+      MaskStrip(job, window, first, std::min(kStripWidth, window.width - first)).paint(watch);
+  }
 };

@@ -1,9 +1,9 @@
-// Masks, a bit a pixel and only inside their boxes. CPU twin: cpu/masks.h.
+// Masks, a bit a pixel and only inside their windows. CPU twin: cpu/masks.h.
 #include "../common/masks.h"
 
 __device__ inline float logit_at(const MaskJob& job, const MaskWindow& window, int line, int cell) {
   return with_storage(job.prototypes, [&](auto stored) {
-    const char* at = job.prototypes.at(window.image, line, cell);
+    const char* at = cell_at(job, window, line, cell);
     float logit = 0.0f;
 #pragma unroll 8
     for (int channel = 0; channel < job.coefficients.column_count; ++channel, at += job.channel_stride)
