@@ -9,6 +9,7 @@ import functools
 import io
 import pickle
 import re
+import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -22,6 +23,7 @@ class KernelUsage:
     shared_bytes: int
     stack_bytes: int
     spill_bytes: int  # Stores plus loads.
+    code_bytes: int
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,10 +81,18 @@ def compile_cubin(source, options=(), architecture="sm_90"):
     if cubin is None:
         raise CompileError(log)
     _, *reports = log.split("Compiling entry function '")
-    return Compiled(cubin, {report.split("'")[0]: _usage(report) for report in reports}, log)
+    reports, sizes = {report.split("'")[0]: report for report in reports}, _section_sizes(cubin)
+    return Compiled(cubin, {name: _usage(reports[name], sizes[f".text.{name}"]) for name in reports}, log)
 
 
-def _usage(report):
+def _section_sizes(elf):
+    start, header_size, count, names_index = struct.unpack_from("<Q10xHHH", elf, 0x28)
+    sections = [struct.unpack_from("<I20xQQ", elf, start + header_size * index) for index in range(count)]
+    names = elf[sections[names_index][1] :]
+    return {names[name : names.index(0, name)].decode(): size for name, _, size in sections}
+
+
+def _usage(report, code_bytes):
     """A kernel's report also covers the functions it calls without inlining them."""
 
     def numbers(unit):
@@ -93,6 +103,7 @@ def _usage(report):
         shared_bytes=sum(numbers("bytes smem")),
         stack_bytes=numbers("bytes stack frame")[0],
         spill_bytes=sum(numbers("bytes spill")),
+        code_bytes=code_bytes,
     )
 
 

@@ -6,7 +6,9 @@ from pathlib import Path
 
 from tests.devices import EMULATOR
 
-INSTALLED = any(dist.name.startswith("cupy") for dist in importlib.metadata.distributions())
+_BUILDS = [dist.name for dist in importlib.metadata.distributions() if dist.name.startswith("cupy")]
+INSTALLED = bool(_BUILDS)
+CUDA_VERSION = 12 if "cupy-cuda12x" in _BUILDS else 13
 
 
 def real_cupy_env():

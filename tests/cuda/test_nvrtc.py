@@ -1,11 +1,13 @@
 """NVRTC builds every module with no driver, and what ptxas reports of each kernel is within bounds."""
 
+from itertools import product
+
 import pytest
 
-from boxsieve.running.cuda.sources import MODULES, compile_options, module_source
+from boxsieve.running.cuda.sources import MODULES, OLDEST_CAPABILITIES, compile_options, module_source
 from boxsieve.running.cuda.tuning import Tuning
 from tests.cuda.nvrtc import CompileError, compile_cubin
-from tests.cuda.real_cupy import INSTALLED
+from tests.cuda.real_cupy import CUDA_VERSION, INSTALLED
 
 pytestmark = pytest.mark.skipif(not INSTALLED, reason="CuPy, and so NVRTC, is not installed")
 
@@ -26,11 +28,19 @@ extern "C" __global__ void __launch_bounds__(1024) crowded(float* data) {
 """
 
 
-@pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
-@pytest.mark.parametrize("module", MODULES, ids=lambda module: module.file + "-rotated" * module.rotated)
-def test_a_module_compiles_cleanly_and_no_kernel_spills(module, architecture):
+MODULE_NAMED = {module.file + "-rotated" * module.rotated: module for module in MODULES}
+
+# Every module is built for the oldest card and for the H100. The other cards take one module each, in turn.
+CARDS = (60, 61, 70, 75, 80, 86, 89, 90, 100, 120)
+OLDEST, *NEWER = (card for card in CARDS if divmod(card, 10) >= OLDEST_CAPABILITIES[CUDA_VERSION])
+BUILDS = dict.fromkeys([*product((OLDEST, 90), MODULE_NAMED), *zip(NEWER, MODULE_NAMED, strict=False)])
+
+
+@pytest.mark.parametrize(("card", "name"), BUILDS)
+def test_a_module_compiles_cleanly_and_no_kernel_spills(card, name):
+    module = MODULE_NAMED[name]
     options = (*compile_options(module, Tuning()), ALLOW_UNUSED)
-    compiled = compile_cubin(module_source(module), options, architecture)
+    compiled = compile_cubin(module_source(module), options, f"sm_{card}")
     assert compiled.cubin.startswith(b"\x7fELF")
     assert "warning" not in compiled.log, compiled.log
     assert set(compiled.kernels) == set(module.kernels)

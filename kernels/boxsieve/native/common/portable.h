@@ -11,6 +11,12 @@ using i64 = long long;
 #ifdef __CUDACC__
 #include <cuda_fp16.h>
 
+// Cards before compute capability 7.0 lack it. There a kernel may copy its job to the stack.
+#if __CUDA_ARCH__ < 700
+#undef __grid_constant__
+#define __grid_constant__
+#endif
+
 // For rare paths. On a GPU a call costs its caller registers and a stack, so they stay inline, but not
 // unrolled.
 #define BOXSIEVE_OUT_OF_LINE __device__ inline

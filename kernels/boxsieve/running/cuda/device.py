@@ -13,7 +13,13 @@ import numpy as np
 
 from boxsieve.basics.arrays import Array
 from boxsieve.basics.errors import DeviceUnavailable, InvalidInput
-from boxsieve.running.cuda.sources import Module, compile_options, module_of, module_source
+from boxsieve.running.cuda.sources import (
+    OLDEST_CAPABILITIES,
+    Module,
+    compile_options,
+    module_of,
+    module_source,
+)
 from boxsieve.running.cuda.tuning import Tuning
 
 try:
@@ -73,9 +79,29 @@ def device_count() -> int:
 
 
 def device_name(index: int) -> str:
+    """Refuses a GPU that is missing or too old."""
     if index >= device_count():
         raise DeviceUnavailable(f"there is no cuda:{index}; the GPUs here are 0 to {device_count() - 1}")
-    return str(_runtime.getDeviceProperties(index)["name"].decode())
+    properties = _runtime.getDeviceProperties(index)
+    name: str = properties["name"].decode()
+    _check_capability(f"cuda:{index} ({name})", (properties["major"], properties["minor"]))
+    return name
+
+
+def _check_capability(card: str, capability: tuple[int, int]) -> None:
+    version = _runtime.runtimeGetVersion() // 1000
+    oldest = OLDEST_CAPABILITIES[version]
+    if capability >= oldest:
+        return
+    cure = (
+        "install boxsieve with its cuda12 extra instead"
+        if capability >= OLDEST_CAPABILITIES[12]
+        else "use the CPU or a newer GPU"
+    )
+    raise DeviceUnavailable(
+        f"{card} has compute capability {capability[0]}.{capability[1]}, but with CUDA {version} boxsieve "
+        f"needs {oldest[0]}.{oldest[1]} or more; {cure}"
+    )
 
 
 def is_fatal(error: BaseException) -> bool:
