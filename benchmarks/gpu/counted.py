@@ -60,7 +60,7 @@ def count(workload: workloads.Workload) -> tuple[str, ...]:
 
 
 def _registers(_rounds: int) -> list[Row | Table]:
-    title = "Registers, shared memory and spills"
+    title = "Code, registers, shared memory and spills"
     if not real_cupy.INSTALLED:
         return [Row(title, "", remark="Compiling needs CuPy; install boxsieve with its cuda13 extra.")]
     rows = []
@@ -68,8 +68,14 @@ def _registers(_rounds: int) -> list[Row | Table]:
         compiled = compile_cubin(module_source(module), compile_options(module, Tuning()), "sm_90")
         for name in module.kernels:
             usage = compiled.kernels[name]
-            figures = (usage.registers, usage.shared_bytes, usage.stack_bytes, usage.spill_bytes)
+            figures = (
+                usage.code_bytes,
+                usage.registers,
+                usage.shared_bytes,
+                usage.stack_bytes,
+                usage.spill_bytes,
+            )
             rows.append((name + " (rotated)" * module.rotated, *(f"{value:,}" for value in figures)))
     method = "What ptxas reports when NVRTC compiles each kernel for sm_90 (H100). Nothing is run."
-    header = ("kernel", "registers", "shared bytes", "stack bytes", "spilled bytes")
+    header = ("kernel", "code bytes", "registers", "shared bytes", "stack bytes", "spilled bytes")
     return [Table(title, method, header, rows)]

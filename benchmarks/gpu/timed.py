@@ -101,7 +101,7 @@ def _frame(workload: Workload, rounds: int) -> list[Row]:
     timings = race([cold, warm], rounds)
     in_l2 = f"With the frame still in L2, {duration(timings['warm'].seconds)}."
     return [
-        _within(f"{workload.work}, device", timings[OURS].seconds, 25e-6, in_l2),
+        _within(f"{workload.work}, device", timings[OURS].seconds, 20e-6, in_l2),
         _against_torchvision(workload, "frame", faster(10), rounds),
         _against_the_host(workload, rounds),
     ]
@@ -183,7 +183,7 @@ def _million(rounds: int) -> list[Row]:
     before = pool.used_bytes()
     seconds = race([ours], rounds)[OURS].seconds
     growth = f"The device memory in use grew by {(pool.used_bytes() - before) / 1e6:.0f} MB."
-    return [_within(f"{workload.work}, wall", seconds, 10e-3, growth)]
+    return [_within(f"{workload.work}, wall", seconds, 5e-3, growth)]
 
 
 def _cancel(_rounds: int) -> list[Row]:
