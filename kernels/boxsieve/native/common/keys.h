@@ -17,10 +17,6 @@ __device__ inline float score_of(u64 key) { return __uint_as_float(flip_order(u3
 __device__ inline int row_of(const Job& job, u64 key) { return u32(key) / u32(job.scores.column_count); }
 __device__ inline int column_of(const Job& job, u64 key) { return u32(key) % u32(job.scores.column_count); }
 
-struct KeyOrder {
-  __device__ bool operator()(u64 a, u64 b) const { return a < b; }
-};
-
 struct BetterKey {
   __device__ u64 operator()(u64 a, u64 b) const { return a < b ? a : b; }
 };

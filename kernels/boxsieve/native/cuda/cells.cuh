@@ -27,6 +27,8 @@ struct Footprint {
 
 struct LevelRange {
   int lowest, highest;
+
+  __device__ int size() const { return max(highest - lowest + 1, 0); }
 };
 
 struct CellRange {
@@ -58,11 +60,13 @@ struct Reach {
   }
 };
 
-__device__ inline u64 hash_levels(u64 group, int x_level, int y_level) {
+// A cell's code is that of its levels plus that of its column and row, so codes can be counted from any cell.
+__device__ inline u64 code_of_levels(u64 group, int x_level, int y_level) {
   return group * 0xd6e8feb86659fd93ull + u64(x_level * 4096 + y_level) * 0xa0761d6478bd642full;
 }
 
-__device__ inline u32 hash_cell(u64 levels, i64 column, i64 row) {
-  const u64 hash = levels + u64(column) * 0x9e3779b97f4a7c15ull + u64(row) * 0xc2b2ae3d27d4eb4full;
-  return u32(((hash ^ hash >> 32) * 0x9e3779b97f4a7c15ull) >> 32);
+__device__ inline u64 code_of_cell(i64 column, i64 row) {
+  return u64(column) * 0x9e3779b97f4a7c15ull + u64(row) * 0xc2b2ae3d27d4eb4full;
 }
+
+__device__ inline u32 hash_code(u64 code) { return u32(((code ^ code >> 32) * 0x9e3779b97f4a7c15ull) >> 32); }

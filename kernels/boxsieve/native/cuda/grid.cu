@@ -1,15 +1,15 @@
 // Greedy suppression of spread-out boxes, all at once. Every box is hashed into a spatial grid. A box is
-// dropped if a kept neighbour suppresses it, and kept if no better neighbour still can; until then its
-// threads work on that neighbour. Both verdicts are final and are greedy's own, so the timing of threads
-// changes only who reaches them. A box that would take too long, as in a pile or a chain, stays open for the
-// strips.
+// dropped if a kept neighbour suppresses it, and kept if no better neighbour still can; until then its warp
+// works on that neighbour. A kept box drops those that it suppresses, which spares them their own search. All
+// verdicts are final and are greedy's own, so the timing of threads changes only who reaches them. A box that
+// would take too long, as in a pile or a chain, stays open for the strips.
 #include <cub/block/block_reduce.cuh>
 #include <cub/block/block_scan.cuh>
 
 #include "grid.cuh"
 
 constexpr int kThreads = BOXSIEVE_THREADS;
-constexpr int kLanesPerBox = BOXSIEVE_GRID_LANES;
+constexpr int kLanesPerBox = BOXSIEVE_GRID_LANES;  // A warp settles its boxes in turn, with all its lanes.
 constexpr int kMostSearches = 48;
 
 // Launch: a thread per rank of `span`. A box without area overlaps nothing, so it is kept here and stays out
@@ -30,8 +30,8 @@ extern "C" __global__ void __launch_bounds__(kThreads, 2)
   grid.summary->x.add(x_level);
   grid.summary->y.add(y_level);
   raise_to(grid.summary->pair_in_use(x_level, y_level), 1);
-  const u64 levels = hash_levels(group_of(job, place.image, shape), x_level, y_level);
-  const int bucket = grid.bucket_at(levels, box.x.cell(x_level), box.y.cell(y_level));
+  const int bucket = grid.bucket_of(code_of_levels(group_of(job, place.image, shape), x_level, y_level) +
+                                    code_of_cell(box.x.cell(x_level), box.y.cell(y_level)));
   grid.homes[i] = {bucket, atomicAdd(&grid.bucket_sizes[bucket], 1)};
 }
 
@@ -62,53 +62,49 @@ extern "C" __global__ void __launch_bounds__(kThreads)
 // suppress it. The least of several lanes' findings is their joint one.
 constexpr int kSuppressed = -2, kTooCrowded = -1, kUnthreatened = 0x7fffffff;
 
-// One lane's share of the better neighbours of the box at position `i` of the scene.
+// A whole warp searches the neighbours of the box at position `i` of the scene. If it is unthreatened, each
+// lane drops the last box that it saw it suppress.
 __device__ inline int search_neighbours(const Job& job, const Scene& scene, const Grid& grid, int image,
                                         int i, int& budget) {
-  const volatile u8* fates = scene.fates;  // Other blocks are settling these as we read.
-  const Shape shape = scene.shapes[i];
-  int finding = kUnthreatened;
-  const bool saw_all = for_each_bucket(job, grid, image, shape, budget, [&](const int* members, int size) {
-    for (int k = threadIdx.x % kLanesPerBox; k < size; k += kLanesPerBox) {
-      const int other = members[k];
-      if (other >= i || other < image * scene.span) continue;
-      const u8 fate = fates[other];
-      if (fate == kDropped || (fate == kOpen && other >= finding)) continue;
-      if (suppresses(job, scene.shapes[other], shape)) finding = fate == kKept ? kSuppressed : other;
+  volatile u8* fates = scene.fates;  // Other warps are settling these as we read.
+  const int first = int(image * scene.span);
+  int finding = kUnthreatened, victim = -1;
+  const bool saw_all = for_each_neighbour(job, grid, image, scene.shapes[i], budget, [&](int other) {
+    const u8 fate = other != i && u32(other - first) < u32(scene.span) ? fates[other] : kDropped;
+    if (fate != kDropped) {
+      const Shape better = scene.shapes[min(i, other)], worse = scene.shapes[max(i, other)];
+      if (suppresses(job, better, worse)) {
+        if (other > i)
+          victim = other;
+        else
+          finding = min(finding, fate == kKept ? kSuppressed : other);
+      }
     }
-    return finding != kSuppressed;
+    return !__any_sync(kAllLanes, finding == kSuppressed);
   });
-  return saw_all ? finding : min(finding, kTooCrowded);
+  finding = min_over_warp(saw_all ? finding : min(finding, kTooCrowded));
+  if (finding == kUnthreatened && victim >= 0) fates[victim] = kDropped;
+  return finding;
 }
 
-// Called by a whole warp, with kLanesPerBox lanes for each box `own`. Returns its fate, which may stay open.
-__device__ inline u8 settle(const Job& job, const Scene& scene, const Grid& grid, int image, int own, u8 fate,
-                            int budget) {
+// A whole warp works on the box `own` until it is settled, or until it gives up.
+__device__ inline void settle(const Job& job, const Scene& scene, const Grid& grid, int image, int own,
+                              int budget) {
   volatile u8* fates = scene.fates;
-  const bool leads = threadIdx.x % kLanesPerBox == 0;
   int current = own, threatened = -1;  // `current` would suppress `threatened`.
-  bool active = fate == kOpen;
-  for (int search = 0; search < kMostSearches && __any_sync(kAllLanes, active); ++search) {
-    int finding = active ? search_neighbours(job, scene, grid, image, current, budget) : kTooCrowded;
-    for (int step = kLanesPerBox / 2; step; step /= 2)
-      finding = min(finding, __shfl_xor_sync(kAllLanes, finding, step));
-
-    if (finding == kTooCrowded) {
-      active = false;
-    } else if (finding != kSuppressed && finding != kUnthreatened) {
+  for (int search = 0; search < kMostSearches && !__any_sync(kAllLanes, fates[own] != kOpen); ++search) {
+    const int finding = search_neighbours(job, scene, grid, image, current, budget);
+    if (finding == kTooCrowded) return;
+    if (finding != kSuppressed && finding != kUnthreatened) {
       threatened = current, current = finding;
-    } else {
-      const bool is_kept = finding == kUnthreatened, drops_another = is_kept && threatened >= 0;
-      if (leads) fates[current] = is_kept ? kKept : kDropped;
-      if (leads && drops_another) fates[threatened] = kDropped;
-      if (current == own) fate = is_kept ? kKept : kDropped;
-      if (drops_another && threatened == own) fate = kDropped;
-      active = fate == kOpen;
-      current = is_kept || threatened < 0 ? own : threatened, threatened = -1;
+      continue;
     }
+    const bool is_kept = finding == kUnthreatened;
+    if (lane_id() == 0) fates[current] = is_kept ? kKept : kDropped;
+    if (lane_id() == 0 && is_kept && threatened >= 0) fates[threatened] = kDropped;
+    current = is_kept || threatened < 0 ? own : threatened, threatened = -1;
     __syncwarp();  // The next search sees these fates.
   }
-  return fate;
 }
 
 // What the threads of each box found. Once none is open, the counts of kept boxes are complete.
@@ -128,11 +124,14 @@ extern "C" __global__ void __launch_bounds__(kThreads, 2)
   const int rank = first_rank + place.block * (kThreads / kLanesPerBox) + threadIdx.x / kLanesPerBox;
   const int i = int(place.image * scene.span + rank);
   const volatile u8* fates = scene.fates;
-  const u8 seen = u8(__shfl_sync(kAllLanes, rank < scene.span ? int(fates[i]) : kDropped, 0, kLanesPerBox));
-  const u8 fate = settle(job, scene, grid, place.image, i, seen, budget);
+  const auto own_fate = [&] {
+    return threadIdx.x % kLanesPerBox == 0 && rank < scene.span ? fates[i] : kDropped;
+  };
+  for (u32 open = __ballot_sync(kAllLanes, own_fate() == kOpen); open; open &= open - 1)
+    settle(job, scene, grid, place.image, __shfl_sync(kAllLanes, i, __ffs(open) - 1), budget);
 
-  const int both =
-      Reduce(storage).Sum(threadIdx.x % kLanesPerBox ? 0 : (fate == kOpen) << 16 | (fate == kKept));
+  const u8 fate = own_fate();
+  const int both = Reduce(storage).Sum((fate == kOpen) << 16 | (fate == kKept));
   if (threadIdx.x != 0) return;
   if (const int open_count = both >> 16) atomicAdd(&outcomes[place.image].open_count, open_count);
   if (const int kept_count = both & 0xffff) {

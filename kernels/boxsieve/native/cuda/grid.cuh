@@ -64,42 +64,85 @@ struct Grid {
   int* members;
   i64 bucket_count;  // A power of two.
 
-  __device__ int bucket_at(u64 levels, i64 column, i64 row) const {
-    return hash_cell(levels, column, row) & (bucket_count - 1);
-  }
+  __device__ int bucket_of(u64 code) const { return hash_code(code) & (bucket_count - 1); }
 };
 
 __device__ inline u64 group_of(const Job& job, int image, const Shape& shape) {
   return u64(job.class_agnostic ? 0 : shape.label) * job.image_count + image;
 }
 
-// Calls visit(members, count) wherever a suppressor of `shape` can live, until that returns false or `budget`
-// would be overspent. A pair of levels, a cell and a member cost 1 each. Returns whether it saw them all.
+// Each lane of a warp has `count` items, which cost 1 each. Deals them all out, one to a lane, and calls
+// visit(owning lane, number among its items, whether this lane got one) for each round, until that returns
+// false. Returns whether it dealt them all. It deals none if that would overspend `budget`.
 template <class Visit>
-__device__ inline bool for_each_bucket(const Job& job, const Grid& grid, int image, const Shape& shape,
-                                       int& budget, Visit visit) {
+__device__ inline bool deal_out(int count, int& budget, Visit visit) {
+  int end = count = min(count, budget + 1);
+  for (int step = 1; step < kWarp; step *= 2) {
+    const int earlier = __shfl_up_sync(kAllLanes, end, step);
+    if (lane_id() >= step) end += earlier;
+  }
+  const int total = __shfl_sync(kAllLanes, end, kWarp - 1);
+  if ((budget -= total) < 0) return false;
+  for (int first = 0; first < total; first += kWarp) {
+    const int item = min(first + lane_id(), total - 1);
+    int owner = 0;
+    for (int step = kWarp / 2; step; step /= 2)
+      if (__shfl_sync(kAllLanes, end, owner + step - 1) <= item) owner += step;
+    if (!visit(owner, item - __shfl_sync(kAllLanes, end - count, owner), first + lane_id() < total))
+      return false;
+  }
+  return true;
+}
+
+// The cells of one pair of levels in which a box's neighbours can live.
+struct Patch {
+  u64 first_code;
+  int column_count, cell_count;
+};
+
+constexpr int kMostCells = 1 << 24;  // More than any budget.
+
+__device__ inline Patch patch_at(const Footprint& box, const Reach& reach, u64 group, int x_level,
+                                 int y_level) {
+  const CellRange columns = reach.cells(box.x, x_level), rows = reach.cells(box.y, y_level);
+  if (columns.size() <= 0.0 || rows.size() <= 0.0) return {};
+  const double cell_count = columns.size() * rows.size();
+  if (!(cell_count < kMostCells)) return {0, 1, kMostCells};
+  return {code_of_levels(group, x_level, y_level) + code_of_cell(i64(columns.first), i64(rows.first)),
+          int(columns.size()), int(cell_count)};
+}
+
+// A whole warp calls visit(position) with each lane at another box that may overlap `shape` enough, or at -1,
+// until that returns false or `budget` would be overspent. Pairs of levels are dealt out to the lanes, then
+// their cells, then those cells' members, and each costs 1. Returns whether it saw them all.
+template <class Visit>
+__device__ inline bool for_each_neighbour(const Job& job, const Grid& grid, int image, const Shape& shape,
+                                          int& budget, Visit visit) {
   const Footprint box(shape.hull);
   const Reach reach(job);
   const LevelRange x_levels = reach.levels(box.x, grid.summary->x.range());
   const LevelRange y_levels = reach.levels(box.y, grid.summary->y.range());
-  const u64 group = group_of(job, image, shape);
-  for (int x_level = x_levels.highest; x_level >= x_levels.lowest; --x_level) {
-    const CellRange columns = reach.cells(box.x, x_level);
-    for (int y_level = y_levels.highest; y_level >= y_levels.lowest; --y_level) {
-      if (--budget < 0) return false;
-      if (!grid.summary->pair_in_use(x_level, y_level)) continue;
-      const CellRange rows = reach.cells(box.y, y_level);
-      if (columns.size() <= 0.0 || rows.size() <= 0.0) continue;
-      if (!(columns.size() * rows.size() <= budget)) return false;
-      const u64 levels = hash_levels(group, x_level, y_level);
-      for (i64 row = i64(rows.first); row <= i64(rows.last); ++row) {
-        for (i64 column = i64(columns.first); column <= i64(columns.last); ++column) {
-          const int bucket = grid.bucket_at(levels, column, row), size = grid.bucket_sizes[bucket];
-          if ((budget -= 1 + size) < 0) return false;
-          if (size && !visit(grid.members + grid.bucket_starts[bucket], size)) return false;
-        }
-      }
-    }
+  const int pair_count = x_levels.size() * y_levels.size();
+  if ((budget -= pair_count) < 0) return false;
+
+  for (int first = 0; first < pair_count; first += kWarp) {
+    const int pair = first + lane_id();
+    const int x_level = x_levels.highest - pair / y_levels.size(),
+              y_level = y_levels.highest - pair % y_levels.size();
+    const bool in_use = pair < pair_count && grid.summary->pair_in_use(x_level, y_level);
+    const Patch patch =
+        in_use ? patch_at(box, reach, group_of(job, image, shape), x_level, y_level) : Patch{};
+    const auto visit_cells = [&](int patch_lane, int cell, bool has_cell) {
+      const int column_count = __shfl_sync(kAllLanes, patch.column_count, patch_lane);
+      const int bucket = grid.bucket_of(__shfl_sync(kAllLanes, patch.first_code, patch_lane) +
+                                        code_of_cell(cell % column_count, cell / column_count));
+      const int size = grid.bucket_sizes[bucket], start = grid.bucket_starts[bucket];
+      return deal_out(has_cell ? size : 0, budget, [&](int cell_lane, int member, bool has_member) {
+        const int position = grid.members[__shfl_sync(kAllLanes, start, cell_lane) + member];
+        return visit(has_member ? position : -1);
+      });
+    };
+    if (!deal_out(patch.cell_count, budget, visit_cells)) return false;
   }
   return true;
 }

@@ -1,6 +1,5 @@
 // Rank, within one block: finds the best chunk of an image's keys and sorts it. CPU twin: cpu/rank.h.
 #pragma once
-#include <cub/block/block_merge_sort.cuh>
 #include <cub/block/block_scan.cuh>
 
 #include "../common/keys.h"
@@ -11,7 +10,6 @@ constexpr int kChunk = 1 << BOXSIEVE_CHUNK_BITS;
 constexpr int kKeysPerThread = kChunk / kThreads;
 
 using Scan = cub::BlockScan<int, kThreads>;
-using ChunkSort = cub::BlockMergeSort<u64, kThreads, kKeysPerThread>;
 
 struct RadixStorage {
   typename Scan::TempStorage scan;
@@ -26,7 +24,7 @@ __device__ inline u64 find_bound(const u64* keys, int count, u64 floor, int leas
   u64 bound = 0;
   int taken = 0;
   for (int shift = 64 - BOXSIEVE_CHUNK_BITS; taken < least; shift = max(shift - BOXSIEVE_CHUNK_BITS, 0)) {
-    for (int bin = threadIdx.x; bin < kChunk; bin += kThreads) storage.histogram[bin] = 0;
+    for (int k = 0; k < kKeysPerThread; ++k) storage.histogram[k * kThreads + threadIdx.x] = 0;
     __syncthreads();
 #pragma unroll 4
     for (int i = threadIdx.x; i < count; i += kThreads) {
@@ -54,25 +52,51 @@ __device__ inline u64 find_bound(const u64* keys, int count, u64 floor, int leas
   return bound;
 }
 
-// Sorts chunk[0..count), which is in shared memory and complete. Ends with a barrier.
-__device__ inline void sort_chunk(u64* chunk, int count, typename ChunkSort::TempStorage& storage) {
-  if (count <= kThreads) {
-    // A frame's usual few candidates: counting the better keys needs none of the merge's barriers.
-    const bool active = int(threadIdx.x) < count;
-    const u64 key = active ? chunk[threadIdx.x] : kNoKey;
-    int rank = 0;
-    if (active)
-      for (int i = 0; i < count; ++i) rank += chunk[i] < key;
-    __syncthreads();
-    if (active) chunk[rank] = key;
-  } else {
-    const int first = threadIdx.x * kKeysPerThread;
-    u64 own[kKeysPerThread];
-    for (int k = 0; k < kKeysPerThread; ++k) own[k] = first + k < count ? chunk[first + k] : kNoKey;
-    ChunkSort(storage).Sort(own, KeyOrder());
-    for (int k = 0; k < kKeysPerThread; ++k) chunk[first + k] = own[k];
+// A step of a bitonic sort orders pairs of keys. The first of a pair is at a position without the bit
+// `stride`.
+__device__ inline int first_of_pair(int pair, int stride) { return pair + (pair & -stride); }
+
+__device__ inline void order_keys(u64* keys, int first, int second) {
+  const u64 better = keys[first], worse = keys[second];
+  if (worse < better) keys[first] = worse, keys[second] = better;
+}
+
+// The steps from `widest`, which is at most kWarp, down to 1. In them a warp meets only its own keys.
+// A merge begins with a step that `mirrors` its two runs.
+__device__ inline void order_within_warp(u64* keys, int pair, int widest, bool mirrors) {
+#pragma unroll
+  for (int stride = kWarp; stride; stride /= 2) {
+    if (stride > widest) continue;
+    const int first = first_of_pair(pair, stride);
+    order_keys(keys, first, mirrors && stride == widest ? first ^ (2 * stride - 1) : first + stride);
+    __syncwarp();
+  }
+}
+
+// Sorts keys[0..count), which are in shared memory, with room up to a multiple of 2 * kWarp. Ends with a
+// barrier, and has one before it reads a key.
+__device__ inline void sort_keys(u64* keys, int count) {
+  const int pair_count = ceil_div(count, 2 * kWarp) * kWarp;
+  if (count + int(threadIdx.x) < 2 * pair_count) keys[count + threadIdx.x] = kNoKey;
+  __syncthreads();
+  BOXSIEVE_ROLLED
+  for (int pair = threadIdx.x; pair < pair_count; pair += kThreads) {
+#pragma unroll
+    for (int run = 1; run <= kWarp; run *= 2) order_within_warp(keys, pair, run, true);
   }
   __syncthreads();
+  for (int run = 2 * kWarp; run < count; run *= 2) {
+    for (int stride = run, flip = 2 * run - 1; stride > kWarp; flip = stride /= 2) {
+      // A pair that ends past `count` is in order already.
+      for (int pair = threadIdx.x, first; (first = first_of_pair(pair, stride)) < count; pair += kThreads)
+        if ((first ^ flip) < count) order_keys(keys, first, first ^ flip);
+      __syncthreads();
+    }
+    BOXSIEVE_ROLLED
+    for (int pair = threadIdx.x; pair < pair_count; pair += kThreads)
+      order_within_warp(keys, pair, kWarp, false);
+    __syncthreads();
+  }
 }
 
 // Compacts keys[0..count) in place to those that `stays` accepts, and returns how many. Ends with a barrier.

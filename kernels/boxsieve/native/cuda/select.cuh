@@ -7,7 +7,8 @@
 #include "../common/select.h"
 #include "threads.cuh"
 
-constexpr int kThreads = BOXSIEVE_THREADS;
+constexpr int kSelectThreads = BOXSIEVE_THREADS;
+constexpr int kSelectBlocks = kSelectThreads <= 256 ? 4 : 1024 / kSelectThreads;  // On a multiprocessor.
 constexpr int kLoadsInFlight = 10;  // 80 classes are a whole number of batches for 1 to 8 slices.
 
 // The columns slice, slice + slice_count, ... of one row: a thread's share of the scores.
@@ -61,23 +62,23 @@ __device__ inline void for_each_hit(const Job& job, const Share& share, Visit vi
   }
 }
 
-// Launch: per image, one block for every kThreads >> slice_bits rows. Neighbouring threads take
+// Launch: per image, one block for every kSelectThreads >> slice_bits rows. Neighbouring threads take
 // neighbouring columns if `columns_adjacent`, else neighbouring rows, so loads coalesce either way.
 // Appends to keys[image][0..capacity) and adds to tallies[image].
 __device__ inline void select_rows(const Job& job, int slice_bits, int columns_adjacent, u64* keys,
                                    Tally* tallies) {
-  using Scan = cub::BlockScan<int, kThreads>;
-  using Reduce = cub::BlockReduce<u64, kThreads>;
+  using Scan = cub::BlockScan<int, kSelectThreads>;
+  using Reduce = cub::BlockReduce<u64, kSelectThreads>;
   __shared__ typename Scan::TempStorage scan_storage;
   __shared__ typename Reduce::TempStorage reduce_storage;
-  __shared__ u64 row_best_keys[kThreads];
-  __shared__ int row_invalid[kThreads];
+  __shared__ u64 row_best_keys[kSelectThreads];
+  __shared__ int row_invalid[kSelectThreads];
   __shared__ int block_start;
 
   const Place place = place_in_batch(job.image_count);
-  const int thread = threadIdx.x, slice_count = 1 << slice_bits, block_rows = kThreads >> slice_bits;
+  const int thread = threadIdx.x, slice_count = 1 << slice_bits, block_rows = kSelectThreads >> slice_bits;
   const int local_row = columns_adjacent ? thread >> slice_bits : thread & (block_rows - 1);
-  const int slice = columns_adjacent ? thread & (slice_count - 1) : thread * slice_count / kThreads;
+  const int slice = columns_adjacent ? thread & (slice_count - 1) : thread * slice_count / kSelectThreads;
   Share share = {{place.image, place.block * block_rows + local_row}, slice, slice_count};
 
   const RowKind kind = classify_row(job, share.image, share.row);

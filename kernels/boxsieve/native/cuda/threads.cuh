@@ -14,6 +14,11 @@ __device__ inline int sum_over_warp(int value) {
   return value;
 }
 
+__device__ inline int min_over_warp(int value) {
+  for (int step = kWarp / 2; step; step /= 2) value = min(value, __shfl_xor_sync(kAllLanes, value, step));
+  return value;
+}
+
 // A thread's place when each image has the same number of blocks, in a one-dimensional grid.
 struct Place {
   int image, block, block_count, item;

@@ -80,6 +80,7 @@ __device__ inline u32 resolve_tile(const Job& job, const Stage& stage, int tile)
   u32 suppressors = 0, classmates = 0;
   if (is_open) {
     class_count = stage.class_counts[tile * kWarp + lane];
+    BOXSIEVE_ROLLED
     for (int earlier = 0; earlier < tile; ++earlier) {
       is_open &= !(pairs[earlier].suppressors[lane] & stage.survivors[earlier]);
       class_count += __popc(pairs[earlier].classmates[lane] & stage.survivors[earlier]);
@@ -113,6 +114,7 @@ __device__ inline int suppress_staged(const Job& job, Stage& stage, int count, S
   relate_tiles(job, stage, tile_count);
   __syncthreads();
   if (own_tile == 0) {
+    BOXSIEVE_ROLLED
     for (int tile = 0; tile < tile_count; ++tile) {
       const u32 survivors = resolve_tile(job, stage, tile);
       if (lane_id() == 0) stage.survivors[tile] = survivors;
@@ -121,6 +123,7 @@ __device__ inline int suppress_staged(const Job& job, Stage& stage, int count, S
   }
   __syncthreads();
 
+  BOXSIEVE_ROLLED
   for (int tile = 0; tile < tile_count; kept_count += __popc(stage.survivors[tile++])) {
     const u32 survivors = stage.survivors[tile];
     const int position = kept_count + __popc(survivors & lanes_below());

@@ -6,7 +6,7 @@ import numpy as np
 
 from boxsieve.planning.job import NO_LIMIT, BoxFormat, Job, Method
 from boxsieve.planning.plan import Plan
-from boxsieve.running.cuda import pacing
+from boxsieve.running.cuda import pacing, plain
 from boxsieve.running.cuda.structs import THREAT_BYTES, WARP, WINDOW_EXTENT_BYTES, Window, shape_bytes
 from boxsieve.running.cuda.survivors import Survivors
 from boxsieve.running.cuda.worker import Worker, ceil_div
@@ -37,7 +37,8 @@ def suppress(worker: Worker, job: Job, keys: int, tallies: int, candidate_count:
     kept_keys = worker.scratch("kept_keys", job.image_count * span * 8)
     kept_counts = worker.scratch("kept_counts", job.image_count * 4)
     arguments = (job, keys, tallies, window, np.int32(span), kept, kept_keys, kept_counts)
-    worker.launch("sieve_frame", job.image_count, worker.tuning.wide_threads, *arguments, rotated=rotated)
+    name = "sieve_frame" + plain.suffix_for(job)
+    worker.launch(name, job.image_count, worker.tuning.wide_threads, *arguments, rotated=rotated)
     return Survivors(span, kept_keys, 0, kept_counts)
 
 
@@ -69,8 +70,11 @@ def _fill_window(worker: Worker, job: Job, keys: int, tallies: int, size: int, r
     )
     threads_per_image = tuning.busy_threads // image_count
     blocks = _power_of_two_below(min(threads_per_image // tuning.wide_threads, 2 * size // _RANKS_PER_BLOCK))
-    arguments = (job, keys, tallies, window)
-    worker.launch("rank_window", image_count * blocks, tuning.wide_threads, *arguments, rotated=rotated)
-    threads = max(min(size * WARP, 2 * threads_per_image), 1)
-    worker.launch_per_item("relate_window", image_count, threads, job, window, rotated=rotated)
+    arguments, suffix = (job, keys, tallies, window), plain.suffix_for(job)
+    worker.launch(
+        "rank_window" + suffix, image_count * blocks, tuning.wide_threads, *arguments, rotated=rotated
+    )
+    if job.method != Method.NONE:
+        threads = max(min(size * WARP, 2 * threads_per_image), 1)
+        worker.launch_per_item("relate_window" + suffix, image_count, threads, job, window, rotated=rotated)
     return window

@@ -21,7 +21,7 @@ from boxsieve.running.cuda.structs import (
 from boxsieve.running.cuda.survivors import Survivors
 from boxsieve.running.cuda.worker import Worker, ceil_div
 
-_MERGE_WAYS = 8  # As in rank.cu.
+_RUNS_PER_LANE = 8  # As in rank.cu.
 _MOST_FUSION_BLOCKS = 128  # As in merge.cu. Classes are dealt out among them.
 _MOST_VISITS = 4096  # To the grid's cells and members, before a box is left to the strips.
 _VISIT_PAIRS = _SOFT_PAIRS = 4  # What a visit, or a test that rewrites a key, costs in plain tests.
@@ -54,15 +54,16 @@ def _rank(worker: Worker, job: Job, keys: int, tallies: int, span: int) -> tuple
     image_count, tuning = job.image_count, worker.tuning
     runs = worker.scratch("runs", image_count * span * 8)
     ranked_counts = worker.scratch("ranked_counts", image_count * 4)
-    blocks = image_count * ceil_div(span, tuning.chunk)
+    run_length = 2 * tuning.wide_threads  # As in rank.cu.
+    blocks = image_count * ceil_div(span, run_length)
     worker.launch(
-        "sort_chunks", blocks, tuning.wide_threads, job, keys, tallies, np.int32(span), runs, ranked_counts
+        "sort_runs", blocks, tuning.wide_threads, job, keys, tallies, np.int32(span), runs, ranked_counts
     )
-    spare, run_length = keys, tuning.chunk
+    spare = keys
     while run_length < span:
         arguments = (np.int32(image_count), tallies, np.int32(span), run_length, runs, spare)
-        worker.launch_per_item("merge_runs", image_count, span, *arguments)
-        runs, spare, run_length = spare, runs, run_length * _MERGE_WAYS
+        worker.launch_per_item("merge_runs", image_count, span * tuning.merge_lanes, *arguments)
+        runs, spare, run_length = spare, runs, run_length * _RUNS_PER_LANE * tuning.merge_lanes
     return runs, ranked_counts
 
 

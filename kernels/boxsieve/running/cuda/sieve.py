@@ -8,7 +8,7 @@ from boxsieve.basics.arrays import Array
 from boxsieve.planning.allocation import ResultLayout
 from boxsieve.planning.job import Activation, Job
 from boxsieve.planning.plan import Plan
-from boxsieve.running.cuda import device, frames, scenes
+from boxsieve.running.cuda import device, frames, plain, scenes
 from boxsieve.running.cuda.recording import Recording
 from boxsieve.running.cuda.structs import TALLY_BYTES
 from boxsieve.running.cuda.worker import Worker, ceil_div
@@ -110,7 +110,9 @@ def _select(worker: Worker, job: Job, keys: int, tallies: int) -> None:
     threads = worker.tuning.threads
     blocks = job.image_count * ceil_div(job.row_count * slice_count, threads)
     slicing = (np.int32(slice_count.bit_length() - 1), np.int32(columns_adjacent))
-    name = "select_on_grids" if job.has_maps or job.grid_count else "select_candidates"
+    name = (
+        "select_on_grids" if job.has_maps or job.grid_count else "select_candidates" + plain.suffix_for(job)
+    )
     worker.launch(name, blocks, threads, job, *slicing, keys, tallies)
 
 
