@@ -5,6 +5,17 @@ class UnknownModel(Exception):
     """The configuration file has no model of that name."""
 
 
+class UnknownService(Exception):
+    """A health check named a service that the server does not have."""
+
+
+class NeedsMemory(Exception):
+    """A job can run only once `size` bytes are reserved for it. Its caller never sees this."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+
+
 class OverLimit(Exception):
     """The server holds as much of something as it may, for now. The message names the limit and its flag."""
 

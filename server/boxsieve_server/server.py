@@ -5,16 +5,17 @@ import gc
 import logging
 import os
 import signal
+import sys
 import time
 from collections.abc import Callable
-from itertools import starmap
 from typing import NamedTuple
 
 import grpc
-from grpc_health.v1 import health, health_pb2_grpc
+from grpc_health.v1 import health
 from grpc_reflection.v1alpha import reflection
 
 from boxsieve_protos.rpc import OPEN_INFERENCE_SERVICE, SERVICE
+from boxsieve_server.admission.control import Admission
 from boxsieve_server.config.devices import choose_backends
 from boxsieve_server.config.models import Catalog
 from boxsieve_server.config.reloading import Reloadable
@@ -27,10 +28,12 @@ from boxsieve_server.observability.tracing import tracing_interceptors
 from boxsieve_server.regions.opened import Regions
 from boxsieve_server.regions.registry import Registry
 from boxsieve_server.rpc.authentication import TokenInterceptor
+from boxsieve_server.rpc.calls import service_handler
 from boxsieve_server.rpc.dispatcher import Dispatcher
 from boxsieve_server.rpc.health import Health
 from boxsieve_server.rpc.open_inference.reflection import reflection_pool
 from boxsieve_server.rpc.open_inference.servicer import InferenceServicer
+from boxsieve_server.rpc.reflection import reflection_methods
 from boxsieve_server.rpc.reports import Reporter
 from boxsieve_server.rpc.v1.servicer import PostprocessServicer
 
@@ -40,6 +43,8 @@ STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 _LEAST_FLUSH_SECONDS = 1.0
 _HEARTBEAT_SECONDS = 1.0
+# The event loop lets go of the GIL dozens of times a frame, and each time a busy thread keeps it this long.
+_SWITCH_SECONDS = 0.0005
 
 
 def announce(address: str, description: str) -> None:
@@ -76,12 +81,12 @@ class Server:
         self._apply_reload()
         for number in STOP_SIGNALS:
             loop.add_signal_handler(number, _abandon_warm_up)
-        health_servicer = Health()
+        sys.setswitchinterval(_SWITCH_SECONDS)
+        health_servicer, admission = Health(), Admission(settings, counters)
         server = grpc.aio.server(options=transport_options(settings), interceptors=self._interceptors())
         backends, description = choose_backends(settings.device)
-        dispatcher = Dispatcher(settings, backends, self._reporter, counters)
+        dispatcher = Dispatcher(admission, backends, self._reporter)
         regions = Regions(settings, [backend.name for backend in backends], counters, self._shared.registry)
-        await health_servicer.set_serving(False)
         self._add_services(server, dispatcher, regions, health_servicer)
 
         async def listen() -> str:
@@ -102,8 +107,8 @@ class Server:
             fault.add_done_callback(lambda _: stop.set())
             for number in STOP_SIGNALS:
                 loop.add_signal_handler(number, stop.set)
-            dispatcher.admission.open()
-            await health_servicer.set_serving(True)
+            admission.open()
+            health_servicer.set_serving(True)
             address = address or await listen()
             self._beat(regions)
             counters.ready[counters.worker_index] = 1
@@ -111,14 +116,14 @@ class Server:
             await stop.wait()
 
             counters.ready[counters.worker_index] = 0
-            await health_servicer.set_serving(False)
+            health_servicer.set_serving(False)
             log.info("shutting down")
             flush_until = time.monotonic() + settings.shutdown_grace_seconds
-            await _drain(dispatcher)
+            await _drain(admission)
             if fault.done():
                 raise DeviceLost(f"CUDA cannot be used again in this process: {fault.result()}")
         finally:
-            dispatcher.admission.drained.set()
+            admission.end_idle_calls()
             health_servicer.end_watches()
             await server.stop(max(flush_until - time.monotonic(), _LEAST_FLUSH_SECONDS))
             dispatcher.batcher.stop()
@@ -142,16 +147,17 @@ class Server:
     def _add_services(
         self, server: grpc.aio.Server, dispatcher: Dispatcher, regions: Regions, health_servicer: Health
     ) -> None:
-        health_pb2_grpc.add_HealthServicer_to_server(health_servicer, server)
-        open_handlers = InferenceServicer(dispatcher, self._catalog, regions).handlers()
-        services = {
-            SERVICE: PostprocessServicer(dispatcher, self._catalog, regions).handlers(),
-            OPEN_INFERENCE_SERVICE: open_handlers,
-        }
-        server.add_generic_rpc_handlers([*starmap(grpc.method_handlers_generic_handler, services.items())])
+        open_methods = InferenceServicer(dispatcher, self._catalog, regions).methods()
         names = [SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME]
-        reflection.enable_server_reflection(
-            [*names, OPEN_INFERENCE_SERVICE], server, reflection_pool(open_handlers, names)
+        pool = reflection_pool(open_methods, names)
+        services = {
+            SERVICE: PostprocessServicer(dispatcher, self._catalog, regions).methods(),
+            OPEN_INFERENCE_SERVICE: open_methods,
+            health.SERVICE_NAME: health_servicer.methods(),
+            reflection.SERVICE_NAME: reflection_methods([*names, OPEN_INFERENCE_SERVICE], pool),
+        }
+        server.add_generic_rpc_handlers(
+            [service_handler(*service, dispatcher.admission, self._reporter) for service in services.items()]
         )
 
 
@@ -162,8 +168,8 @@ def _abandon_warm_up() -> None:
     os._exit(0)
 
 
-async def _drain(dispatcher: Dispatcher) -> None:
+async def _drain(admission: Admission) -> None:
     try:
-        await asyncio.wait_for(dispatcher.admission.close(), dispatcher.settings.shutdown_grace_seconds)
+        await asyncio.wait_for(admission.close(), admission.settings.shutdown_grace_seconds)
     except TimeoutError:
         log.warning("calls still open after --shutdown-grace-seconds will be cut off")

@@ -30,7 +30,7 @@ def _server():
     limits = ["--max-work", "1000000", "--max-result-bytes", "1MiB", "--max-images", "64"]
     settings, models = load_settings(["--config", str(MODELS_FILE), *limits])
     regions = Regions(settings, ["cpu"])
-    methods = translator.Translator(Catalog(models), regions, settings.max_images).unary_endpoints()
+    methods = [*translator.Translator(Catalog(models), regions, settings.max_images).endpoints().values()]
     methods.append(
         open_translator.Translator(
             Catalog(models), SharedMemory(regions), settings.max_images, Statistics()
@@ -49,8 +49,8 @@ def serve(data):
     method, body = methods[data[0] % len(methods)], data[1:]
     _check_against_protobuf(method, body)
     try:
-        job = method.translate(*parsing.parse(method.request_type, body, method.payload_field))
-        job.slight_call()
+        job = method.translate(parsing.parse(method.request_type, body), {})
+        job.inline_call()
         [outcome] = runner.run([Entry(job, None, 60)]).values()
     except Exception as error:
         outcome = error
@@ -64,10 +64,10 @@ def serve(data):
 def _check_against_protobuf(method, body):
     """Our own reading of the wire format, which only large bodies meet, agrees with protobuf's."""
     field = method.payload_field
-    with suppress(DecodeError, InvalidInput):
-        parsing.check_outline(method.request_type.DESCRIPTOR, body)
+    with suppress(InvalidInput):
+        parsing.parsed_size(method.request_type.DESCRIPTOR, body)
     try:
-        emptied, payloads = parsing.detach(body, field, least=1) if field else (body, {})
+        emptied, payloads = parsing.detach_from(body, field, least=1) if field else (body, {})
         expected = method.request_type.FromString(body)
     except DecodeError:
         return

@@ -30,6 +30,6 @@ def open_gate_at_end_of_input():
 
 if __name__ == "__main__":
     engine.run = gated
-    computations.Postprocessing.slight_call = lambda _: None
+    computations.Postprocessing.inline_call = lambda _: None
     threading.Thread(target=open_gate_at_end_of_input, daemon=True).start()
     cli.main()

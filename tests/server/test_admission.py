@@ -3,13 +3,15 @@ from functools import wraps
 
 import pytest
 
-from boxsieve_server.admission.budget import Budget
+from boxsieve_server.admission.budget import Budget, Share
 from boxsieve_server.admission.control import Admission
 from boxsieve_server.admission.pacing import ReadPacer
+from boxsieve_server.admission.sockets import address_of
 from boxsieve_server.config.settings import Settings
+from boxsieve_server.counters import SharedCounters
 from boxsieve_server.errors import NotServing, OverLimit
 
-YOLOV8_BYTES, YOLOV5_BYTES = 84 * 8400 * 4, 25200 * 85 * 4
+MIB = 2**20
 
 
 def on_a_loop(test):
@@ -27,100 +29,97 @@ async def settle():
         await asyncio.sleep(0)
 
 
+async def reserving(budget, *sizes):
+    shares = [Share() for _ in sizes]
+    waits = [await started(budget.reserve(*pair)) for pair in zip(shares, sizes, strict=True)]
+    return shares, waits
+
+
+def holding(budget, size):
+    budget.resize(share := Share(), size)
+    return share
+
+
+def granted(waits):
+    return [wait.done() for wait in waits]
+
+
 @on_a_loop
-async def test_a_large_waiter_is_not_overtaken():
-    budget = Budget(100)
-    first = await budget.reserve(60)
-    large, small = await started(budget.reserve(100)), await started(budget.reserve(1))
-    assert (large.done(), small.done()) == (False, False)
-    first.release()
+async def test_a_reservation_waits_only_for_its_like():
+    budget = Budget(1024 * MIB)
+    shares, waits = await reserving(budget, *[172 * MIB] * 4, 60 * MIB, 3 * MIB)
+    assert granted(waits) == [True, True, False, False, True, True]
+    budget.resize(shares[1], 0)
     await settle()
-    assert (large.done(), small.done(), budget.held) == (True, False, 100)
-    large.result().move(budget, 10)
-    await small
-    assert budget.held == 11
+    assert granted(waits[2:4]) == [True, False]
 
 
 @on_a_loop
-async def test_a_request_above_the_budget_is_served_alone():
-    budget = Budget(100)
-    await budget.reserve(500)
-    assert not (await started(budget.reserve(1))).done()
+async def test_no_reservations_keep_a_small_body_waiting():
+    budget = Budget(128 * MIB)
+    await reserving(budget, *[size * MIB for size in range(256, 4, -1) for _ in range(2)])
+    assert budget.held > budget.limit
+    assert granted((await reserving(budget, 0, 3 * MIB))[1]) == [True, True]
+    assert not budget.has_no_room_for(holding(budget, 3 * MIB))
+
+
+@on_a_loop
+async def test_the_largest_request_does_not_wait_for_an_idle_server():
+    budget = Budget(128 * MIB)
+    assert granted((await reserving(budget, 10 * MIB, 500 * MIB))[1]) == [True, True]
+
+
+@on_a_loop
+async def test_requests_that_hold_memory_and_need_more_do_not_wait_for_each_other():
+    budget = Budget(1024 * MIB)
+    shares, _ = await reserving(budget, 100 * MIB, 100 * MIB)
+    waits = [await started(budget.reserve(share, 900 * MIB)) for share in shares]
+    assert granted(waits) == [True, False]
+    budget.resize(shares[0], 0)
+    await waits[1]
+
+
+@on_a_loop
+async def test_small_bodies_wait_while_small_ones_fill_the_budget():
+    budget = Budget(32 * MIB)
+    shares = [holding(budget, MIB) for _ in range(32)]
+    _, waits = await reserving(budget, 0)
+    assert granted(waits) == [False]
+    budget.resize(shares[0], 0)
+    await waits[0]
 
 
 @on_a_loop
 async def test_a_cancelled_waiter_holds_nothing_and_blocks_nobody():
-    budget = Budget(100)
-    first = await budget.reserve(60)
-    before_turn, behind = await started(budget.reserve(100)), await started(budget.reserve(10))
-    before_turn.cancel()
-    (await behind).release()
-    at_turn = await started(budget.reserve(100))
-    first.release()
-    at_turn.cancel()
-    await settle()
-    assert budget.held == 0
+    budget = Budget(128 * MIB)
+    shares, waits = await reserving(budget, *[100 * MIB] * 4)
+    waits[1].cancel()
+    budget.resize(shares[0], 0)
+    waits[2].cancel()  # Just as it is granted.
+    budget.resize(shares[2], 0)
+    await waits[3]
+    assert budget.held == 100 * MIB
 
 
-@on_a_loop
-async def test_bodies_of_unknown_size_leave_room_for_the_others():
-    admission = Admission(Settings(max_in_flight_bytes=3200, max_message_bytes=100))
-    guesses = [await started(admission.reserve(None)) for _ in range(5)]
-    assert [guess.done() for guess in guesses] == [True, True, False, False, False]
-    assert (await started(admission.reserve(100))).done()
-
-
-@on_a_loop
-async def test_an_expected_body_keeps_its_turn_on_a_busy_server():
-    admission = Admission(Settings(max_in_flight_bytes=3200))
-    busy = [await admission.reserve(100) for _ in range(4)]
-    waits = (
-        admission.reserve(100),
-        admission.reserve(None),
-        admission.reserve_frame(100),
-        admission.reserve(100),
-    )
-    waiting = [await started(each) for each in waits]
-    assert not any(each.done() for each in waiting)
-    busy[0].release()
-    await settle()
-    assert [each.done() for each in waiting] == [True, True, True, False]
-
-
-@on_a_loop
-async def test_no_frame_is_read_while_the_budget_is_overdrawn_and_a_cancelled_one_holds_nothing():
-    admission = Admission(Settings(max_in_flight_bytes=3200))
-    too_much = await admission.reserve(401)
-    for size in (0, 1, 100):
-        assert (await started(admission.reserve_frame(size))).cancel()
-    await settle()
-    too_much.release()
-    assert admission.held_bytes() == 0
+def test_a_large_body_without_a_reservation_must_leave_as_much_as_it_takes_or_be_alone():
+    budget = Budget(128 * MIB)
+    assert not budget.has_no_room_for(first := holding(budget, 200 * MIB))
+    budget.resize(first, 60 * MIB)
+    second = holding(budget, 30 * MIB)
+    assert (budget.has_no_room_for(first), budget.has_no_room_for(second)) == (True, False)
 
 
 @pytest.mark.parametrize(
-    ("quiet_bytes", "live_bytes"),
-    [(YOLOV8_BYTES, YOLOV8_BYTES), (YOLOV5_BYTES, YOLOV5_BYTES), (64 * 10**6, YOLOV8_BYTES)],
+    ("peer", "host"),
+    [("ipv4:10.0.0.1:47", "10.0.0.1"), ("ipv6:%5B::1%5D:47", "::1"), ("ipv6:%5Bfe80::1%25eth0%5D:47", "fe80::1")],
 )
-@on_a_loop
-async def test_quiet_streams_keep_nobody_waiting(quiet_bytes, live_bytes):
-    admission = Admission(settings := Settings())
-    for _ in range(settings.max_streams - 1):
-        await started(admission.reserve_frame(quiet_bytes))
-    for read in (admission.reserve_frame(live_bytes), admission.reserve(64 * 10**6), admission.reserve(None)):
-        assert (await started(read)).done()
-
-
-@on_a_loop
-async def test_few_very_large_frames_are_read_at_once():
-    admission = Admission(Settings())
-    reads = [await started(admission.reserve_frame(64 * 10**6)) for _ in range(50)]
-    assert sum(read.done() for read in reads) == 2
+def test_a_peer_is_read_as_its_socket_names_it(peer, host):
+    assert address_of(peer) == (host, 47)
 
 
 @on_a_loop
 async def test_calls_enter_only_while_open_and_within_their_limit():
-    admission = Admission(Settings(max_requests=1))
+    admission = Admission(Settings(max_requests=1), SharedCounters())
     with pytest.raises(NotServing, match="warming up"):
         admission.check_open()
     admission.open()

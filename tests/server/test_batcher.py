@@ -28,7 +28,7 @@ def stand_in(name):
     return backend
 
 
-def as_is(result, timing):
+def as_is(result, timing, check_size):
     return result, timing
 
 
@@ -134,11 +134,11 @@ def test_a_failure_in_a_batch_fails_one_job(monkeypatch):
     assert_same_image(found[0], boxsieve.postprocess(frames[2], "rows")[0])
 
 
-def test_only_slight_jobs_run_on_the_event_loop(batches):
+def test_only_tiny_jobs_run_on_the_event_loop(batches):
     async def done_at_once(device, job):
         batcher = Batcher([stand_in(device)], Settings(), None)
         batcher.stop()
-        return batcher.answer_if_slight(job) is not None
+        return batcher.answer_inline(job) is not None
 
     long_padding = Postprocessing({"": random_rows()}, as_is, Head("rows"), Options(max_detections=10**4))
     assert asyncio.run(done_at_once("cpu", postprocess(random_rows())))
@@ -179,11 +179,11 @@ def test_long_jobs_wait_for_each_other_and_hold_up_no_quick_one(monkeypatch):
     assert len(running) == 5
 
 
-def test_large_masks_are_not_slight_and_are_weighed_by_their_photos():
+def test_large_masks_do_not_run_inline_and_are_weighed_by_their_photos():
     inputs = {"output": np.ones((1, 100, 7), "f4"), "protos": np.ones((1, 1, 2, 2), "f4")}
     head = Head("end_to_end", mask_count=1, input_size=(8, 8))
     small, large = (Postprocessing(inputs, as_is, head, Options(), [(side, side)]) for side in (8, 4000))
-    assert small.slight_call()
-    assert not large.slight_call()
+    assert small.inline_call()
+    assert not large.inline_call()
     entry = Entry(large, None, 60)
     assert runner.Runner(CpuBackend(), Settings(), None, LANES[0].most_work).run([entry]) == {entry: None}

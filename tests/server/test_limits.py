@@ -16,7 +16,7 @@ from boxsieve_protos.rpc import NEVER_RETRY, REQUEST_BYTES_KEY, SERVICE
 from boxsieve_protos.tensors import field_prefix
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 from boxsieve_server.config.settings import Settings
-from boxsieve_server.rpc.parsing import parse
+from boxsieve_server.rpc.parsing import parse, parsed_size
 from tests.frames import random_rows
 from tests.server.messages import open_stream, refusal, request, tensor, with_rows
 from tests.servers import running_server, wait_until
@@ -108,7 +108,7 @@ def test_a_body_that_would_swell_is_refused_unparsed():
     )
     for body in (delimited(inputs, b"") * 2**22, delimited(inputs, delimited(shape, bytes(2**26)))):
         with pytest.raises(InvalidInput, match="too many separate fields or numbers"):
-            parse(pb.PostprocessRequest, body)
+            parsed_size(pb.PostprocessRequest.DESCRIPTOR, body)
 
 
 def test_a_large_body_parses_whole_and_is_refused_when_cut_short():
@@ -116,7 +116,7 @@ def test_a_large_body_parses_whole_and_is_refused_when_cut_short():
         inputs=[tensor(random_rows(1, 300_000))], image_sizes=[{"height": 9, "width": 9}] * 2**16
     )
     body = message.SerializeToString()
-    assert parse(pb.PostprocessRequest, body) == (message, {})
+    assert parse(pb.PostprocessRequest, body) == message
     with pytest.raises(InvalidInput, match="not a valid"):
         parse(pb.PostprocessRequest, body[: 5 * 2**20])
 

@@ -1,70 +1,91 @@
-"""A number of bytes, shared out first come first served."""
+"""The account of the memory that a process holds for its calls.
+
+A small share is counted once it is in use, and never waits for a large one. A large share whose size is
+known beforehand is reserved, and waits until it fits.
+"""
 
 import asyncio
 
-
-class Ticket:
-    """One request's share of a budget."""
-
-    __slots__ = ("_budget", "size")
-
-    def __init__(self, budget: "Budget", size: int) -> None:
-        self._budget, self.size = budget, size
-
-    def move(self, budget: "Budget", size: int) -> None:
-        """Record what the request really holds. It cannot be refused: the memory is already in use."""
-        budget.held += size
-        self.release()
-        self._budget, self.size = budget, size
-
-    def resize(self, size: int) -> None:
-        freed, self.size = self.size - size, size
-        self._budget.give_back(freed)
-
-    def release(self) -> None:
-        self.resize(0)
+_SMALL_BYTES = range(2**20, 10 * 2**20)  # Under the default limit, a frame of any common detector is small.
 
 
 class Budget:
-    """A request larger than the whole budget is served alone."""
+    """Attributes:
+    held: The sum of all shares.
+    small: The size of the largest small share.
+    """
 
     def __init__(self, limit: int) -> None:
         self.limit = limit
-        self.held = 0
-        self._waiting: dict[asyncio.Future[Ticket], int] = {}
+        self.small = min(max(limit // 32, _SMALL_BYTES.start), _SMALL_BYTES.stop)
+        self.held = self._held_by_large = 0
+        self._oversize: Share | None = None
+        self._waiting: dict[Share, tuple[int, asyncio.Future[None]]] = {}
 
-    async def reserve(self, size: int) -> Ticket:
-        if not self._waiting and self.fits(size):
-            return self._grant(size)
-        turn: asyncio.Future[Ticket] = asyncio.get_running_loop().create_future()
-        self._waiting[turn] = size
-        try:
-            return await turn
-        except asyncio.CancelledError:
-            if turn.cancelled():
-                self._waiting.pop(turn, None)
-                self._wake()
-            else:
-                turn.result().release()
-            raise
-
-    def give_back(self, size: int) -> None:
-        self.held -= size
-        if size and self._waiting:
+    def resize(self, share: "Share", size: int) -> None:
+        """Record what a request really holds."""
+        before, share.size = share.size, size
+        self.held += size - before
+        if before > self.small:
+            self._held_by_large -= before
+        if size > self.small:
+            self._held_by_large += size
+        elif share.is_reserved:
+            share.is_reserved = False
+            if share is self._oversize:
+                self._oversize = None
+        if size < before and self._waiting:
             self._wake()
 
-    def fits(self, size: int) -> bool:
-        return self.held + size <= self.limit or self.held == 0
+    async def reserve(self, share: "Share", size: int) -> None:
+        """Wait for room. A caller that is cancelled must still release its share."""
+        if not self._grant(share, size):
+            self._waiting[share] = size, (granted := asyncio.get_running_loop().create_future())
+            try:
+                await granted
+            finally:
+                del self._waiting[share]
 
-    def _grant(self, size: int) -> Ticket:
-        self.held += size
-        return Ticket(self, size)
+    def has_no_room_for(self, share: "Share") -> bool:
+        """Whether a share that is in use without a reservation must go.
+
+        A large one has to leave as much free as it takes, unless it is the only one.
+        """
+        if share.size <= self.small:
+            return not self._has_room_for_small()
+        is_alone = share.size == self._held_by_large
+        return not (share.is_reserved or is_alone) and self.held + share.size > self.limit
+
+    def _has_room_for_small(self) -> bool:
+        return self.held < self.limit or self.held - self._held_by_large < self.limit // 4
+
+    def _grant(self, share: "Share", size: int) -> bool:
+        """Reservations get half of the limit, and each has to leave as much of that free as it takes.
+
+        So none waits for those that are much larger. One at a time may be oversize, so none waits forever.
+        """
+        if size <= self.small:
+            return self._has_room_for_small()
+        oversize = self._oversize if self._oversize is not share else None
+        others = self.held - share.size - (oversize.size if oversize else 0)
+        if others + 2 * size > self.limit // 2:
+            if oversize:
+                return False
+            self._oversize = share
+        share.is_reserved = True
+        self.resize(share, max(size, share.size))
+        return True
 
     def _wake(self) -> None:
-        for turn, size in list(self._waiting.items()):
-            if turn.cancelled():
-                continue
-            if not self.fits(size):
-                return
-            del self._waiting[turn]
-            turn.set_result(self._grant(size))
+        for share, (size, granted) in self._waiting.items():
+            if not granted.done() and self._grant(share, size):
+                granted.set_result(None)
+
+
+class Share:
+    """What one request holds: its body, then also its result, and at last only its reply."""
+
+    __slots__ = ("is_reserved", "size")
+
+    def __init__(self) -> None:
+        self.size, self.is_reserved = 0, False

@@ -25,7 +25,7 @@ class ReadPacer:
         self.body_bytes = self._arrival_count = 0
         self._run_left = _USUAL_RUN_BYTES
         self._waiting: deque[asyncio.Future[None]] = deque()
-        self._dealer: asyncio.Task[None] | None = None
+        self._resuming: asyncio.Task[None] | None = None
 
     def note_arrival(self) -> None:
         self._arrival_count += 1
@@ -35,17 +35,17 @@ class ReadPacer:
             self._run_left -= self.body_bytes
             return
         if not self._waiting:
-            self._dealer = asyncio.create_task(self._deal())
+            self._resuming = asyncio.create_task(self._resume_reads())
         self._waiting.append(asyncio.get_running_loop().create_future())
         await self._waiting[-1]
 
-    async def _deal(self) -> None:
+    async def _resume_reads(self) -> None:
         while self._waiting:
             has_backlog = max(await self._pause(), len(self._waiting)) >= _LEAST_BACKLOG
             self._run_left = _BACKLOG_RUN_BYTES if has_backlog else _USUAL_RUN_BYTES
             while self._waiting and self._run_left > 0:
-                if not (turn := self._waiting.popleft()).cancelled():
-                    turn.set_result(None)
+                if not (waiter := self._waiting.popleft()).cancelled():
+                    waiter.set_result(None)
                     self._run_left -= self.body_bytes
 
     async def _pause(self) -> int:

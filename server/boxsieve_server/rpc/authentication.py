@@ -10,7 +10,7 @@ from grpc_health.v1 import health
 
 from boxsieve_server.config.security import Token
 from boxsieve_server.errors import Unauthenticated
-from boxsieve_server.rpc.dispatcher import Context, Handler
+from boxsieve_server.rpc.calls import Context, Handler
 from boxsieve_server.rpc.reports import Reporter, RequestRecord
 
 _HEALTH_PREFIX = f"/{health.SERVICE_NAME}/"

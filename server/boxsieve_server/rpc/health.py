@@ -1,29 +1,33 @@
-"""The standard health service."""
+"""The standard health service. The stock one would read a body of any size, and hold up a shutdown."""
 
 import asyncio
 from typing import Any
 
-from grpc_health.v1 import health, health_pb2
+from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 
+from boxsieve import InvalidInput
 from boxsieve_protos.rpc import OPEN_INFERENCE_SERVICE, SERVICE
+from boxsieve_server.errors import UnknownService
+from boxsieve_server.rpc.calls import Call, Method
 
-_Response = health_pb2.HealthCheckResponse
 _NAMES = ("", SERVICE, OPEN_INFERENCE_SERVICE)
+_MOST_REQUEST_BYTES = 1024
 
 
-class Health(health.aio.HealthServicer):
-    """The stock `Watch` stops telling every watcher once any one leaves, and it holds up a shutdown."""
-
+class Health:
     def __init__(self) -> None:
-        super().__init__()
-        self._status: Any = _Response.NOT_SERVING
+        self._status: Any = HealthCheckResponse.NOT_SERVING
         self._changed = asyncio.Event()
         self._ended = False
 
-    async def set_serving(self, serving: bool) -> None:
-        self._status = _Response.SERVING if serving else _Response.NOT_SERVING
-        for name in _NAMES:
-            await self.set(name, self._status)
+    def methods(self) -> dict[str, Method]:
+        return {
+            "Check": Method(self._check, most_bytes=_MOST_REQUEST_BYTES),
+            "Watch": Method(self._watch, streams=True, most_bytes=_MOST_REQUEST_BYTES),
+        }
+
+    def set_serving(self, serving: bool) -> None:
+        self._status = HealthCheckResponse.SERVING if serving else HealthCheckResponse.NOT_SERVING
         changed, self._changed = self._changed, asyncio.Event()
         changed.set()
 
@@ -31,9 +35,18 @@ class Health(health.aio.HealthServicer):
         self._ended = True
         self._changed.set()
 
-    async def Watch(self, request: health_pb2.HealthCheckRequest, context: Any) -> None:
-        while not self._ended:
-            changed = self._changed
-            status = self._status if request.service in _NAMES else _Response.SERVICE_UNKNOWN
-            await context.write(_Response(status=status))
+    async def _check(self, call: Call) -> bytes:
+        if (await call.read_request(HealthCheckRequest)).service not in _NAMES:
+            raise UnknownService(f"the server's services are {SERVICE} and {OPEN_INFERENCE_SERVICE}")
+        return HealthCheckResponse(status=self._status).SerializeToString()
+
+    async def _watch(self, call: Call) -> None:
+        is_known = (await call.read_request(HealthCheckRequest)).service in _NAMES
+        if await call.read(call.share) is not None:  # Left unread, it would stay as long as the call.
+            raise InvalidInput("Watch takes one request, got more")
+        status = None
+        while not self._ended or status != self._status:
+            changed, status = self._changed, self._status
+            told = status if is_known else HealthCheckResponse.SERVICE_UNKNOWN
+            await call.write(HealthCheckResponse(status=told).SerializeToString())
             await changed.wait()

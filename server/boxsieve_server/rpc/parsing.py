@@ -3,10 +3,11 @@
 Protobuf would copy a tensor's bytes twice, so large ones are left where they are.
 
 Protobuf makes an object of 100 bytes from an empty message of 2, so a body within the size limit could
-take many GB and stop the event loop. A large body's outline is therefore weighed before it is parsed.
+take many GB and stop the event loop. So a large body's fields are counted before it is parsed.
 """
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from google.protobuf.descriptor import FieldDescriptor
@@ -16,7 +17,9 @@ from boxsieve import InvalidInput
 from boxsieve_protos.tensors import field_prefix
 
 # What parsing may allocate beyond the body's own size.
-_ALLOWANCE_BYTES = 256 * 2**20
+_MOST_PARSED_BYTES = 256 * 2**20
+# What the event loop parses by itself: any short body, and a longer one of few fields.
+_SHORT_BYTES, _QUICK_BYTES, _QUICK_PARSED_BYTES = 128 * 2**10, 16 * 2**20, 256 * 2**10
 _MESSAGE_GROWTH, _VARINT_GROWTH = 64, 8
 # Charged for each field that is looked at here, which bounds the looking to a fifth of a second.
 _FIELD_CHARGE = 1024
@@ -45,19 +48,38 @@ class PayloadField(NamedTuple):
     inner: int | None = None
 
 
-def parse(message_type: Any, body: bytes, field: PayloadField | None = None) -> tuple[Any, Payloads]:
-    payloads: Payloads = {}
+def parse(message_type: Any, body: bytes) -> Any:
     try:
-        if field and len(body) > _LEAST_SEARCHED_BYTES:
-            body, payloads = detach(body, field)
-        if len(body) * _MESSAGE_GROWTH > _ALLOWANCE_BYTES:
-            check_outline(message_type.DESCRIPTOR, body)
-        return message_type.FromString(body), payloads
+        return message_type.FromString(body)
     except DecodeError:
         raise InvalidInput(f"the request is not a valid {message_type.DESCRIPTOR.full_name}") from None
 
 
-def detach(body: bytes, field: PayloadField, least: int = _LEAST_DETACHED_BYTES) -> tuple[bytes, Payloads]:
+def is_quick_to_parse(descriptor: Any, body: bytes) -> bool:
+    if len(body) <= _SHORT_BYTES:
+        return True
+    return len(body) <= _QUICK_BYTES and _growth(descriptor, body, _QUICK_PARSED_BYTES) <= _QUICK_PARSED_BYTES
+
+
+def parsed_size(descriptor: Any, body: bytes) -> int:
+    """What parsing may allocate beyond the body's own size."""
+    if (size := _growth(descriptor, body, _MOST_PARSED_BYTES)) > _MOST_PARSED_BYTES:
+        raise InvalidInput(
+            "the request has too many separate fields or numbers; send a tensor's values as raw "
+            "bytes, and fewer images or parts at a time"
+        )
+    return size
+
+
+def detach(body: bytes, field: PayloadField | None) -> tuple[bytes, Payloads]:
+    """The body without its large payloads, and those."""
+    if field and len(body) > _LEAST_SEARCHED_BYTES:
+        with suppress(DecodeError):  # `parse` says so.
+            return detach_from(body, field, _LEAST_DETACHED_BYTES)
+    return body, {}
+
+
+def detach_from(body: bytes, field: PayloadField, least: int) -> tuple[bytes, Payloads]:
     view, payloads = memoryview(body), {}
     kept: list[bytearray | memoryview] = []
     kept_until = position = entry_count = 0
@@ -91,27 +113,27 @@ def _payload_in(body: bytes, start: int, end: int, inner: int | None) -> tuple[i
     return end, end
 
 
-def check_outline(descriptor: Any, body: bytes) -> None:
-    left, unopened = _ALLOWANCE_BYTES, [(descriptor, 0, len(body))]
+def _growth(descriptor: Any, body: bytes, limit: int) -> int:
+    """Counting stops once it is past the limit."""
+    total, unopened = 0, [(descriptor, 0, len(body))]
     while unopened:
         descriptor, position, end = unopened.pop()
-        while position < end:
-            tag, start, position = _read_field(body, position, end)
+        while position < end and total <= limit:
+            try:
+                tag, start, position = _read_field(body, position, end)
+            except DecodeError:
+                raise InvalidInput(f"the request is not a valid {descriptor.full_name}") from None
             field, size = descriptor.fields_by_number.get(tag >> 3), position - start
-            left -= _FIELD_CHARGE
+            total += _FIELD_CHARGE
             if field is None or field.type in _STORED_AS_SENT:
                 pass
             elif field.message_type is None:
-                left -= size * _VARINT_GROWTH
+                total += size * _VARINT_GROWTH
             elif size <= _MOST_UNOPENED_BYTES:
-                left -= size * _MESSAGE_GROWTH
+                total += size * _MESSAGE_GROWTH
             else:
                 unopened.append((field.message_type, start, position))
-            if left < 0:
-                raise InvalidInput(
-                    "the request has too many separate fields or numbers; send a tensor's values as raw "
-                    "bytes, and fewer images or parts at a time"
-                )
+    return total
 
 
 def _read_field(body: bytes, position: int, end: int) -> tuple[int, int, int]:

@@ -64,7 +64,7 @@ class Reporter:
             pass  # The client asked for this outcome, and goes on from it.
         elif self._logs_this_failure():
             log.warning("not answered", extra=_described(record, status.code, reason=status.message))
-        # A traceback holds the request's tensors in a cycle, where they would outlive their ticket.
+        # A traceback holds the request's tensors in a cycle, where they would outlive their share.
         error.__traceback__ = error.__context__ = error.__cause__ = None
         return status
 

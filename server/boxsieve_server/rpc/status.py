@@ -19,6 +19,7 @@ _CODES: tuple[tuple[type[BaseException], StatusCode, str], ...] = (
     (InvalidInput, StatusCode.INVALID_ARGUMENT, "{}"),
     (errors.Unauthenticated, StatusCode.UNAUTHENTICATED, "{}"),
     (errors.UnknownModel, StatusCode.NOT_FOUND, "{}"),
+    (errors.UnknownService, StatusCode.NOT_FOUND, "{}"),
     (errors.OverLimit, StatusCode.RESOURCE_EXHAUSTED, "{}"),
     (errors.TooLarge, StatusCode.RESOURCE_EXHAUSTED, "{}"),
     (MemoryError, StatusCode.RESOURCE_EXHAUSTED, "the server ran out of memory; send a smaller batch. {}"),

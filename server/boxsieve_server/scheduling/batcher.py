@@ -2,7 +2,7 @@
 
 A free thread takes whatever is already waiting, up to a budget, so batches form under load and no request
 waits for company. Admission bounds the queues. A job starts in the lane for its size, and moves to a later
-one if its candidates make it more work. On the CPU, a slight job that finds the queue empty runs at once on
+one if its candidates make it more work. On the CPU, a tiny job that finds the queue empty runs inline, on
 the event loop, since the trip to a thread and back would cost several times as much.
 """
 
@@ -46,18 +46,18 @@ class Batcher:
     def queued_count(self) -> int:
         return sum(len(lane.waiting) for lane in self._lanes)
 
-    def answer_if_slight(self, job: Computation) -> bytes | None:
-        """Raises what failed the job."""
-        if self._on_loop and not self._lanes[0].waiting and (call := job.slight_call()):
-            return self._on_loop.run_slight(job, call)
+    def answer_inline(self, job: Computation) -> bytes | None:
+        """None if the job must be submitted. Raises what failed it."""
+        if self._on_loop and not self._lanes[0].waiting and (call := job.inline_call()):
+            return self._on_loop.run_inline(job, call)
         return None
 
     def submit(self, job: Computation, seconds_left: float | None) -> asyncio.Future[bytes]:
         """The job's serialized reply, to come. A caller that stops waiting must `withdraw` it."""
         answer = self._loop.create_future()
-        entry = Entry(job, answer, math.inf if seconds_left is None else seconds_left, job.value_count())
+        entry = Entry(job, answer, math.inf if seconds_left is None else seconds_left, job.least_work())
         self._unanswered[answer] = entry
-        self._enqueue(entry)
+        self._lane_of(entry).add(entry)
         return answer
 
     def withdraw(self, answer: asyncio.Future[bytes]) -> None:
@@ -77,14 +77,8 @@ class Batcher:
     def _lane_of(self, entry: Entry) -> Lane:
         return next(lane for lane in self._lanes if entry.work <= lane.kind.most_work)
 
-    def _enqueue(self, entry: Entry) -> None:
-        lane = self._lane_of(entry)
-        if lane.kind.is_long:
-            entry.job.on_long()
-        lane.add(entry)
-
     def _work(self, lane: Lane, runner: Runner) -> None:
-        while batch := lane.take(runner.backend.name):
+        while batch := lane.wait_for_batch(runner.backend.name):
             outcomes = runner.run(batch)
             with suppress(RuntimeError):  # The loop has closed.
                 self._loop.call_soon_threadsafe(self._deliver, outcomes, runner.fault)
@@ -98,7 +92,7 @@ class Batcher:
                 if isinstance(outcome, Exception):
                     outcome.__traceback__ = None  # It would hold the tensors in a cycle.
             elif outcome is None:
-                self._enqueue(entry)
+                self._lane_of(entry).add(entry)
             else:
                 del self._unanswered[entry.answer]
                 if isinstance(outcome, Exception):

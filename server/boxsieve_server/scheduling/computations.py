@@ -1,6 +1,7 @@
 """A request's work, free of any protocol: what a servicer gives the batcher."""
 
 import math
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
@@ -10,15 +11,19 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from boxsieve import Head, InvalidInput, Options
-from boxsieve.engine import Array, Call, Request, RowSubset, prepare
+from boxsieve.engine import Call, RowSubset, prepare
 from boxsieve_server.regions.memory import SharedTensor
 
 Inputs = Mapping[str, NDArray[Any] | SharedTensor]
 
-# A job is slight if its worst case takes about as long as receiving it did, or is tiny anyway.
-_SLIGHT_BYTES, _SLIGHT_RESULT_BYTES = 10 * 2**20, 128 * 2**10
-_SLIGHT_WORK, _SLIGHT_WORK_PER_BYTE = 500_000, 2
-_DETECTION_BYTES = 28
+# A job runs inline, on the event loop, if its worst case takes about as long as receiving it did, or is tiny.
+_INLINE_BYTES, _INLINE_RESULT_BYTES = 10 * 2**20, 128 * 2**10
+_INLINE_WORK, _INLINE_WORK_PER_BYTE = 500_000, 2
+# The server's own work on an image: reading its photo's size, or writing its counts, names and masks.
+IMAGE_WORK = 2000
+
+CheckSize = Callable[[int], None]
+"""Raises if a reply of that many bytes may not be made."""
 
 
 class Timing(NamedTuple):
@@ -35,47 +40,52 @@ class Computation:
         reply: Serializes the result, in the thread that computed it.
         model: The configured model that it names, or "".
         nbytes: The size of the inputs.
+        copied_bytes: The size of those in host regions, which are copied in.
         device: The one back end that can reach the inputs, or None for any.
+        decoding_work: What making a call of its request takes, in the units of a call's work.
+        spare_bytes: What it may allocate, for copies of its regions and for its result.
         region_seconds: The time spent reading them from regions.
         max_queue_seconds: The longest wait after which its sender still wants it.
         sent_at: When it was sent, by the sender's clock, if it has such a limit.
-        on_long: Called on the event loop if the job joins a lane for long ones.
     """
 
     inputs: Inputs
-    reply: Callable[[Any, Timing], bytes]
+    reply: Callable[[Any, Timing, CheckSize], bytes]
     model: str = field(default="", kw_only=True)
+    decoding_work: int = field(default=0, kw_only=True)
+    spare_bytes: int = field(init=False, default=sys.maxsize)
     nbytes: int = field(init=False)
+    copied_bytes: int = field(init=False, default=0)
     device: str | None = field(init=False)
     region_seconds: float = field(init=False, default=0.0)
     max_queue_seconds: float = field(init=False, default=math.inf)
     sent_at: float | None = field(init=False, default=None)
-    on_long: Callable[[], None] = field(init=False, default=lambda: None)
 
     def __post_init__(self) -> None:
         self.nbytes, self.device = 0, None
         for tensor in self.inputs.values():
             self.nbytes += tensor.nbytes
-            if isinstance(tensor, SharedTensor) and (device := tensor.region.device):
-                if self.device not in (None, device):
-                    raise InvalidInput(f"the inputs must be on one GPU, got {self.device} and {device}")
+            if not isinstance(tensor, SharedTensor):
+                continue
+            if not (device := tensor.region.device):
+                self.copied_bytes += tensor.nbytes
+            elif self.device in (None, device):
                 self.device = device
+            else:
+                raise InvalidInput(f"the inputs must be on one GPU, got {self.device} and {device}")
 
     def prepare(self, borrowed: ExitStack) -> Call:
         raise NotImplementedError
 
-    def slight_call(self) -> Call | None:
+    def inline_call(self) -> Call | None:
         """The call, if the CPU had better do it at once than wake a thread for it."""
         return None
 
-    def value_count(self) -> int:
-        return sum(math.prod(tensor.shape) for tensor in self.inputs.values())
+    def least_work(self) -> int:
+        """What is known of its work before it is prepared."""
+        return self.decoding_work + sum(math.prod(tensor.shape) for tensor in self.inputs.values())
 
-    def likely_reply_bytes(self) -> int:
-        """A generous estimate, from shapes alone. Only streams ask, and they carry only `Postprocessing`."""
-        return 0
-
-    def arrays(self, borrowed: ExitStack) -> dict[str, Array]:
+    def arrays(self, borrowed: ExitStack) -> dict[str, Any]:
         """The inputs, with their regions borrowed until `borrowed` closes."""
         arrays = dict(self.inputs)
         for name, tensor in self.inputs.items():
@@ -91,7 +101,7 @@ class Computation:
 class LibraryCall(Computation):
     """Any library call. It runs alone; `prepare_call` is given the arrays."""
 
-    prepare_call: Callable[[dict[str, Array]], Call]
+    prepare_call: Callable[[dict[str, Any]], Call]
 
     def prepare(self, borrowed: ExitStack) -> Call:
         return self.prepare_call(self.arrays(borrowed))
@@ -108,30 +118,23 @@ class Postprocessing(Computation):
     options: Options
     image_sizes: Sequence[tuple[int, int]] | None = None
     row_subset: RowSubset | None = None
-    _request: Request | None = field(init=False, default=None)
+    _request: Call | None = field(init=False, default=None)
 
-    def prepare(self, borrowed: ExitStack) -> Request:
+    def prepare(self, borrowed: ExitStack) -> Call:
         return self._request or self._prepare(self.arrays(borrowed))
 
-    def slight_call(self) -> Request | None:
+    def inline_call(self) -> Call | None:
         """Raises `InvalidInput`."""
-        if self.nbytes > _SLIGHT_BYTES or SharedTensor in map(type, self.inputs.values()):
+        if self.nbytes > _INLINE_BYTES or self.decoding_work > _INLINE_WORK:
+            return None
+        if SharedTensor in map(type, self.inputs.values()):
             return None
         self._request = self._prepare(self.inputs)
-        cost, most_work = self._request.cost, max(_SLIGHT_WORK, _SLIGHT_WORK_PER_BYTE * self.nbytes)
-        is_slight = cost.result_bytes <= _SLIGHT_RESULT_BYTES and cost.work <= most_work
-        return self._request if is_slight else None
+        cost, most_work = self._request.cost, max(_INLINE_WORK, _INLINE_WORK_PER_BYTE * self.nbytes)
+        work = cost.work + IMAGE_WORK * cost.image_count
+        return self._request if cost.result_bytes <= _INLINE_RESULT_BYTES and work <= most_work else None
 
-    def likely_reply_bytes(self) -> int:
-        shape = max([tensor.shape for tensor in self.inputs.values()], key=math.prod, default=())
-        if len(shape) < 3:
-            return 0
-        column_count, limit = min(shape[1:]) or 1, self.options.max_detections
-        candidate_count = math.prod(shape) // (1 if self.options.multi_label else column_count)
-        detection_count = candidate_count if limit is None else shape[0] * limit
-        return detection_count * (_DETECTION_BYTES + 4 * column_count)  # Any column could be an extra.
-
-    def _prepare(self, arrays: Mapping[str, Array]) -> Request:
+    def _prepare(self, arrays: Mapping[str, Any]) -> Call:
         inputs = arrays[""] if len(arrays) == 1 and "" in arrays else arrays
         return prepare(
             inputs, self.head, self.options, image_sizes=self.image_sizes, row_subset=self.row_subset

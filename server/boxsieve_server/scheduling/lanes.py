@@ -35,13 +35,13 @@ LANES = (
 
 @dataclass(slots=True, eq=False)
 class Entry:
-    """`work` is the count of its input values, until a thread has judged it."""
+    """`work` is the least that it can be, until a thread has measured it."""
 
     job: Computation
     answer: asyncio.Future[bytes]
     seconds_left: float
     work: int = 0
-    is_judged: bool = False
+    is_measured: bool = False
     submitted: float = field(default_factory=time.perf_counter)
     cancellation: Cancellation = field(default_factory=Cancellation)
 
@@ -72,8 +72,8 @@ class Lane:
             self._closed = True
             self._changed.notify_all()
 
-    def take(self, device: str) -> list[Entry]:
-        """Wait for a batch. It is empty once the lane is closed."""
+    def wait_for_batch(self, device: str) -> list[Entry]:
+        """It is empty once the lane is closed."""
         with self._changed:
             while not self._closed:
                 if batch := self._next_batch(device):

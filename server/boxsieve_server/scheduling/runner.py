@@ -2,21 +2,34 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
 from boxsieve import engine
 from boxsieve.engine import Backend, Call, Control
 from boxsieve_server.config.settings import Settings
-from boxsieve_server.errors import Dropped, Expired, NotServing
+from boxsieve_server.errors import Dropped, Expired, NeedsMemory, NotServing
 from boxsieve_server.observability.metrics import Metrics
-from boxsieve_server.scheduling.computations import Computation, Timing
+from boxsieve_server.scheduling.computations import IMAGE_WORK, Computation, Timing
 from boxsieve_server.scheduling.lanes import Entry
 from boxsieve_server.scheduling.limits import check_shape, check_work
 
 Outcomes = dict[Entry, bytes | Exception | None]
 """None for a job that is too much work for this thread's lane."""
+
+_RESULT_COPIES = 4  # While it becomes a reply.
+
+
+class _Control(Control):
+    """Also stops a job whose result is allowed, but needs more memory than the job has."""
+
+    job: Computation
+
+    def check_result_size(self, needed: int, input_bytes: int = 0) -> None:
+        super().check_result_size(needed, input_bytes)
+        if (size := self.job.copied_bytes + _RESULT_COPIES * needed) > self.job.spare_bytes:
+            raise NeedsMemory(size + size // 8)  # A reply is a little larger than its result.
 
 
 class Runner:
@@ -31,24 +44,26 @@ class Runner:
     ) -> None:
         self.backend, self._settings, self._metrics, self._most_work = backend, settings, metrics, most_work
         self.fault: Exception | None = None
-        self._control = Control(int(settings.max_result_bytes))
 
-    def run_slight(self, job: Computation, call: Call) -> bytes:
-        submitted = time.perf_counter()
-        self._judge(job, call, self._control)
+    def run_inline(self, job: Computation, call: Call) -> bytes | None:
+        """None if the job needs memory reserved."""
+        submitted, control = time.perf_counter(), self._control(job)
+        self._checked_work(job, call, control)
         started = time.perf_counter()
-        results = engine.run([call], self.backend, self._control)
-        seconds = time.perf_counter() - started
+        try:
+            [result] = engine.run([call], self.backend, control)
+            seconds = time.perf_counter() - started
+            reply = self._serialize(job, result, Timing(started - submitted, seconds))
+        except NeedsMemory:
+            return None
         if self._metrics:
             self._metrics.record_batch(self.backend.name, [started - submitted], seconds)
-            self._metrics.record_result(job.model, results[0])
-        return job.reply(results[0], Timing(started - submitted, seconds))
+            self._metrics.record_result(job.model, result)
+        return reply
 
     def run(self, batch: Sequence[Entry]) -> Outcomes:
         """Whatever happens, every entry has an outcome."""
         started = time.perf_counter()
-        # Only quick jobs are joined, and those are over before stopping them would matter.
-        control = self._control._replace(cancellation=batch[0].cancellation if len(batch) == 1 else None)
         outcomes: Outcomes = dict.fromkeys(batch)
         try:
             with ExitStack() as borrowed:
@@ -56,50 +71,74 @@ class Runner:
                 for entry in batch:
                     try:
                         _check_wanted(entry, started)
+                        if entry.job.copied_bytes > entry.job.spare_bytes:
+                            raise NeedsMemory(2 * entry.job.copied_bytes)
                         call = entry.job.prepare(borrowed)
-                        if not entry.is_judged:
-                            entry.work, entry.is_judged = self._judge(entry.job, call, control), True
+                        if not entry.is_measured:
+                            entry.work = self._checked_work(entry.job, call, self._control(entry.job, entry))
+                            entry.is_measured = True
                         if entry.work <= self._most_work:
                             calls[entry] = call
                     except Exception as error:
                         outcomes[entry] = self._explained(error)
-                results = dict(zip(calls, self._run_together([*calls.values()], control), strict=True))
+                results = self._run_together(calls)
         except Exception as error:
             results = dict.fromkeys(batch, error)
         seconds = time.perf_counter() - started
         for entry, result in results.items():
             outcomes[entry] = self._reply(entry.job, result, Timing(started - entry.submitted, seconds))
+        results = {entry: results[entry] for entry in results if not isinstance(outcomes[entry], NeedsMemory)}
         if self._metrics and results:
             self._record(self._metrics, results, started, seconds)
         return outcomes
 
-    def _judge(self, job: Computation, call: Call, control: Control) -> int:
-        """The call's work. Its candidates are counted only if the worst that its shape allows matters."""
+    def _control(self, job: Computation, stoppable: Entry | None = None) -> _Control:
+        control = _Control(int(self._settings.max_result_bytes), stoppable and stoppable.cancellation)
+        control.job = job
+        return control
+
+    def _checked_work(self, job: Computation, call: Call, control: Control) -> int:
+        """Its candidates are counted only if the worst that its shape allows matters."""
         cost, settings = call.cost, self._settings
         check_shape(cost, settings)
-        if cost.work > settings.max_work or cost.work + cost.result_bytes > self._most_work:
+        own_work = job.decoding_work + IMAGE_WORK * cost.image_count
+        if cost.work > settings.max_work or own_work + cost.work + cost.result_bytes > self._most_work:
             # Counting on a GPU would upload host input a second time.
             cost = engine.measure_cost(call, engine.backend_for(job.device or "cpu"), control)
             check_work(cost, settings)
-        return cost.work + cost.result_bytes  # Sorting and writing a large result is work too.
+        return own_work + cost.work + cost.result_bytes  # Sorting and writing a large result is work too.
 
-    def _run_together(self, calls: list[Call], control: Control) -> Sequence[Any]:
+    def _run_together(self, calls: Mapping[Entry, Call]) -> dict[Entry, Any]:
+        if not calls:
+            return {}
+        # Only quick jobs are joined, and those are over before stopping them would matter.
+        poorest = min(calls, key=lambda entry: entry.job.spare_bytes)
+        control = self._control(poorest.job, poorest if len(calls) == 1 else None)
         try:
-            return engine.run(calls, self.backend, control) if calls else []
+            results = engine.run([*calls.values()], self.backend, control)
+            return dict(zip(calls, results, strict=True))
         except Exception as error:
             if len(calls) == 1:
-                return [error]
-        return [self._run_together([call], control)[0] for call in calls]
+                return dict.fromkeys(calls, error)
+        return {entry: self._run_together({entry: call})[entry] for entry, call in calls.items()}
+
+    def _serialize(self, job: Computation, result: Any, timing: Timing) -> bytes:
+        control = self._control(job)
+        reply = job.reply(result, timing, control.check_result_size)
+        Control.check_result_size(control, len(reply), 0)  # It is too late to reserve memory for it.
+        return reply
 
     def _reply(self, job: Computation, result: Any, timing: Timing) -> bytes | Exception:
         if isinstance(result, Exception):
             return self._explained(result)
         try:
-            return job.reply(result, timing)
+            return self._serialize(job, result, timing)
         except Exception as error:
             return self._explained(error)
 
     def _explained(self, error: Exception) -> Exception:
+        if isinstance(error, NeedsMemory):
+            return error.with_traceback(None)  # It would hold the tensors in a cycle.
         if self.backend.is_out_of_memory(error):
             return MemoryError(str(error))
         if self.backend.is_fatal(error):

@@ -1,10 +1,12 @@
 """Detections as the protocol's outputs, in a response or in shared memory."""
 
+import io
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 import grpc
 import numpy as np
@@ -13,11 +15,18 @@ from numpy.typing import NDArray
 from boxsieve import Detections, InvalidInput
 from boxsieve_protos.inference import messages_pb2 as pb
 from boxsieve_protos.rpc import MAX_ID_LENGTH
+from boxsieve_protos.tensors import field_prefix
 from boxsieve_server.observability.statistics import Statistics, Totals
 from boxsieve_server.rpc.open_inference.memory import Place
 from boxsieve_server.rpc.open_inference.metadata import OUTPUT_FIELDS, VERSION
 from boxsieve_server.rpc.open_inference.tensors import DATATYPES
-from boxsieve_server.scheduling.computations import Timing
+from boxsieve_server.scheduling.computations import CheckSize, Timing
+
+
+class _Output(NamedTuple):
+    datatype: str
+    shape: tuple[int, ...]
+    contents: NDArray[Any]
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,25 +39,30 @@ class Reply:
     on_stream: bool
     statistics: Statistics
 
-    def __call__(self, found: Detections, timing: Timing) -> bytes:
+    def __call__(self, found: Detections, timing: Timing, check_size: CheckSize) -> bytes:
         began = time.perf_counter_ns()
-        arrays = {name: _output(found, name) for name in self.outputs}
-        contents = {name: _contents(array) for name, array in arrays.items()}
-        _write_shared(contents, {name: place for name, place in self.outputs.items() if place})
-        envelope = _envelope(self.request_id) if self.on_stream else None
-        response = envelope.infer_response if envelope else pb.ModelInferResponse(id=self.request_id)
+        outputs = {name: _output(found, name, check_size) for name in self.outputs}
+        check_size(sum(output.contents.nbytes for output in outputs.values()))
+        _write_shared(outputs, {name: place for name, place in self.outputs.items() if place})
+        response = (
+            _stream_response(self.request_id) if self.on_stream else pb.ModelInferResponse(id=self.request_id)
+        )
         response.model_name, response.model_version = self.model_name, VERSION
-        for name, array in arrays.items():
+        # Serialized fields can be concatenated, which saves copying each output through the message.
+        parts: list[Any] = []
+        for name, (datatype, shape, contents) in outputs.items():
             place = self.outputs[name]
             response.outputs.add(
-                name=name,
-                datatype=DATATYPES[array.dtype],
-                shape=array.shape,
-                parameters=place.parameters if place else None,
+                name=name, datatype=datatype, shape=shape, parameters=place.parameters if place else None
             )
             # Triton's clients pair outputs with contents by position, so a shared one has an empty entry.
-            response.raw_output_contents.append(b"" if place else contents[name].tobytes())
-        reply = (envelope or response).SerializeToString()
+            data = b"" if place else contents.reshape(-1).view(np.uint8)
+            parts += field_prefix(response.RAW_OUTPUT_CONTENTS_FIELD_NUMBER, len(data)), data
+        parts.insert(0, response.SerializeToString())
+        if self.on_stream:
+            number = pb.ModelStreamInferResponse.INFER_RESPONSE_FIELD_NUMBER
+            parts.insert(0, field_prefix(number, sum(map(len, parts))))
+        reply = b"".join(parts)
         self.statistics.record(
             self.model_name,
             requests=1,
@@ -77,29 +91,32 @@ def model_statistics(name: str, totals: Totals) -> pb.ModelStatistics:
 
 
 def stream_refusal(request_id: str, code: grpc.StatusCode, message: str) -> bytes:
-    envelope = _envelope(request_id[:MAX_ID_LENGTH])
-    envelope.error_message = f"{code.name}: {message}"
+    response = _stream_response(request_id[:MAX_ID_LENGTH])
+    envelope = pb.ModelStreamInferResponse(infer_response=response, error_message=f"{code.name}: {message}")
     return envelope.SerializeToString()
 
 
-def _envelope(request_id: str) -> pb.ModelStreamInferResponse:
-    envelope = pb.ModelStreamInferResponse()
-    envelope.infer_response.id = request_id
-    envelope.infer_response.parameters["triton_final_response"].bool_param = True
-    return envelope
+def _stream_response(request_id: str) -> pb.ModelInferResponse:
+    response = pb.ModelInferResponse(id=request_id)
+    response.parameters["triton_final_response"].bool_param = True
+    return response
 
 
-def _output(found: Detections, name: str) -> NDArray[Any]:
+def _output(found: Detections, name: str, check_size: CheckSize) -> _Output:
+    if name == "detection_names":
+        return _Output("BYTES", found.scores.shape, _names(found, check_size))
     if name in OUTPUT_FIELDS:
         array: NDArray[Any] = getattr(found, OUTPUT_FIELDS[name])
-        return array[:, None] if array.ndim == 1 else array
-    if name == "detection_names":
-        return _padded([image.names for image in found], np.full(found.scores.shape, "", object))
-    packed = [each.packed() for each in found.masks or ()]
-    if name == "detection_mask_windows":
-        return _padded([windows for windows, _ in packed], np.zeros((*found.scores.shape, 4), np.int32))
-    longest = max((len(bits) for _, bits in packed), default=0)
-    return _padded([bits for _, bits in packed], np.zeros((len(found), longest), np.uint8))
+        array = np.ascontiguousarray(array[:, None] if array.ndim == 1 else array)
+    elif name == "detection_mask_windows":
+        windows = [masks.packed()[0] for masks in found.masks or ()]
+        array = _padded(windows, np.zeros((*found.scores.shape, 4), np.int32))
+    else:
+        bits = [masks.packed()[1] for masks in found.masks or ()]
+        longest = max(map(len, bits), default=0)
+        check_size(len(found) * longest)
+        array = _padded(bits, np.zeros((len(found), longest), np.uint8))
+    return _Output(DATATYPES[array.dtype], array.shape, array)
 
 
 def _padded(images: list[Any], padding: NDArray[Any]) -> NDArray[Any]:
@@ -108,24 +125,32 @@ def _padded(images: list[Any], padding: NDArray[Any]) -> NDArray[Any]:
     return padding
 
 
-def _contents(array: NDArray[Any]) -> NDArray[Any]:
-    """The protocol gives each text as its length and then its bytes."""
-    if array.dtype != object:
-        return array
-    texts = [text.encode() for text in array.flat]
-    return np.frombuffer(b"".join(len(text).to_bytes(4, "little") + text for text in texts), np.uint8)
+def _names(found: Detections, check_size: CheckSize) -> NDArray[np.uint8]:
+    """The protocol gives each text as its length, in four bytes, and then its bytes."""
+
+    @cache
+    def encoded(name: str) -> bytes:
+        return len(data := name.encode()).to_bytes(4, "little") + data
+
+    images, width = [[encoded(name) for name in image.names] for image in found], found.scores.shape[1]
+    check_size(sum(sum(map(len, texts)) + 4 * (width - len(texts)) for texts in images))
+    contents = io.BytesIO()
+    for texts in images:
+        contents.writelines(texts)
+        contents.write(bytes(4 * (width - len(texts))))
+    return np.frombuffer(contents.getbuffer(), np.uint8)
 
 
-def _write_shared(arrays: Mapping[str, NDArray[Any]], places: Mapping[str, Place]) -> None:
+def _write_shared(outputs: Mapping[str, _Output], places: Mapping[str, Place]) -> None:
     """Nothing is written unless everything fits and is still registered."""
     with ExitStack() as borrowed:
         for name, place in places.items():
-            if arrays[name].nbytes > place.size:
+            if outputs[name].contents.nbytes > place.size:
                 raise InvalidInput(
-                    f"the output {name} needs {arrays[name].nbytes} bytes for the shape "
-                    f"{list(arrays[name].shape)}, but its shared_memory_byte_size is {place.size}; "
+                    f"the output {name} needs {outputs[name].contents.nbytes} bytes for the shape "
+                    f"{list(outputs[name].shape)}, but its shared_memory_byte_size is {place.size}; "
                     "raise that, or lower max_detections"
                 )
             borrowed.enter_context(place.region.borrowed())
         for name, place in places.items():
-            place.region.write(place.offset, arrays[name])
+            place.region.write(place.offset, outputs[name].contents)

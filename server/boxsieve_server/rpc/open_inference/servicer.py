@@ -5,19 +5,17 @@ from collections.abc import Callable
 from importlib.metadata import version
 from typing import Any
 
-import grpc
-
 from boxsieve_protos.inference import messages_pb2 as pb
 from boxsieve_server.config.models import Catalog
 from boxsieve_server.errors import NotServing, UnknownModel
 from boxsieve_server.observability.statistics import Statistics
 from boxsieve_server.regions.opened import Regions
-from boxsieve_server.rpc.dispatcher import Context, Dispatcher, Handler
+from boxsieve_server.rpc.calls import Call, Method
+from boxsieve_server.rpc.dispatcher import Dispatcher
 from boxsieve_server.rpc.open_inference.memory import SharedMemory
 from boxsieve_server.rpc.open_inference.replies import model_statistics, stream_refusal
 from boxsieve_server.rpc.open_inference.translator import Translator
-from boxsieve_server.rpc.reports import RequestRecord
-from boxsieve_server.rpc.streams import stream_handler
+from boxsieve_server.rpc.streams import stream_method
 
 
 class InferenceServicer:
@@ -26,46 +24,48 @@ class InferenceServicer:
         self._memory = SharedMemory(regions)
         self._translator = Translator(catalog, self._memory, dispatcher.settings.max_images, self._statistics)
 
-    def handlers(self) -> dict[str, Handler]:
+    def methods(self) -> dict[str, Method]:
         dispatcher, memory = self._dispatcher, self._memory
         metadata = _server_metadata(dispatcher)
         stream = self._translator.endpoint(on_stream=True)
         return {
-            "ServerLive": _unasked(lambda: pb.ServerLiveResponse(live=True)),
-            "ServerReady": _unasked(lambda: pb.ServerReadyResponse(ready=self._is_ready())),
-            "ServerMetadata": _unasked(lambda: metadata),
-            "ModelReady": grpc.stream_unary_rpc_method_handler(self._model_ready),
-            "ModelMetadata": self._asked(pb.ModelMetadataRequest, self._model_metadata),
-            "ModelConfig": self._asked(pb.ModelConfigRequest, self._model_config),
-            "ModelStatistics": self._asked(pb.ModelStatisticsRequest, self._model_statistics),
+            "ServerLive": _without_request(lambda: pb.ServerLiveResponse(live=True)),
+            "ServerReady": _without_request(lambda: pb.ServerReadyResponse(ready=self._is_ready())),
+            "ServerMetadata": _without_request(lambda: metadata),
+            "ModelReady": Method(self._model_ready),
+            "ModelMetadata": self._with_request(pb.ModelMetadataRequest, self._model_metadata),
+            "ModelConfig": self._with_request(pb.ModelConfigRequest, self._model_config),
+            "ModelStatistics": self._with_request(pb.ModelStatisticsRequest, self._model_statistics),
             "ModelInfer": dispatcher.unary(self._translator.endpoint(on_stream=False)),
-            "ModelStreamInfer": stream_handler(dispatcher, stream, stream_refusal),
-            "SystemSharedMemoryRegister": self._asked(
+            "ModelStreamInfer": stream_method(dispatcher, stream, stream_refusal),
+            "SystemSharedMemoryRegister": self._with_request(
                 pb.SystemSharedMemoryRegisterRequest, memory.register_system
             ),
-            "SystemSharedMemoryStatus": self._asked(pb.SystemSharedMemoryStatusRequest, memory.system_status),
-            "SystemSharedMemoryUnregister": self._asked(
+            "SystemSharedMemoryStatus": self._with_request(
+                pb.SystemSharedMemoryStatusRequest, memory.system_status
+            ),
+            "SystemSharedMemoryUnregister": self._with_request(
                 pb.SystemSharedMemoryUnregisterRequest, memory.unregister_system
             ),
-            "CudaSharedMemoryRegister": self._asked(pb.CudaSharedMemoryRegisterRequest, memory.register_cuda),
-            "CudaSharedMemoryStatus": self._asked(pb.CudaSharedMemoryStatusRequest, memory.cuda_status),
-            "CudaSharedMemoryUnregister": self._asked(
+            "CudaSharedMemoryRegister": self._with_request(
+                pb.CudaSharedMemoryRegisterRequest, memory.register_cuda
+            ),
+            "CudaSharedMemoryStatus": self._with_request(
+                pb.CudaSharedMemoryStatusRequest, memory.cuda_status
+            ),
+            "CudaSharedMemoryUnregister": self._with_request(
                 pb.CudaSharedMemoryUnregisterRequest, memory.unregister_cuda
             ),
         }
 
-    def _asked(self, request_type: Any, respond: Callable[[Any], Any]) -> Handler:
+    def _with_request(self, request_type: Any, respond: Callable[[Any], Any]) -> Method:
         """A call that computes nothing, but whose request must be admitted and read."""
-        method = request_type.DESCRIPTOR.name.removesuffix("Request")
 
-        async def handle(_: object, context: Context) -> Any:
-            try:
-                response = respond(await self._dispatcher.read_request(context, request_type))
-                return (await response if asyncio.iscoroutine(response) else response).SerializeToString()
-            except Exception as error:
-                await self._dispatcher.refuse(RequestRecord(method, context), error)
+        async def handle(call: Call) -> Any:
+            response = respond(await self._dispatcher.read_request(call, request_type))
+            return (await response if asyncio.iscoroutine(response) else response).SerializeToString()
 
-        return grpc.stream_unary_rpc_method_handler(handle)
+        return Method(handle)
 
     def _is_ready(self) -> bool:
         try:
@@ -74,15 +74,13 @@ class InferenceServicer:
             return False
         return True
 
-    async def _model_ready(self, _: object, context: Context) -> bytes:
+    async def _model_ready(self, call: Call) -> bytes:
         """Clients poll this, and Triton's expect false rather than an error."""
         try:
-            request = await self._dispatcher.read_request(context, pb.ModelReadyRequest)
+            request = await self._dispatcher.read_request(call, pb.ModelReadyRequest)
             self._translator.describe(request.name, request.version)
         except (NotServing, UnknownModel):
             return pb.ModelReadyResponse(ready=False).SerializeToString()
-        except Exception as error:
-            await self._dispatcher.refuse(RequestRecord("ModelReady", context), error)
         return pb.ModelReadyResponse(ready=True).SerializeToString()
 
     def _model_metadata(self, request: pb.ModelMetadataRequest) -> pb.ModelMetadataResponse:
@@ -99,13 +97,13 @@ class InferenceServicer:
         return pb.ModelStatisticsResponse(model_stats=[model_statistics(name, totals) for name in names])
 
 
-def _unasked(respond: Callable[[], Any]) -> Handler:
+def _without_request(respond: Callable[[], Any]) -> Method:
     """A call with an empty request. It is never read, so the answer comes however busy the server is."""
 
-    async def handle(_: object, context: Context) -> Any:
+    async def handle(_: Call) -> Any:
         return respond().SerializeToString()
 
-    return grpc.stream_unary_rpc_method_handler(handle)
+    return Method(handle)
 
 
 def _server_metadata(dispatcher: Dispatcher) -> pb.ServerMetadataResponse:

@@ -22,7 +22,7 @@ from boxsieve_server.rpc.open_inference.parameters import read_options
 from boxsieve_server.rpc.open_inference.replies import Reply
 from boxsieve_server.rpc.open_inference.tensors import Input, from_raw, from_typed, spec_of
 from boxsieve_server.rpc.parsing import PayloadField, Payloads
-from boxsieve_server.scheduling.computations import Postprocessing
+from boxsieve_server.scheduling.computations import IMAGE_WORK, Postprocessing
 from boxsieve_server.scheduling.limits import check_image_count
 
 _MAX_INPUTS = 26  # Three maps for each of eight strides, prototypes and image sizes.
@@ -48,7 +48,6 @@ class Translator:
 
     def endpoint(self, on_stream: bool) -> Endpoint:
         return Endpoint(
-            "ModelStreamInfer" if on_stream else "ModelInfer",
             pb.ModelInferRequest,
             partial(self._translate, on_stream),
             PayloadField(pb.ModelInferRequest.RAW_INPUT_CONTENTS_FIELD_NUMBER),
@@ -73,6 +72,7 @@ class Translator:
             options,
             image_sizes,
             model=name,
+            decoding_work=IMAGE_WORK * len(image_sizes or ()),
         )
 
     def _outputs(self, requested: Iterable[Any], head: Head) -> dict[str, Place | None]:

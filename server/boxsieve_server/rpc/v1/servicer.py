@@ -1,8 +1,6 @@
-"""The service's handlers."""
+"""The service's methods."""
 
 from importlib.metadata import version
-
-import grpc
 
 from boxsieve import InvalidInput
 from boxsieve_protos.models import encode_model
@@ -11,9 +9,9 @@ from boxsieve_protos.v1 import postprocess_pb2 as pb
 from boxsieve_server.config.models import Catalog
 from boxsieve_server.regions.memory import Region
 from boxsieve_server.regions.opened import Regions
-from boxsieve_server.rpc.dispatcher import Context, Dispatcher, Handler
-from boxsieve_server.rpc.reports import RequestRecord
-from boxsieve_server.rpc.streams import stream_handler
+from boxsieve_server.rpc.calls import Call, Method
+from boxsieve_server.rpc.dispatcher import Dispatcher
+from boxsieve_server.rpc.streams import stream_method
 from boxsieve_server.rpc.v1.translator import Translator, postprocess_refusal
 
 
@@ -23,29 +21,25 @@ class PostprocessServicer:
         self._translator = Translator(catalog, regions, dispatcher.settings.max_images)
         self._info = catalog.cached(lambda: _server_info(dispatcher, catalog).SerializeToString())
 
-    def handlers(self) -> dict[str, Handler]:
-        dispatcher, translator = self._dispatcher, self._translator
-        stream = translator.postprocess_endpoint("PostprocessStream")
+    def methods(self) -> dict[str, Method]:
+        dispatcher, endpoints = self._dispatcher, self._translator.endpoints()
         return {
-            **{endpoint.name: dispatcher.unary(endpoint) for endpoint in translator.unary_endpoints()},
-            stream.name: stream_handler(dispatcher, stream, postprocess_refusal),
-            "GetServerInfo": grpc.stream_unary_rpc_method_handler(self._get_server_info),
-            "RegisterRegion": grpc.stream_stream_rpc_method_handler(self._register_region),
+            **{name: dispatcher.unary(endpoint) for name, endpoint in endpoints.items()},
+            "PostprocessStream": stream_method(dispatcher, endpoints["Postprocess"], postprocess_refusal),
+            "GetServerInfo": Method(self._get_server_info),
+            "RegisterRegion": Method(self._register_region, streams=True),
         }
 
-    async def _get_server_info(self, _: object, context: Context) -> bytes:
+    async def _get_server_info(self, _: Call) -> bytes:
         return self._info()
 
-    async def _register_region(self, _: object, context: Context) -> None:
+    async def _register_region(self, call: Call) -> None:
         regions = self._regions
-        try:
-            region = self._open(await self._dispatcher.read_request(context, pb.RegisterRegionRequest))
-            region_id = regions.register(region)
-        except Exception as error:
-            await self._dispatcher.refuse(RequestRecord("RegisterRegion", context), error)
+        region = self._open(await self._dispatcher.read_request(call, pb.RegisterRegionRequest))
+        region_id = regions.register(region)
         try:
             response = pb.RegisterRegionResponse(region_id=region_id, size_bytes=region.size)
-            await context.write(response.SerializeToString())
+            await call.write(response.SerializeToString())
             await self._dispatcher.admission.drained.wait()  # The client's going cancels this task.
         finally:
             regions.release(region_id)

@@ -23,7 +23,14 @@ from boxsieve_server.regions.memory import SharedTensor
 from boxsieve_server.regions.opened import Regions
 from boxsieve_server.rpc.dispatcher import Endpoint
 from boxsieve_server.rpc.parsing import PayloadField, Payloads
-from boxsieve_server.scheduling.computations import Inputs, LibraryCall, Postprocessing, Timing
+from boxsieve_server.scheduling.computations import (
+    IMAGE_WORK,
+    CheckSize,
+    Inputs,
+    LibraryCall,
+    Postprocessing,
+    Timing,
+)
 from boxsieve_server.scheduling.limits import check_image_count
 
 # These parts are checked item by item on the event loop.
@@ -32,6 +39,7 @@ _MAX_CHOICE_BYTES = 512 * 2**10
 # Checking a head and options takes longer than a small frame's kernels, and clients repeat theirs.
 _CACHED_CHOICES = 256
 _MAX_CACHED_BYTES = 32 * 2**10
+_PART_WORK = 100_000  # Unpacking and checking one part of a merge.
 
 
 class Translator:
@@ -39,17 +47,19 @@ class Translator:
         self._catalog, self._regions, self._max_images = catalog, regions, max_images
         self._cached_choice = catalog.cached(self._decode_choice, _CACHED_CHOICES)
 
-    def unary_endpoints(self) -> list[Endpoint]:
-        operator_inputs = PayloadField(pb.RunOperatorRequest.INPUTS_FIELD_NUMBER, pb.Tensor.DATA_FIELD_NUMBER)
-        return [
-            self.postprocess_endpoint("Postprocess"),
-            Endpoint("RunOperator", pb.RunOperatorRequest, self.operator_call, operator_inputs),
-            Endpoint("Merge", pb.MergeRequest, self.merge_call),
-        ]
+    def endpoints(self) -> dict[str, Endpoint]:
+        def inputs_of(request_type: Any) -> PayloadField:
+            return PayloadField(request_type.INPUTS_FIELD_NUMBER, pb.Tensor.DATA_FIELD_NUMBER)
 
-    def postprocess_endpoint(self, name: str) -> Endpoint:
-        inputs = PayloadField(pb.PostprocessRequest.INPUTS_FIELD_NUMBER, pb.Tensor.DATA_FIELD_NUMBER)
-        return Endpoint(name, pb.PostprocessRequest, self.postprocessing, inputs)
+        return {
+            "Postprocess": Endpoint(
+                pb.PostprocessRequest, self.postprocessing, inputs_of(pb.PostprocessRequest)
+            ),
+            "RunOperator": Endpoint(
+                pb.RunOperatorRequest, self.operator_call, inputs_of(pb.RunOperatorRequest)
+            ),
+            "Merge": Endpoint(pb.MergeRequest, self.merge_call),
+        }
 
     def postprocessing(self, request: pb.PostprocessRequest, payloads: Payloads) -> Postprocessing:
         request_id = request.id
@@ -71,6 +81,7 @@ class Translator:
             [(size.height, size.width) for size in request.image_sizes] or None,
             _row_subset(request.row_subset) if request.HasField("row_subset") else None,
             model=request.model,
+            decoding_work=IMAGE_WORK * len(request.image_sizes),
         )
         if patience < math.inf:
             job.max_queue_seconds = patience
@@ -95,8 +106,9 @@ class Translator:
         """Decoded by the worker, since a request can hold many parts."""
         for count in (len(request.parts), len(request.offsets), len(request.weights)):
             check_image_count(count, self._max_images)
-        check_image_count(sum(len(part.counts) for part in request.parts), self._max_images)
-        return LibraryCall({}, _merge_reply, lambda _: decode_merge(request))
+        check_image_count(source_count := sum(len(part.counts) for part in request.parts), self._max_images)
+        work = _PART_WORK * len(request.parts) + IMAGE_WORK * source_count
+        return LibraryCall({}, _merge_reply, lambda _: decode_merge(request), decoding_work=work)
 
     def _choice(self, request: pb.PostprocessRequest) -> tuple[Head, Options]:
         kind = request.WhichOneof("source")
@@ -156,7 +168,7 @@ def _row_subset(message: pb.RowSubset) -> RowSubset:
 
 
 def _postprocess_reply(
-    request_id: str, revision: str, limit: int | None, found: Detections, timing: Timing
+    request_id: str, revision: str, limit: int | None, found: Detections, timing: Timing, _: CheckSize
 ) -> bytes:
     response = pb.PostprocessResponse(id=request_id, model_revision=revision)
     encode_detections(found, limit, response.detections)
@@ -169,13 +181,13 @@ def postprocess_refusal(request_id: str, code: grpc.StatusCode, message: str) ->
     return pb.PostprocessResponse(id=request_id[:MAX_ID_LENGTH], error=error).SerializeToString()
 
 
-def _operator_reply(result: Any, timing: Timing) -> bytes:
+def _operator_reply(result: Any, timing: Timing, _: CheckSize) -> bytes:
     header = pb.RunOperatorResponse(timing=timing._asdict()).SerializeToString()
     unnamed = [("", output) for output in (result if isinstance(result, tuple) else [result])]
     return serialize_with(header, pb.RunOperatorResponse.OUTPUTS_FIELD_NUMBER, unnamed)
 
 
-def _merge_reply(merged: Detections, timing: Timing) -> bytes:
+def _merge_reply(merged: Detections, timing: Timing, _: CheckSize) -> bytes:
     response = pb.MergeResponse(timing=timing._asdict())
     encode_detections(merged, None, response.detections)
     return response.SerializeToString()

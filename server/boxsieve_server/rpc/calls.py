@@ -1,0 +1,174 @@
+"""The one way in and out for every method of every service, where bodies and replies are counted.
+
+Methods take and return bytes, so that a message that does not parse is the caller's error and does not end a
+stream. To gRPC each is client-streaming, which is the same on the wire, so that it reads nothing unasked.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple, TypeAlias
+
+import grpc
+
+from boxsieve import InvalidInput
+from boxsieve.engine import checks
+from boxsieve_protos.rpc import REQUEST_BYTES_KEY
+from boxsieve_server import allocator
+from boxsieve_server.admission import sockets
+from boxsieve_server.admission.budget import Share
+from boxsieve_server.admission.control import Admission
+from boxsieve_server.admission.transfers import Transfer, above_limit
+from boxsieve_server.errors import TooLarge
+from boxsieve_server.rpc.parsing import parse
+from boxsieve_server.rpc.reports import Reporter, RequestRecord
+
+Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
+Handler: TypeAlias = "grpc.RpcMethodHandler[Any, Any]"
+
+REPLY_COPIES = 2  # gRPC makes its own, and keeps both until the reply has left.
+# A call that gRPC has ended reads as one that sent nothing, and its handler is cancelled a moment later.
+_CANCELLATION_SECONDS = 0.05
+
+
+class Method(NamedTuple):
+    """`serve` returns the reply, or writes its replies if the method streams them.
+
+    `most_bytes` limits each request. The default is for those that carry no tensors.
+    """
+
+    serve: Callable[["Call"], Awaitable[Any]]
+    streams: bool = False
+    most_bytes: int = 64 * 2**10
+
+
+def service_handler(
+    service: str, methods: Mapping[str, Method], admission: Admission, reporter: Reporter
+) -> grpc.GenericRpcHandler:
+    def handler(name: str, method: Method) -> Handler:
+        async def handle(_: object, context: Context) -> Any:
+            return await Call(RequestRecord(name, context), method, admission, reporter).serve()
+
+        if method.streams:
+            return grpc.stream_stream_rpc_method_handler(handle)
+        return grpc.stream_unary_rpc_method_handler(handle)
+
+    return grpc.method_handlers_generic_handler(service, {key: handler(key, methods[key]) for key in methods})
+
+
+class Call:
+    """`share` is released when the call ends. A stream of frames has one more for each."""
+
+    def __init__(
+        self, record: RequestRecord, method: Method, admission: Admission, reporter: Reporter
+    ) -> None:
+        self.record, self.share = record, Share()
+        self._context: Context = record.context
+        self._method, self._admission, self._reporter = method, admission, reporter
+        self._address = sockets.address_of(self._context.peer())
+        self._connection = admission.transfers.connection(self._address)
+        self._aborting: asyncio.Task[None] | None = None
+        self._last_write: Transfer | None = None
+
+    async def serve(self) -> Any:
+        self._connection.call_count += 1
+        task: Any = asyncio.current_task()  # It goes on to send a unary reply.
+        task.add_done_callback(self._release)
+        try:
+            reply = await self._method.serve(self)
+        except asyncio.CancelledError:
+            self._drop_unread()
+            raise
+        except Exception as error:
+            self._drop_unread()
+            if not (self._aborting or isinstance(error, grpc.aio.InternalError)):
+                with suppress(grpc.aio.InternalError):
+                    await self._context.abort(*self._reporter.failed(self.record, error))
+            raise asyncio.CancelledError from None  # The caller has gone, or has been told.
+        if reply is not None:
+            await self._begin_write(reply, self.share, self._disconnect)
+        return reply
+
+    def stated_size(self) -> int | None:
+        """Of the first body."""
+        for key, value in self._context.invocation_metadata() or ():
+            if key == REQUEST_BYTES_KEY:
+                if not (value.isascii() and value.isdigit() and len(value) < 20):
+                    raise checks.refuse(f"the metadata {REQUEST_BYTES_KEY}", "a number of bytes", value)
+                self._admission.check_size(size := int(value))
+                return size
+        return None
+
+    async def read(
+        self, share: Share, stated_size: int | None = None, may_idle: bool = False
+    ) -> bytes | None:
+        """The next body, or None after the last."""
+        most_bytes = self._method.most_bytes if stated_size is None else stated_size
+        if self._admission.drained.is_set():
+            self._admission.check_open()
+        self._connection.reads.add(read := Transfer(share, self._abort, most_bytes, may_idle))
+        body = None
+        try:
+            body = await self._context.read()
+        finally:
+            self._connection.finish_read(read, len(body) if isinstance(body, bytes) else most_bytes)
+        if not isinstance(body, bytes):
+            self._admission.budget.resize(share, 0)
+            return None
+        if len(body) > most_bytes:
+            raise TooLarge(above_limit(most_bytes))
+        self._admission.budget.resize(share, len(body))
+        return body
+
+    async def read_only_body(self, stated_size: int | None = None) -> bytes:
+        if (body := await self.read(self.share, stated_size)) is None:
+            await asyncio.sleep(_CANCELLATION_SECONDS)
+            raise InvalidInput("the call ended without a request")
+        return body
+
+    async def read_request(self, message_type: Any) -> Any:
+        """For a method that computes nothing."""
+        return parse(message_type, await self.read_only_body())
+
+    async def write(self, reply: bytes, share: Share | None = None) -> None:
+        share = share or self.share
+        write = await self._begin_write(reply, share, self._abort)
+        try:
+            await self._context.write(reply)
+        finally:
+            self._admission.transfers.writes.discard(write)
+            self._admission.budget.resize(share, 0)
+
+    async def _begin_write(self, reply: bytes, share: Share, end: Callable[[Exception], None]) -> Transfer:
+        self._admission.budget.resize(share, REPLY_COPIES * len(reply))
+        self._admission.transfers.writes.add(write := Transfer(share, end))
+        self._last_write = write
+        if len(reply) > self._admission.budget.small:
+            await allocator.prefault(len(reply))
+        return write
+
+    def _abort(self, error: Exception) -> None:
+        """From another task. Cancelling a read instead would leak a body that had just arrived."""
+
+        async def abort() -> None:
+            with suppress(grpc.aio.BaseError):
+                await self._context.abort(*self._reporter.failed(self.record, error))
+
+        self._aborting = self._aborting or asyncio.create_task(abort())
+
+    def _disconnect(self, error: Exception) -> None:
+        """A unary reply leaves with its status, and after that only the connection's end can stop it."""
+        self._reporter.failed(self.record, error)
+        asyncio.get_running_loop().run_in_executor(None, sockets.disconnect, self._address)
+
+    def _drop_unread(self) -> None:
+        self._connection.explained_bytes += min(
+            self._admission.settings.window_bytes, self._method.most_bytes
+        )
+
+    def _release(self, _: object) -> None:
+        self._connection.call_count -= 1
+        if self._last_write:
+            self._admission.transfers.writes.discard(self._last_write)
+            self._last_write = None
+        self._admission.budget.resize(self.share, 0)
