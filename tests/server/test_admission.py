@@ -111,7 +111,11 @@ def test_a_large_body_without_a_reservation_must_leave_as_much_as_it_takes_or_be
 
 @pytest.mark.parametrize(
     ("peer", "host"),
-    [("ipv4:10.0.0.1:47", "10.0.0.1"), ("ipv6:%5B::1%5D:47", "::1"), ("ipv6:%5Bfe80::1%25eth0%5D:47", "fe80::1")],
+    [
+        ("ipv4:10.0.0.1:47", "10.0.0.1"),
+        ("ipv6:%5B::1%5D:47", "::1"),
+        ("ipv6:%5Bfe80::1%25eth0%5D:47", "fe80::1"),
+    ],
 )
 def test_a_peer_is_read_as_its_socket_names_it(peer, host):
     assert address_of(peer) == (host, 47)

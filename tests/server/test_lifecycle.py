@@ -168,20 +168,20 @@ def test_calls_past_their_limits_are_refused_and_leave_no_trace(connect):
 
 
 def test_a_body_waits_for_room_in_the_budget(connect):
-    with running_server("--max-in-flight-bytes", "800kB", program=GATED) as server:
+    with running_server("--max-in-flight-bytes", "8MB", program=GATED) as server:
         stub, _ = connect(server)
 
         def send(message, timeout=None):
             metadata = [(REQUEST_BYTES_KEY, str(message.ByteSize()))]
             return stub.Postprocess.future(message, timeout=timeout, metadata=metadata)
 
-        first = send(with_rows(3000))
+        first = send(with_rows(50_000))
         server.wait_for_log("holding")
         # Once read, this would be refused as invalid. It expires instead, unread.
-        unread = send(with_rows(3000, head={}), timeout=0.3)
+        unread = send(with_rows(50_000, head={}), timeout=0.3)
         assert unread.code() == grpc.StatusCode.DEADLINE_EXCEEDED
         assert send(with_rows(10, head={})).code() == grpc.StatusCode.INVALID_ARGUMENT
-        waiting = send(with_rows(3001))
+        waiting = send(with_rows(50_001))
         server.process.stdin.close()
         assert (first.code(), waiting.code()) == (grpc.StatusCode.OK,) * 2
 

@@ -54,7 +54,7 @@ def scored(class_count):
         ("classes", 10, lambda client, n: client.ops.onnx_nms(BOXES[None, :5], np.zeros((1, n, 5), "f4"))),
         # n + n * n / 2 passes 100,000 after 446, and n + 4 * n * n / 2 after 223.
         ("work", 446, lambda client, n: client.ops.nms(BOXES[:n], SCORES[:n], 0.5)),
-        ("work", 446, lambda client, n: client.merge([found_in(1, n)])),
+        ("work", 299, lambda client, n: client.merge([found_in(1, n)])),  # Its one part counts 55,000.
         (
             "work",
             223,
@@ -187,7 +187,7 @@ def test_a_client_that_never_reads_holds_a_share_and_then_nothing(impatient, con
     def was_cut_off():
         assert stub.Postprocess(request()).detections.counts
         metrics = impatient.metrics()
-        assert metrics["in_flight_bytes",] <= 16 * 2**20
+        assert metrics["in_flight_bytes",] <= 32 * 2**20  # A reply counts twice, and a result four times.
         return metrics.get(stalled, 0) > stalled_before
 
     wait_until(was_cut_off)

@@ -67,8 +67,8 @@ class Call:
         self._method, self._admission, self._reporter = method, admission, reporter
         self._address = sockets.address_of(self._context.peer())
         self._connection = admission.transfers.connection(self._address)
-        self._aborting: asyncio.Task[None] | None = None
-        self._last_write: Transfer | None = None
+        self._ending: asyncio.Task[None] | None = None
+        self._write: Transfer | None = None
 
     async def serve(self) -> Any:
         self._connection.call_count += 1
@@ -81,12 +81,12 @@ class Call:
             raise
         except Exception as error:
             self._drop_unread()
-            if not (self._aborting or isinstance(error, grpc.aio.InternalError)):
+            if not (self._ending or isinstance(error, grpc.aio.InternalError)):
                 with suppress(grpc.aio.InternalError):
                     await self._context.abort(*self._reporter.failed(self.record, error))
             raise asyncio.CancelledError from None  # The caller has gone, or has been told.
         if reply is not None:
-            await self._begin_write(reply, self.share, self._disconnect)
+            await self._begin_write(reply, self.share)
         return reply
 
     def stated_size(self) -> int | None:
@@ -106,7 +106,7 @@ class Call:
         most_bytes = self._method.most_bytes if stated_size is None else stated_size
         if self._admission.drained.is_set():
             self._admission.check_open()
-        self._connection.reads.add(read := Transfer(share, self._abort, most_bytes, may_idle))
+        self._connection.reads.add(read := Transfer(share, self._end, most_bytes, may_idle))
         body = None
         try:
             body = await self._context.read()
@@ -131,35 +131,35 @@ class Call:
         return parse(message_type, await self.read_only_body())
 
     async def write(self, reply: bytes, share: Share | None = None) -> None:
-        share = share or self.share
-        write = await self._begin_write(reply, share, self._abort)
-        try:
-            await self._context.write(reply)
-        finally:
-            self._admission.transfers.writes.discard(write)
-            self._admission.budget.resize(share, 0)
+        await self._begin_write(reply, share or self.share)
+        await self._context.write(reply)
+        self._finish_write()
 
-    async def _begin_write(self, reply: bytes, share: Share, end: Callable[[Exception], None]) -> Transfer:
+    async def _begin_write(self, reply: bytes, share: Share) -> None:
         self._admission.budget.resize(share, REPLY_COPIES * len(reply))
-        self._admission.transfers.writes.add(write := Transfer(share, end))
-        self._last_write = write
         if len(reply) > self._admission.budget.small:
             await allocator.prefault(len(reply))
-        return write
+        self._write = Transfer(share, self._end)
+        self._admission.transfers.writes.add(self._write)
 
-    def _abort(self, error: Exception) -> None:
+    def _finish_write(self) -> None:
+        if write := self._write:
+            self._write = None
+            self._admission.transfers.writes.discard(write)
+            self._admission.budget.resize(write.share, 0)
+
+    def _end(self, error: Exception) -> None:
         """From another task. Cancelling a read instead would leak a body that had just arrived."""
 
-        async def abort() -> None:
-            with suppress(grpc.aio.BaseError):
-                await self._context.abort(*self._reporter.failed(self.record, error))
+        async def end() -> None:
+            status = self._reporter.failed(self.record, error)
+            if self._write:  # gRPC sends no status ahead of a reply, and cannot take the reply back.
+                await asyncio.to_thread(sockets.disconnect, self._address)
+            else:
+                with suppress(grpc.aio.BaseError):
+                    await self._context.abort(*status)
 
-        self._aborting = self._aborting or asyncio.create_task(abort())
-
-    def _disconnect(self, error: Exception) -> None:
-        """A unary reply leaves with its status, and after that only the connection's end can stop it."""
-        self._reporter.failed(self.record, error)
-        asyncio.get_running_loop().run_in_executor(None, sockets.disconnect, self._address)
+        self._ending = self._ending or asyncio.create_task(end())
 
     def _drop_unread(self) -> None:
         self._connection.explained_bytes += min(
@@ -168,7 +168,5 @@ class Call:
 
     def _release(self, _: object) -> None:
         self._connection.call_count -= 1
-        if self._last_write:
-            self._admission.transfers.writes.discard(self._last_write)
-            self._last_write = None
+        self._finish_write()
         self._admission.budget.resize(self.share, 0)
