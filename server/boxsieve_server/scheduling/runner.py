@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from boxsieve import engine
-from boxsieve.engine import Backend, Call, Control
+from boxsieve.engine import Backend, Call, Cancellation, Control
 from boxsieve_server.config.settings import Settings
 from boxsieve_server.errors import Dropped, Expired, NeedsMemory, NotServing
 from boxsieve_server.observability.metrics import Metrics
@@ -75,7 +75,9 @@ class Runner:
                             raise NeedsMemory(2 * entry.job.copied_bytes)
                         call = entry.job.prepare(borrowed)
                         if not entry.is_measured:
-                            entry.work = self._checked_work(entry.job, call, self._control(entry.job, entry))
+                            entry.work = self._checked_work(
+                                entry.job, call, self._control(entry.job, entry.cancellation)
+                            )
                             entry.is_measured = True
                         if entry.work <= self._most_work:
                             calls[entry] = call
@@ -92,8 +94,8 @@ class Runner:
             self._record(self._metrics, results, started, seconds)
         return outcomes
 
-    def _control(self, job: Computation, stoppable: Entry | None = None) -> _Control:
-        control = _Control(int(self._settings.max_result_bytes), stoppable and stoppable.cancellation)
+    def _control(self, job: Computation, cancellation: Cancellation | None = None) -> _Control:
+        control = _Control(int(self._settings.max_result_bytes), cancellation)
         control.job = job
         return control
 
@@ -113,7 +115,7 @@ class Runner:
             return {}
         # Only quick jobs are joined, and those are over before stopping them would matter.
         poorest = min(calls, key=lambda entry: entry.job.spare_bytes)
-        control = self._control(poorest.job, poorest if len(calls) == 1 else None)
+        control = self._control(poorest.job, poorest.cancellation if len(calls) == 1 else None)
         try:
             results = engine.run([*calls.values()], self.backend, control)
             return dict(zip(calls, results, strict=True))
