@@ -29,10 +29,11 @@ Model = TypeVar("Model")
 
 _MAX_CANDIDATES = 30_000  # ultralytics' own cap, kept so that its metrics do not move.
 _PROTOTYPE_STRIDE = 4
+_LEAST_VERSION = "8.4.190"  # Earlier ones map boxes to the photo, and cut masks, in other ways.
 
-if not check_version(ultralytics.__version__, ">=8.4"):
+if not check_version(ultralytics.__version__, f">={_LEAST_VERSION}"):
     raise ImportError(
-        f"boxsieve.ultralytics needs ultralytics 8.4 or later, found {ultralytics.__version__}; "
+        f"boxsieve.ultralytics needs ultralytics {_LEAST_VERSION} or later, found {ultralytics.__version__}; "
         'pip install "boxsieve[ultralytics]" installs one'
     )
 

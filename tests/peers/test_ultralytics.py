@@ -90,7 +90,7 @@ def test_the_masks_of_small_objects(photo_size, retina_masks):
 
 
 def test_an_older_ultralytics_is_named():
-    with patch("ultralytics.__version__", "8.3.253"), pytest.raises(ImportError, match=r"8\.4 or later"):
+    with patch("ultralytics.__version__", "8.4.20"), pytest.raises(ImportError, match=r"8\.4\.190 or later"):
         runpy.run_path(boxsieve.ultralytics.__file__)
 
 
