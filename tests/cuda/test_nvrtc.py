@@ -13,6 +13,7 @@ pytestmark = pytest.mark.skipif(not INSTALLED, reason="CuPy, and so NVRTC, is no
 
 # Each module uses only some of the constants in the headers that all of them share.
 ALLOW_UNUSED = "--diag-suppress=177"
+OLD_CARD_NOTICE = "nvrtc: warning: Architectures prior to"
 
 CROWDED = """
 extern "C" __global__ void __launch_bounds__(1024) crowded(float* data) {
@@ -42,7 +43,7 @@ def test_a_module_compiles_cleanly_and_no_kernel_spills(card, name):
     options = (*compile_options(module, Tuning()), ALLOW_UNUSED)
     compiled = compile_cubin(module_source(module), options, f"sm_{card}")
     assert compiled.cubin.startswith(b"\x7fELF")
-    assert "warning" not in compiled.log, compiled.log
+    assert "warning" not in compiled.log.removeprefix(OLD_CARD_NOTICE), compiled.log
     assert set(compiled.kernels) == set(module.kernels)
     assert {name: usage for name, usage in compiled.kernels.items() if usage.spill_bytes} == {}
 
