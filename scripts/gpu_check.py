@@ -1,8 +1,9 @@
 """Check the CUDA back end on a real GPU, in under ten minutes and with no network.
 
-The steps run in order of what they tell for their time. Each writes its log as it goes. Where this Python
-lacks boxsieve, the source tree is built in place, and the wheels of `make gpu-kit` go into build/gpu-site. A
-step that lacks a package, a tool or the GPU is NOT RUN. The exit status is 1 if a step failed.
+The steps run in order of what they tell for their time. Each adds a line to summary.txt and its log to
+logs.zip. Where this Python lacks boxsieve, the source tree is built in place, and the wheels of
+`make gpu-kit` go into build/gpu-site. A step that lacks a package, a tool or the GPU is NOT RUN. The exit
+status is 1 if a step failed.
 """
 
 import argparse
@@ -20,6 +21,7 @@ from importlib import invalidate_caches
 from importlib.util import find_spec
 from pathlib import Path
 from typing import IO
+from zipfile import ZIP_DEFLATED, ZipFile
 
 from scripts.gpu_kit import KIT, ROOT
 from tests.devices import EMULATED
@@ -29,6 +31,7 @@ NATIVE = ROOT / "build" / "gpu-native"
 BUDGET_S = 560
 GRACE_S = 5  # For an interrupted pytest to print its failures.
 TAIL_LINES = 25
+ARCHIVE = "logs.zip"
 
 LIBRARY = ("boxsieve", "ml_dtypes", "cupy")
 SERVICE = (*LIBRARY, "grpc_health", "grpc_reflection", "pydantic_settings", "prometheus_client", "typer")
@@ -90,7 +93,7 @@ def use_the_source_tree() -> None:
 
 def all_steps() -> list[Step]:
     pytest = python(
-        "pytest", "--verbose", "-p", "no:cacheprovider", "-p", "scripts.absent_peers", "-k", "cuda"
+        "pytest", "--verbose", "-p", "no:cacheprovider", "--continue-on-collection-errors", "-k", "cuda"
     )
     parallel = [*pytest, f"--numprocesses={min(len(os.sched_getaffinity(0)), 8)}", "--dist=worksteal"]
     sanitizer = [tool("compute-sanitizer", Path("/usr/local/cuda/bin")), "--error-exitcode=1"]
@@ -111,7 +114,10 @@ def all_steps() -> list[Step]:
     ]
 
 
-TUNE = Step("tune", [python("scripts.gpu_tune")], LIBRARY, 300)
+ON_REQUEST = (
+    Step("tune", [python("scripts.gpu_tune")], LIBRARY, 300),
+    Step("starts", [python("scripts.cold_starts")], SERVICE, 200),
+)
 
 
 def has_module(name: str) -> bool:
@@ -154,6 +160,9 @@ def run(step: Step, log_file: Path, deadline: float) -> tuple[str, str]:
         statuses = (exit_status(command, log, deadline) for command in step.commands)
         status = next((each for each in statuses if each != 0), 0)
     print(*log_file.read_text("utf-8", "replace").splitlines()[-TAIL_LINES:], sep="\n")
+    with ZipFile(log_file.with_name(ARCHIVE), "a", ZIP_DEFLATED) as archive:
+        archive.write(log_file, log_file.name)
+    log_file.unlink()  # Only a run that is killed leaves one.
     took = f"{time.monotonic() - began:.0f} s"
     if status == 0:
         return "PASSED", took
@@ -163,6 +172,7 @@ def run(step: Step, log_file: Path, deadline: float) -> tuple[str, str]:
 def check(steps: Sequence[Step], out: Path, has_gpu: bool, budget_s: float = BUDGET_S) -> int:
     deadline = time.monotonic() + budget_s
     out.mkdir(parents=True, exist_ok=True)
+    ZipFile(out / ARCHIVE, "w").close()
     summary = ""
     for position, step in enumerate(steps):
         if reason := why_not(step, has_gpu):
@@ -173,20 +183,21 @@ def check(steps: Sequence[Step], out: Path, has_gpu: bool, budget_s: float = BUD
             verdict, detail = run(step, out / f"{step.name}.log", deadline - reserved_s)
         summary += f"{step.name:<12}{verdict:<9}{detail}\n"
         (out / "summary.txt").write_text(summary, "utf-8")
-    print(f"\nThe logs are in {out}.\n{summary}", end="")
+    print(f"\nThe logs are in {out / ARCHIVE}.\n{summary}", end="")
     return int("FAILED" in summary)
 
 
 def main() -> int:
-    steps = {step.name: step for step in all_steps()}
+    usual = all_steps()
+    steps = {step.name: step for step in (*usual, *ON_REQUEST)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=[*steps, TUNE.name], default=list(steps))
+    parser.add_argument("--only", nargs="+", choices=steps, default=[step.name for step in usual])
     parser.add_argument("--out", type=Path, default=ROOT / "build" / "gpu-check", help="where the logs go")
     parser.add_argument("--seconds", type=float, default=BUDGET_S, help="default: %(default)s")
     arguments = parser.parse_args()
     if builds := not has_module("boxsieve"):
         use_the_source_tree()
-    chosen = [setup_step(builds), *(steps.get(name, TUNE) for name in arguments.only)]
+    chosen = [setup_step(builds), *(steps[name] for name in arguments.only)]
     return check(chosen, arguments.out, not EMULATED, arguments.seconds)
 
 

@@ -5,6 +5,7 @@ ON_THE_MACHINE. The real tensors travel in the source tree.
 """
 
 import argparse
+import re
 import shutil
 import subprocess
 import sys
@@ -13,25 +14,20 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 KIT = ROOT / "build" / "gpu-kit"
-MOST_BYTES = 64 * 2**20
+MOST_BYTES = 56 * 2**20
 
 # These are large, or must suit the machine's CuPy and torch.
-ON_THE_MACHINE = ("numpy", "pytest", "hypothesis")
-# What the tests of the CUDA back end import.
-FOR_THE_TESTS = (
-    "pytest-timeout",
-    "pytest-xdist",
-    "shapely",
-    "tritonclient[grpc]",
-    "trustme",
-    "opentelemetry-proto",
-)
+ON_THE_MACHINE = ("hypothesis", "numpy", "onnx", "onnxruntime", "opencv-python-headless", "pytest")
+# These are large, and only single tests need them, which skip.
+LEFT_OUT = ("ensemble-boxes", "kubernetes-validate", "sahi", "supervision")
 PLATFORMS = ("manylinux2014_x86_64", *(f"manylinux_2_{minor}_x86_64" for minor in range(17, 29)))
 
 
 def requirements() -> list[str]:
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
-    return [*project["project"]["dependencies"], *FOR_THE_TESTS]
+    package, tests = project["project"], project["dependency-groups"]["test"]
+    wanted = [*package["dependencies"], *package["optional-dependencies"]["otel"], *tests]
+    return [each for each in wanted if re.split(r"[^\w-]", each)[0] not in ON_THE_MACHINE + LEFT_OUT]
 
 
 def gather(python_version: str) -> None:
@@ -41,7 +37,7 @@ def gather(python_version: str) -> None:
     command += [f"--platform={platform}" for platform in PLATFORMS]
     subprocess.run([*command, "--constraint=constraints.txt", *requirements()], cwd=ROOT, check=True)
     for name in ON_THE_MACHINE:
-        for wheel in KIT.glob(f"{name}-*.whl"):
+        for wheel in KIT.glob(f"{name.replace('-', '_')}-*.whl"):
             wheel.unlink()
 
 
@@ -58,7 +54,9 @@ def main() -> None:
     wheels, tree = (sum(file.stat().st_size for file in files) for files in (KIT.iterdir(), source_files()))
     print(f"Bring the source tree ({tree / 2**20:.1f} MiB) and build/gpu-kit ({wheels / 2**20:.1f} MiB).")
     if wheels + tree > MOST_BYTES:
-        sys.exit(f"Together they are over {MOST_BYTES // 2**20} MiB.")
+        sys.exit(
+            f"Together they are over {MOST_BYTES // 2**20} MiB. Add a package to LEFT_OUT or ON_THE_MACHINE."
+        )
 
 
 if __name__ == "__main__":

@@ -1,10 +1,12 @@
+import re
 import subprocess
 import sys
 from dataclasses import replace
+from zipfile import ZipFile
 
 import pytest
 
-from scripts import gpu_check
+from scripts import gpu_check, gpu_kit
 from scripts.gpu_check import Step, check
 
 
@@ -26,7 +28,10 @@ def test_a_failure_fails_the_check_and_the_other_steps_still_run(tmp_path):
     assert check(steps, tmp_path, has_gpu=True) == 1
     bad, absent, toolless, good = verdicts(tmp_path)
     assert bad.startswith("bad FAILED exit status 3")
-    assert "too far" not in (tmp_path / "bad.log").read_text()
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["logs.zip", "summary.txt"]
+    with ZipFile(tmp_path / "logs.zip") as archive:
+        assert archive.namelist() == ["bad.log", "good.log"]
+        assert archive.read("bad.log").endswith(b"exit(3)\n")
     assert (absent, toolless) == (
         "absent NOT RUN needs no_such.package",
         "toolless NOT RUN needs no-such-tool",
@@ -57,20 +62,11 @@ def test_a_step_that_hangs_leaves_the_later_ones_their_time(tmp_path):
     assert [verdict.split()[1] for verdict in verdicts(tmp_path)] == ["FAILED", "PASSED"]
 
 
-@pytest.mark.parametrize(("module", "verdict"), [("supervision", "1 skipped"), ("shapely", "1 error")])
-def test_only_an_absent_peer_excuses_a_test_file(tmp_path, module, verdict):
-    (tmp_path / "test_one.py").write_text(f"raise ModuleNotFoundError(\"No module named '{module}'\")")
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-p",
-        "scripts.absent_peers",
-        "-p",
-        "no:cacheprovider",
-        tmp_path,
-    ]
-    assert verdict in subprocess.run(command, cwd=gpu_check.ROOT, capture_output=True, text=True).stdout
+def test_no_test_file_needs_a_package_that_the_kit_leaves_out():
+    modules = "|".join(name.replace("-", "_") for name in gpu_kit.LEFT_OUT)
+    at_the_top = re.compile(rf"^(import |from |(\w+ = )?pytest.importorskip..)({modules})\b", re.MULTILINE)
+    files = [file for file in (gpu_check.ROOT / "tests").rglob("*.py") if file.parent.name != "peers"]
+    assert [file.name for file in files if at_the_top.search(file.read_text())] == []
 
 
 def test_the_steps_name_files_that_exist():
