@@ -6,7 +6,8 @@ WORKERS ?= 2
 BIN := .venv/bin
 SITE := .venv/lib/python*/site-packages
 ANY_PYTHON := $(firstword $(wildcard $(BIN)/python) $(PYTHON))
-INSTALL := -m pip install --quiet --disable-pip-version-check
+# Few of the files installed are ever imported, so compiling them all would be wasted.
+INSTALL := -m pip install --quiet --disable-pip-version-check --no-compile
 PINNED := --constraint constraints.txt
 CUDA := $(shell sh scripts/cuda-extra.sh .venv)
 # Without a driver the benchmarks still compile the kernels, to count registers. PyTorch brings CUDA 13.
@@ -14,13 +15,16 @@ BENCH_CUDA := $(or $(shell sh scripts/cuda-extra.sh .venv-bench),cuda13)
 CXX_SOURCES = $(shell find kernels tests benchmarks -name '*.cu' -o -name '*.cuh' -o -name '*.cpp' -o -name '*.h')
 NATIVE := CMakeLists.txt $(wildcard $(addprefix kernels/boxsieve/native/,common/* cpu/*))
 # Each environment keeps its build of the kernels. With CMake on the PATH, an editable one rebuilds them on import.
+REBUILD_ON_IMPORT ?= $(shell command -v cmake)
 BUILD = --no-build-isolation --config-settings=build-dir=$(1)/native --config-settings=cmake.define.BOXSIEVE_WERROR=ON
-EDITABLE = $(call BUILD,$(@D)) $(if $(shell command -v cmake),--config-settings=editable.rebuild=true) --editable
+EDITABLE = $(call BUILD,$(@D)) $(if $(REBUILD_ON_IMPORT),--config-settings=editable.rebuild=true) --editable
+unexport MAKEFLAGS  # Under --jobs, CMake's builds would look for a job server that they cannot reach.
+WHEEL := build/wheel/boxsieve-*.whl
 SANITIZED = BOXSIEVE_TEST_KERNELS=build/sanitized \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1$(if $(1),:verify_asan_link_order=0) \
 	LD_PRELOAD="$(1) $$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)"
 
-.PHONY: help demo test test-sanitized sanitized-kernels arm64-check test-peers soak fuzz lint format stubs bench gpu-kit gpu-check gpu-tune package-check minimums-check image-check perf-analyzer-check constraints
+.PHONY: help demo quick test wheel test-sanitized sanitized-kernels arm64-check test-peers soak fuzz lint format stubs bench gpu-kit gpu-check gpu-tune package-check minimums-check image-check perf-analyzer-check constraints
 
 help:
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-20s %s\n", $$1, $$2 }' Makefile
@@ -28,19 +32,29 @@ help:
 demo: .venv/.has-boxsieve$(CUDA) ## serve a real tensor, print its detections and draw them
 	@$(BIN)/python scripts/demo.py
 
+quick: .venv/.has-test ## test the library and the main calls to a server, on the CPU, in under a minute
+	$(BIN)/python -m pytest --numprocesses $(WORKERS) --exitfirst -k 'not cuda' tests/library tests/protos \
+		tests/server/test_answers.py tests/client/test_client.py $(ARGS)
+
 test: .venv/.has-test ## run every test but those of tests/peers; ARGS goes to pytest
 	$(BIN)/python -m scripts.warm_caches
 	$(BIN)/python -m pytest --numprocesses $(WORKERS) --dist worksteal $(ARGS)
 
-test-peers: .venv-peers/.has-peers ## test a wheel beside torch, ultralytics and others (a download of several GB)
-	.venv-peers/bin/python $(INSTALL) $(call BUILD,.venv-peers) --force-reinstall --no-deps .
+# From the objects that the editable install has compiled.
+wheel: .venv/.has-test
+	rm -rf build/wheel
+	$(BIN)/python -m pip wheel --quiet --disable-pip-version-check $(call BUILD,.venv) --no-deps --wheel-dir build/wheel .
+
+test-peers: .venv-peers/.has-peers wheel ## test a wheel beside torch, ultralytics and others (a download of several GB)
+	.venv-peers/bin/python $(INSTALL) --force-reinstall --no-deps $(WHEEL)
+	.venv-peers/bin/python $(INSTALL) $(PINNED) "$$(echo $(WHEEL))$(if $(CUDA),[cuda13])"
 	.venv-peers/bin/python -m pytest tests/peers $(ARGS)
 
-test-sanitized: sanitized-kernels ## test the CPU kernels under the address and undefined-behaviour sanitizers
+test-sanitized: .venv/.has-test sanitized-kernels ## test the CPU kernels under the address and undefined-behaviour sanitizers
 	$(SANITIZED) $(BIN)/python -m pytest --numprocesses $(WORKERS) --capture=sys -k 'not cuda' tests/library \
 		tests/compatibility/test_answers.py --ignore tests/library/test_memory.py $(ARGS)
 
-sanitized-kernels: .venv/.has-test
+sanitized-kernels: .venv/.has-builder
 	$(BIN)/cmake -S . -B build/sanitized -DPython_EXECUTABLE=$(CURDIR)/$(BIN)/python --log-level=WARNING \
 		'-DBOXSIEVE_INSTRUMENT=-O1;-g1;-fsanitize=address,undefined;-fno-sanitize-recover=all'
 	$(BIN)/cmake --build build/sanitized --parallel $(WORKERS)
@@ -85,8 +99,8 @@ gpu-tune: ## find the kernels' best sizes on a real GPU (5 minutes; downloads no
 package-check: ## install from a wheel, an sdist and git, and call each installation
 	PYTHON=$(PYTHON) sh scripts/package-check.sh
 
-minimums-check: ## install the oldest allowed dependencies, and serve a frame
-	PYTHON=$(PYTHON) sh scripts/minimums-check.sh
+minimums-check: wheel ## install the oldest allowed dependencies, and serve a frame
+	PYTHON=$(PYTHON) sh scripts/minimums-check.sh $(WHEEL)
 
 arm64-check: .venv/.has-test ## cross-compile the CPU kernels and test them under QEMU (Debian, as root)
 	sh scripts/arm64-check.sh $(ARGS)
@@ -115,13 +129,18 @@ constraints: ## pin the newest versions of every dependency
 	@touch $@
 
 # The tests compile the kernels with CuPy's NVRTC, which needs no driver.
-.venv/.has-test .venv/.has-lint .venv/.has-fuzz: .venv/.has-%: .venv/.has-builder $(NATIVE)
-	$(BIN)/python $(INSTALL) $(PINNED) $(EDITABLE) '.[$(or $(CUDA),cuda12),otel]' --group $*
-	$(if $(filter test,$*),$(BIN)/python $(INSTALL) --no-deps --group test-alone)
+.venv/.has-test: .venv/.has-builder $(NATIVE)
+	$(BIN)/python $(INSTALL) $(PINNED) $(EDITABLE) '.[$(or $(CUDA),cuda12),otel]' --group test
+	$(BIN)/python $(INSTALL) --no-deps --group test-alone
 	@touch $@ .venv/.has-boxsieve$(or $(CUDA),cuda12)
 
-.venv-peers/.has-peers: .venv-peers/.has-builder
-	.venv-peers/bin/python $(INSTALL) $(PINNED) $(call BUILD,$(@D)) '.$(if $(CUDA),[cuda13])' --group peers
+.venv/.has-lint .venv/.has-fuzz: .venv/.has-%: .venv/.has-test
+	$(BIN)/python $(INSTALL) $(PINNED) --group $*
+	@touch $@
+
+.venv-peers/.has-peers: pyproject.toml constraints.txt | .venv-peers/pyvenv.cfg
+	.venv-peers/bin/python $(INSTALL) 'pip>=25.1'
+	.venv-peers/bin/python $(INSTALL) $(PINNED) --group peers
 	@touch $@
 
 .venv-protoc/.has-protoc: protos/requirements.txt | .venv-protoc/pyvenv.cfg

@@ -1,5 +1,6 @@
 #!/bin/sh
 # Install the oldest version that pyproject.toml allows of each dependency, and have that serve a frame.
+# Usage: minimums-check.sh WHEEL
 set -eu
 root=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
@@ -12,6 +13,6 @@ import sys, tomllib
 for requirement in tomllib.load(sys.stdin.buffer)["project"]["dependencies"]:
     print(requirement.replace(">=", "==", 1))
 ' <"$root/pyproject.toml" >"$work/minimums.txt"
-"$work/bin/pip" install --quiet --disable-pip-version-check --constraint "$work/minimums.txt" "$root"
+"$work/bin/pip" install --quiet --disable-pip-version-check --no-compile --constraint "$work/minimums.txt" "$1"
 PATH="$work/bin:$PATH" sh "$root/scripts/probe.sh" "$root/examples/sample"
 echo "minimums-check passed"
