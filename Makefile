@@ -6,7 +6,8 @@ WORKERS ?= 2
 BIN := .venv/bin
 SITE := .venv/lib/python*/site-packages
 ANY_PYTHON := $(firstword $(wildcard $(BIN)/python) $(PYTHON))
-# Few of the files installed are ever imported, so compiling them all would be wasted.
+# Few of the files installed are ever imported, so each is compiled at its first import, and only then.
+unexport PYTHONDONTWRITEBYTECODE
 INSTALL := -m pip install --quiet --disable-pip-version-check --no-compile
 PINNED := --constraint constraints.txt
 CUDA := $(shell sh scripts/cuda-extra.sh .venv)

@@ -137,7 +137,7 @@ def why_not(step: Step, has_gpu: bool) -> str:
 def exit_status(command: Command, log: IO[str], deadline: float) -> int | None:
     """None if the command had to be stopped."""
     print(f"$ {' '.join(command)}", file=log, flush=True)
-    environment = os.environ | {"PYTHONUNBUFFERED": "1"}
+    environment = os.environ | {"PYTHONUNBUFFERED": "1", "PYTHONDONTWRITEBYTECODE": ""}
     process = subprocess.Popen(
         command, cwd=ROOT, env=environment, stdout=log, stderr=log, start_new_session=True
     )

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,12 @@ from tests.compare import as_outputs
 
 DIRECTORY = Path(__file__).parent / "data" / "conformance"
 OPERATORS = tuple(sorted(path.stem for path in DIRECTORY.glob("*.json")))
+
+
+@cache
+def _stored(operator):
+    with np.load(DIRECTORY / f"{operator}.npz") as stored:
+        return dict(stored)
 
 
 @dataclass(frozen=True)
@@ -24,11 +31,10 @@ class Case:
         return f"{self.operator}-{self.name}"
 
     def arrays(self):
-        """The inputs by argument name, and the peer's outputs."""
-        with np.load(DIRECTORY / f"{self.operator}.npz") as stored:
-            return {name: stored[key] for name, key in self.inputs.items()}, [
-                stored[key] for key in self.outputs
-            ]
+        """The inputs by argument name, and the peer's outputs. They are the caller's own."""
+        stored = _stored(self.operator)
+        inputs = {name: stored[key].copy("K") for name, key in self.inputs.items()}
+        return inputs, [stored[key].copy() for key in self.outputs]
 
 
 CASES = tuple(
