@@ -73,12 +73,13 @@ def channels_last(maps):
     return [np.ascontiguousarray(each.transpose(0, 2, 3, 1)) for each in maps]
 
 
-def split(maps, with_sums=False):
-    """A box map and a class map for each stride."""
-    parts = [np.split(each, [64], 1) for each in maps]
-    return [
-        np.array(each) for pair in parts for each in (*pair, *[pair[1].sum(1, keepdims=True)] * with_sums)
-    ]
+def split(maps, with_sums=False, extras_at=None):
+    """For each stride a box map and a class map, then perhaps the classes' sum and a map of extras."""
+    parts = []
+    for each in maps:
+        boxes, classes, *extras = np.split(each, [64, extras_at] if extras_at else [64], 1)
+        parts += [boxes, classes, *[classes.sum(1, keepdims=True)] * with_sums, *extras]
+    return list(map(np.array, parts))
 
 
 def padded_lines(maps):

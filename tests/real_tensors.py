@@ -71,9 +71,9 @@ MODELS = (
     _single("yolov8n_640_fp16", "yolov8", 640),
     _single("yolov8n_320_normalized", "yolov8", 320, normalized=True),
     _single("yolov5n", "yolov5", 640, photo_tolerance=1.0),  # Its own code does not round the padding.
-    _single("yolox_nano_416", "yolox", 416, resize="top_left"),
+    _single("yolox_nano_416", "yolox", 416),
     _single("yolov8n_pose_320", "yolov8", 320, normalized=True, class_count=1, keypoint_count=17),
-    _single("yolov8n_seg_320_int8", "yolov8", 320, normalized=True, class_count=80, **_INT8),
+    _single("yolov8n_seg_320_int8", "yolov8", 320, normalized=True, extra_count=32, **_INT8),
     _single("yolo26n_640_end2end", "rows", 640, normalized=True),
     _face("ssd_face_640x480", {"boxes": "boxes", "scores": "scores"}),
     _face("ssd_face_640x480_raw", _RAW_FACE, activation="softmax", variances=(0.1, 0.2)),
@@ -97,6 +97,8 @@ DIFFERENCES = {
     ("yolov8n_320_normalized", "eval", "bus"): Difference((), ((446, 25),)),
     ("ssd_face_640x480", "eval", "group17"): Difference(((5001, 1), (8689, 1)), ((8371, 1), (4563, 1))),
 }
+# Each photo's candidates that lie wholly in the letterbox's padding. ultralytics clips them to no area.
+IN_PADDING = {("yolov8n_640", "eval"): [2, 0, 2], ("yolov8n_320_normalized", "eval"): [5, 0]}
 # Most of these scores tie, and the face detector's sort is not stable: only the ranked scores can agree.
 UNSTABLE_TIES = ("ssd_face_640x480", "eval", "astronaut")
 
@@ -111,7 +113,10 @@ def check(postprocess, model, setting, *, in_photo=True):
 
 def check_detections(found, model, setting, *, in_photo=True):
     stored = load(model.file)
-    np.testing.assert_array_equal(host_array(found.valid_counts), stored[f"{setting}_candidates"])
+    in_padding = IN_PADDING.get((model.file, setting), 0) if in_photo else 0
+    np.testing.assert_array_equal(
+        host_array(found.valid_counts), stored[f"{setting}_candidates"] - in_padding
+    )
     assert not host_array(found.invalid_counts).any()
     for image, photo in enumerate(stored["photos"].tolist()):
         ours = {name: host_array(value) for name, value in vars(found[image]).items() if np.ndim(value)}
@@ -120,6 +125,9 @@ def check_detections(found, model, setting, *, in_photo=True):
         if place == UNSTABLE_TIES:
             np.testing.assert_allclose(ours["scores"], theirs["scores"], rtol=0, atol=1e-7)
             continue
+        if in_photo and (model.file, setting) in IN_PADDING:
+            has_area = (theirs["boxes"][:, 2:] > theirs["boxes"][:, :2]).all(axis=1)
+            theirs = {name: array[has_area] for name, array in theirs.items()}
         difference = DIFFERENCES.get(place, Difference())
         ours, theirs = _without(ours, difference.only_ours), _without(theirs, difference.only_stored)
         if model.head.layout == "detr":  # Its own code lists by query.

@@ -14,10 +14,13 @@ def postprocess(inputs, head, options=None, *, image_sizes=None, **option_fields
     head = Head(head) if isinstance(head, str) else head
     options = replace(options or Options(), **option_fields)
     batch = decode(inputs, head)
-    images = [_one_image(batch, image, head, options) for image in range(len(batch.scores))]
-    if image_sizes is not None:
-        for found, size in zip(images, image_sizes, strict=True):
-            _move_to_photo(found, head, tuple(int(side) for side in size))
+    sizes = (
+        [None] * len(batch.scores) if image_sizes is None else [tuple(map(int, size)) for size in image_sizes]
+    )
+    images = [_one_image(batch, image, head, options, size) for image, size in enumerate(sizes)]
+    for found, size in zip(images, sizes, strict=True):
+        if size:
+            move_to_photo(found, head, size)
     return _padded(images, batch, head, options.max_detections)
 
 
@@ -51,7 +54,7 @@ def _class_columns(scores, head, options):
     return np.where(competing, columns, 0), competing, np.isnan(scores).any(axis=1)
 
 
-def _select(batch, image, head, options):
+def _select(batch, image, head, options, size):
     """The candidates' rows, classes, scores and boxes, by row and then class, and the invalid count."""
     scores = batch.scores[image]
     if batch.ids is None:
@@ -63,6 +66,10 @@ def _select(batch, image, head, options):
         passing &= np.isin(classes, options.classes)
     boxes = np.broadcast_to(batch.boxes[image], (*scores.shape, batch.boxes.shape[-1]))
     invalid |= (passing & ~np.isfinite(batch.boxes[image]).all(axis=-1)).any(axis=1)
+    if size and not is_rotated(head):
+        padding, factors = photo_mapping(head, size)
+        corners = (boxes.reshape(*scores.shape, 2, 2) - padding) * factors
+        passing &= ((corners.max(axis=2) > 0) & (corners.min(axis=2) < F32(size[::-1]))).all(axis=2)
     chosen = np.nonzero(passing & ~invalid[:, None])
     return chosen[0], classes[chosen], scores[chosen], boxes[chosen], invalid.sum()
 
@@ -100,8 +107,8 @@ def _suppress(boxes, scores, classes, order, head, options):
     return order[kept], scores[kept], len(kept) == limit and kept.max(initial=-1) < len(order) - 1
 
 
-def _one_image(batch, image, head, options):
-    rows, classes, scores, boxes, invalid_count = _select(batch, image, head, options)
+def _one_image(batch, image, head, options, size):
+    rows, classes, scores, boxes, invalid_count = _select(batch, image, head, options, size)
     order = ranked(scores)[: options.max_candidates]
     kept, kept_scores, cut = _suppress(boxes, scores, classes, order, head, options)
     extras = batch.extras[image, rows[kept]]
@@ -121,7 +128,7 @@ def _one_image(batch, image, head, options):
     }
 
 
-def _move_to_photo(found, head, size):
+def move_to_photo(found, head, size):
     padding, factors = photo_mapping(head, size)
     boxes, keypoints = found["boxes"], found["keypoints"]
     if is_rotated(head):

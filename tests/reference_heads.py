@@ -41,7 +41,7 @@ def input_scale(head):
 def photo_mapping(head, photo_size):
     """The (x, y) padding to subtract and the (x, y) factors to multiply by."""
     photo, network = photo_size[::-1], (head.input_size or (1, 1))[::-1]
-    resize = head.resize or ("stretch" if head.input_size is None else "letterbox")
+    resize = head.resize or {"detr": "stretch", "yolox": "top_left"}.get(head.layout, "letterbox")
     gain = min(network[0] / photo[0], network[1] / photo[1])
     if resize == "top_left":
         return F32([0, 0]), F32([1 / gain, 1 / gain])

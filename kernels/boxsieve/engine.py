@@ -11,22 +11,22 @@ from typing import Any, Protocol
 from boxsieve import ops
 from boxsieve.basics import checks
 from boxsieve.basics.arrays import Array, dtype_named, to_host
+from boxsieve.basics.control import UNATTENDED, Cancellation, Control
 from boxsieve.basics.errors import Cancelled, ResultTooLarge
-from boxsieve.heads.fields import is_rotated, named_extra_count
+from boxsieve.heads.describing import describe
+from boxsieve.heads.generating import generate_frame
 from boxsieve.heads.head import as_head, head_from_file
-from boxsieve.heads.layouts import LAYOUTS
-from boxsieve.heads.naming import listed_outputs, named_arrays
-from boxsieve.heads.reading import is_normalized, stated_class_count
+from boxsieve.heads.naming import listed_outputs
+from boxsieve.heads.table import LAYOUTS
 from boxsieve.merging.merge import prepare_merge
 from boxsieve.planning.cost import Cost, plan_cost
-from boxsieve.planning.options import as_options
 from boxsieve.planning.plan import Plan
 from boxsieve.postprocessing.batching import can_join, run_joined
+from boxsieve.postprocessing.options import as_options, check_options
 from boxsieve.postprocessing.prefilter import prefilter, prefilter_pays
-from boxsieve.postprocessing.request import Request, RowSubset, prepare
+from boxsieve.postprocessing.request import Request, RowSubset, named_arrays, prepare
 from boxsieve.results import packing
 from boxsieve.running.backends import backend_for, cuda_device_count
-from boxsieve.running.control import UNATTENDED, Cancellation, Control
 from boxsieve.running.inputs import as_array
 from boxsieve.running.stages import Backend, Bound, Stages
 
@@ -47,17 +47,17 @@ __all__ = [
     "as_head",
     "as_options",
     "backend_for",
+    "check_options",
     "checks",
     "cuda_device",
     "cuda_device_count",
+    "describe",
     "dtype_named",
+    "generate_frame",
     "head_from_file",
-    "is_normalized",
-    "is_rotated",
     "listed_outputs",
     "measure_cost",
     "named_arrays",
-    "named_extra_count",
     "open_photo",
     "packing",
     "prefilter",
@@ -66,7 +66,6 @@ __all__ = [
     "prepare_merge",
     "prepare_operator",
     "run",
-    "stated_class_count",
     "to_host",
 ]
 

@@ -70,6 +70,8 @@ def _detect(
         head["class_count"] = output.shape[1] - 4
     if args.task == "obb":
         head["box_format"], options["overlap"] = "cxcywhr", "probiou"
+    if "layout" in head:
+        options["method"] = "none"  # ultralytics passes its suppression settings to every model.
     options |= {
         "score_threshold": args.conf,
         "max_detections": args.max_det,

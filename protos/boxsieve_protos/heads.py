@@ -1,5 +1,6 @@
 """`Head` as a message, and back."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -23,7 +24,7 @@ def encode_head(head: Head) -> pb.Head:
             for pairs in value:
                 message.anchor_sizes.add(sides=[side for pair in pairs for side in pair])
         elif isinstance(value, tuple):
-            getattr(message, name).extend(value)
+            getattr(message, name + "_per_stride" * (name == "anchors_per_cell")).extend(value)
         elif isinstance(value, Mapping):
             if name != "class_names" and not all(isinstance(key, str) for key in value):
                 raise InvalidInput(f"the keys of {name} must be input names, got {list(value)}")
@@ -36,7 +37,7 @@ def encode_head(head: Head) -> pb.Head:
 def decode_head(message: pb.Head) -> Head:
     fields: dict[str, Any] = {}
     for field, value in message.ListFields():
-        name = field.name.partition("_per_")[0]
+        name = re.sub("_per_(input|class|stride)$", "", field.name)
         if name in fields:
             raise InvalidInput(f"a head must have {name} or {field.name}, got both")
         if field.enum_type:

@@ -25,6 +25,8 @@ def encode_options(options: Options, names: Iterable[str] | None = None) -> pb.O
             message.classes.CopyFrom(pb.Options.Classes(ids=value, all=value is None))
         elif name in ("method", "overlap"):
             set_enum(message, name, value or _LAYOUTS_METHOD)
+        elif name == "multi_label" and value is None:
+            message.multi_label_of_layout = True
         elif isinstance(value, tuple):
             getattr(message, name + _PER_CLASS).extend(value)
         else:
@@ -44,6 +46,8 @@ def decode_options(message: pb.Options, base: Options) -> Options:
             if value.all and value.ids:
                 raise InvalidInput("classes must have ids or all, got both")
             fields[name] = None if value.all else value.ids
+        elif name == "multi_label_of_layout":
+            fields.setdefault("multi_label", None)
         elif field.enum_type:
             choice = enum_name(message, name)
             fields[name] = None if choice == _LAYOUTS_METHOD else choice

@@ -2,12 +2,13 @@
 
 import hashlib
 import json
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
 
 import boxsieve
-from tests import conformance, real_tensors
+from tests import conformance, real_tensors, reference
 from tests.library import problems, scenes
 from tests.library.ops import test_properties as operator_arguments
 
@@ -45,17 +46,30 @@ def digest(value):
     return state.hexdigest()[:12]
 
 
+def _as_released(inputs, head, options, image_sizes):
+    """The release kept boxes that lay wholly in the padding, and took every photo for letterboxed."""
+    found = boxsieve.postprocess(inputs, head, options)
+    head = replace(head, resize=head.resize or ("letterbox" if head.input_size else None))
+    for image, size in zip(found, image_sizes or (), strict=False):
+        with np.errstate(all="ignore"):
+            reference.move_to_photo(vars(image), head, size)
+    return found
+
+
 def _heads():
     for layout, dtype in product(_LAYOUTS, problems.DTYPES):
         cases = [problems.random_problem(layout, seed, dtype) for seed in range(60)]
-        answers = [case.run(boxsieve.postprocess) for case in cases]
+        answers = [_as_released(**vars(case)) for case in cases]
         yield f"{layout} {dtype}", [case.inputs for case in cases], answers
 
 
 def _real_tensors():
     for model, setting in product(real_tensors.MODELS, ("deploy", "eval")):
         inputs, options = model.inputs(), model.options(setting)
-        answer = boxsieve.postprocess(inputs, model.head, options, image_sizes=model.image_sizes())
+        if (model.file, setting) in real_tensors.IN_PADDING:
+            answer = _as_released(inputs, model.head, options, model.image_sizes())
+        else:
+            answer = boxsieve.postprocess(inputs, model.head, options, image_sizes=model.image_sizes())
         yield f"{model} {setting}", inputs, answer
 
 

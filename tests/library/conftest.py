@@ -7,6 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 import boxsieve
+from boxsieve.heads import reading
+from boxsieve.postprocessing.request import _plan
 from tests.devices import EMULATED
 
 
@@ -49,3 +51,12 @@ def counting():
     import cuda_emulator
 
     return cuda_emulator.counting
+
+
+@pytest.fixture
+def any_values(monkeypatch):
+    """Calls are answered even where their values contradict the head."""
+    monkeypatch.setattr(reading, "_expect_values", lambda *_, **__: None)
+    _plan.cache_clear()
+    yield
+    _plan.cache_clear()

@@ -53,6 +53,8 @@ def random_problem(layout, seed, dtype="float32"):
         if head.box_format == "cxcywhr" and head.resize == "stretch":
             sizes = [(INPUT_SIZE[0] * 3, INPUT_SIZE[1] * 3)] * shape[0]
     problem = Problem(arrays.get("output", arrays), head, random_options(random, class_count, head), sizes)
+    if layout == "detr":  # Its own method would leave the other options without effect.
+        problem.options = replace(problem.options, method=problem.options.method or "none")
     if problem.uses_exp and problem.options.max_candidates is None and class_count > 7:
         # Among thousands of scores, some are so close that a rounding of exp decides their order.
         problem.options = replace(problem.options, max_candidates=200)
@@ -124,7 +126,8 @@ def _raw_scores(random, shape, fields):
 
 
 def _extras(random, shape, fields):
-    width = 3 * fields.get("keypoint_count", 0) + pick(random, 0, 0, 2)
+    fields["extra_count"] = pick(random, 0, 0, 2)
+    width = 3 * fields.get("keypoint_count", 0) + fields["extra_count"]
     return random.uniform(-0.2, 1.2, (*shape, width)) * (1 if fields.get("normalized") else 90)
 
 

@@ -11,7 +11,7 @@ import pytest
 
 import boxsieve
 from boxsieve import Head, InvalidInput, Options
-from boxsieve.postprocessing.request import RowSubset, prepare
+from boxsieve.postprocessing.request import prepare
 
 
 def zeros(*shape, dtype="f4"):
@@ -36,7 +36,7 @@ BAD_CALLS = {
     "head of another type": (ROWS, {"layout": "rows"}, {}, ["head", "Head"]),
     "misspelt option": (ROWS, "rows", {"iou_treshold": 0.5}, ["iou_treshold", "iou_threshold"]),
     "a head's field as an option": (ROWS, "rows", {"class_count": 80}, ["class_count is a field of Head"]),
-    "yolox without its size": (ROWS, "yolox", {}, ["input_size", 'resize="top_left"']),
+    "yolox without its size": (ROWS, "yolox", {}, ["input_size"]),
     "saved bfloat16": (zeros(1, 5, 6, dtype="V2"), "rows", {}, ["before saving", "view(ml_dtypes.bfloat16)"]),
     "options of another type": (ROWS, "rows", {"options": 0.5}, ["options", "0.5"]),
     "unknown device": (ROWS, "rows", {"device": "gpu"}, ["device", "gpu", "cuda"]),
@@ -171,7 +171,7 @@ def test_a_bad_option(name, value):
         ("yolov8", "resize", "crop"),
         ("yolov8", "scale", 0),
         ("yolov8", "zero_point", 3),
-        ("yolov8", "strides", (8, 16)),
+        ("rows", "strides", (8, 16)),
         ("yolov8", "score_index", 1),
         ("yolox", "input_size", None),
         ("boxes_scores", "variances", (0.1, 0.1, 0.2)),
@@ -216,24 +216,18 @@ def test_a_family_is_told_its_layout(families, cure):
     ],
 )
 def test_swapped_axes_are_not_read_as_extras(shape, head, cure):
-    with refusal("look swapped", str(list(shape)), cure, "indices"):
+    with refusal(str(list(shape)), cure):
         boxsieve.postprocess(zeros(*shape), head)
 
 
-@pytest.mark.parametrize("row_count", [0, 1, 5, 13, 84, 100, 8400])
-@pytest.mark.parametrize("extra_count", [32, 51, 399, 512, 1024, 2048])
-def test_real_extras_are_accepted_on_any_number_of_rows(row_count, extra_count):
-    for class_count in (1, 6, 9, 48, 80):
-        output = np.broadcast_to(zeros(1), (1, 4 + class_count + extra_count, row_count))
-        plan = prepare(output, Head("yolov8", class_count=class_count), None).plan
+@pytest.mark.parametrize("extra_count", [1, 32, 512, 8316])
+def test_extras_are_refused_until_the_head_counts_them(extra_count):
+    for row_count in (0, 1, 84, 8400):
+        output = np.broadcast_to(zeros(1), (1, 84 + extra_count, row_count))
+        with refusal(f"class_count={80 + extra_count}", f"extra_count={extra_count} "):
+            prepare(output, Head("yolov8", class_count=80), None)
+        plan = prepare(output, Head("yolov8", extra_count=extra_count), None).plan
         assert plan.template.extras.column_count == extra_count
-
-
-def test_a_prefiltered_input_is_judged_by_its_original_rows():
-    head, rows = Head("yolov8", class_count=1), np.arange(10, dtype=np.int32)
-    assert prepare(zeros(1, 4101, 10), head, None, row_subset=RowSubset(rows, 8400)).plan.row_count == 10
-    with refusal("look swapped", "56 rows"):
-        prepare(zeros(1, 8400, 2), head, None, row_subset=RowSubset(rows[:2], 56))
 
 
 def test_a_slice_of_detections_is_told_what_to_write():
@@ -300,9 +294,11 @@ def test_a_host_tensor_that_numpy_cannot_import_is_bad_input():
 @pytest.mark.parametrize("length", [2**31, 2**32 + 7])
 def test_an_empty_axis_does_not_hide_one_too_long_to_count(postprocess, length):
     with pytest.raises(InvalidInput, match="an axis of output may have at most"):
-        postprocess(np.empty((1, 0, length), "f4"), "rows", max_detections=None)
+        postprocess(np.empty((0, length, 6), "f4"), "rows", max_detections=None)
 
 
 def test_many_empty_images_of_wide_rows_need_no_vast_launch(postprocess):
-    found = postprocess(np.empty((40, 0, 2**20 + 6), "f4"), "rows", max_detections=None)
+    found = postprocess(
+        np.empty((40, 0, 2**20 + 6), "f4"), Head("rows", extra_count=2**20), max_detections=None
+    )
     assert (found.extras.shape, found.counts.any()) == ((40, 0, 2**20), False)

@@ -65,7 +65,9 @@ def test_a_photo_too_thin_for_one_input_pixel_still_gives_finite_boxes(postproce
 
 def test_keypoints_follow_the_boxes_and_extras_stay_as_stored(postprocess):
     extras = [0.5, 0.25, 0.75, 2, -1, 3, 7]
-    head = Head("yolov8", class_count=1, keypoint_count=2, normalized=True, input_size=(100, 200))
+    head = Head(
+        "yolov8", class_count=1, keypoint_count=2, extra_count=1, normalized=True, input_size=(100, 200)
+    )
     output = one_row(0.5, 0.5, 0.25, 0.25, 0.9, *extras).transpose(0, 2, 1)
     assert postprocess(output, head)[0].keypoints.tolist() == [[[100, 25, 0.75], [400, -100, 3]]]
     found = postprocess(output, head, image_sizes=[(200, 200)])[0]
@@ -74,14 +76,14 @@ def test_keypoints_follow_the_boxes_and_extras_stay_as_stored(postprocess):
 
 
 def test_a_rotated_box_is_mapped_but_not_clipped_and_its_angle_is_no_extra(postprocess):
-    head = Head("yolov8", class_count=1, box_format="cxcywhr", input_size=(100, 100))
+    head = Head("yolov8", class_count=1, box_format="cxcywhr", extra_count=1, input_size=(100, 100))
     output = one_row(10, 5, 80, 20, 0.9, 7, 0.5).transpose(0, 2, 1)
     found = postprocess(output, head, image_sizes=[(100, 200)])[0]
     assert (found.boxes.tolist(), found.extras.tolist()) == ([[20, -40, 160, 40, 0.5]], [[7]])
 
 
 def test_extras_of_rows_start_after_the_last_named_column(postprocess):
-    head = Head("rows", id_index=0, score_index=2, coord_start=4)
+    head = Head("rows", id_index=0, score_index=2, coord_start=4, extra_count=2)
     found = postprocess(one_row(3, 99, 0.9, 99, 0, 0, 5, 5, 7, 8), head)[0]
     assert (found.classes.tolist(), found.extras.tolist()) == ([3], [[7, 8]])
 
@@ -132,14 +134,15 @@ def test_softmax_survives_large_logits(postprocess):
 def test_every_16_bit_value_is_widened_exactly(postprocess, dtype):
     values = np.arange(2**16, dtype=np.uint16).view(dtype).reshape(1, 16, -1)
     output = np.concatenate([np.ones((1, 16, 6), dtype), values], axis=-1)
-    found = postprocess(output, "rows", max_detections=16)
-    assert_identical(found, reference.postprocess(output, "rows", max_detections=16))
+    head = Head("rows", extra_count=values.shape[2])
+    found = postprocess(output, head, max_detections=16)
+    assert_identical(found, reference.postprocess(output, head, max_detections=16))
 
 
 @pytest.mark.parametrize(("dtype", "zero_point"), [(np.int8, 127), (np.int8, -128), (np.uint8, 255)])
 def test_every_8_bit_value_is_dequantised_without_wrapping(postprocess, dtype, zero_point):
     values = np.arange(256, dtype=np.uint8).view(dtype)
-    head = Head("rows", id_index=-1, scale=0.5, zero_point=zero_point)
+    head = Head("rows", id_index=-1, extra_count=256, scale=0.5, zero_point=zero_point)
     found = postprocess(np.r_[values[:5], values][None, None], head, score_threshold=-np.inf)[0]
     assert found.extras[0].tolist() == [(value - zero_point) / 2 for value in values.tolist()]
 

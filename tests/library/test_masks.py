@@ -36,11 +36,12 @@ def random_case(seed):
     rest = random.normal(size=(2, 9, 3 * keypoint_count + count + pick(random, 0, 2)))
     rows = np.dstack([boxes, random.random((2, 9, 1)), np.zeros((2, 9, 1)), rest]).astype("f4")
     dtype = pick(random, "f4", "f4", "f2", "f8", ml_dtypes.bfloat16)
-    protos = random.normal(size=(2, count, *pick(random, (10, 14), (1, 1), (7, 23), (80, 112)))).astype(dtype)
+    protos = random.normal(size=(2, count, *pick(random, (10, 14), (1, 1), (7, 10), (80, 112)))).astype(dtype)
     head = Head(
         "end_to_end",
         mask_count=count,
         keypoint_count=keypoint_count,
+        extra_count=rest.shape[2] - 3 * keypoint_count - count,
         input_size=size,
         resize=pick(random, "letterbox", "top_left", "stretch"),
         channels_last=pick(random, False, True),
@@ -102,7 +103,7 @@ def test_a_pixel_is_on_if_its_centre_is_in_the_box(device):
 
 def test_a_mask_wider_than_a_strip(postprocess):
     inputs, head, _, protos = random_case(2)
-    head, size = replace(head, resize="stretch"), (3, 9001)
+    head, size = replace(head, resize="stretch"), (3, 19001)
     image = postprocess(inputs, head, image_sizes=[size] * 2)[0]
     assert max(crop.shape[1] for _, _, crop in image.masks.crops()) > 4096
     assert_masks_follow(image.masks, mask_logits(image, protos[0], head, size))
@@ -209,7 +210,7 @@ def test_masks_past_the_size_limit_are_refused_before_they_are_allocated(device)
     tracemalloc.start()
     try:
         with pytest.raises(engine.ResultTooLarge):
-            solid([0, 0, 8, 8], image_sizes=[(2**20, 2**20)], device=device)
+            solid(*[[0, 0, 8, 8]] * 5, image_sizes=[(2**16, 2**16)], device=device)
         assert tracemalloc.get_traced_memory()[1] < 2**26
     finally:
         tracemalloc.stop()
@@ -219,13 +220,16 @@ def test_ctrl_c_is_seen_within_a_row_of_a_thin_mask():
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    rows = np.tile(np.float32([0, 0, 8, 8, 0.9, 0, 1]), (1, 64, 1))
+    rows = np.tile(np.float32([0, 0, 8, 8, 0.9, 0, 1]), (1, 16384, 1))
     before, began = signal.signal(signal.SIGVTALRM, interrupt), time.thread_time()
     try:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0.02)
         with pytest.raises(KeyboardInterrupt):
             boxsieve.postprocess(
-                (rows, EVERYWHERE), replace(HEAD, resize="stretch"), image_sizes=[(1, 2**24)]
+                (rows, EVERYWHERE),
+                replace(HEAD, resize="stretch"),
+                image_sizes=[(1, 2**16)],
+                max_detections=None,
             )
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
@@ -234,7 +238,7 @@ def test_ctrl_c_is_seen_within_a_row_of_a_thin_mask():
 
 
 def test_memory_follows_the_box_and_not_the_photo():
-    masks = solid([4, 4, 4.001, 4.001], image_sizes=[(2**20, 2**20)])[0].masks
+    masks = solid([4, 4, 4.016, 4.016], image_sizes=[(2**16, 2**16)])[0].masks
     ((x, y, crop),) = masks.crops()
-    assert (x, y, crop.shape, crop.all()) == (2**19, 2**19, (131, 131), True)
-    assert sum(decoded_runs(masks.rle()[0]["counts"])) == 2**40
+    assert (x, y, crop.shape, crop.all()) == (2**15, 2**15, (131, 131), True)
+    assert sum(decoded_runs(masks.rle()[0]["counts"])) == 2**32

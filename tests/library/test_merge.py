@@ -138,7 +138,7 @@ def test_the_cost_counts_parts():
 
 
 def pose_parts():
-    head = Head("rows", keypoint_count=1)
+    head = Head("rows", keypoint_count=1, extra_count=1)
     rows = [[[0, 0, 9, 9, 0.9, 2**24, 3, 4, 0.5, 77]], [[1, 0, 9, 9, 0.8, 2**24, 5, 6, 0.25, 88]]]
     return found(rows, head), {"offsets": [(100, 200), (100, 200)]}
 

@@ -1,6 +1,5 @@
 """Outputs that other tools' users have seen misread, each with its right answer."""
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -67,9 +66,9 @@ def test_boxes_with_y_first(postprocess):
     ("head", "row", "extras"),
     [
         (Head("rows", angle_index=6, box_format="cxcywhr"), [0.5], []),
-        (Head("rows", angle_index=6, box_format="cxcywhr"), [0.5, 7, 8], [7, 8]),
+        (Head("rows", angle_index=6, box_format="cxcywhr", extra_count=2), [0.5, 7, 8], [7, 8]),
         (Head("end_to_end", box_format="cxcywhr"), [0.5], []),
-        (Head("end_to_end", box_format="cxcywhr"), [7, 8, 0.5], [7, 8]),
+        (Head("end_to_end", box_format="cxcywhr", extra_count=2), [7, 8, 0.5], [7, 8]),
     ],
 )
 def test_the_angle_after_score_and_class(postprocess, head, row, extras):
@@ -145,9 +144,11 @@ def test_probiou_is_that_of_the_boxes_gaussians(postprocess):
 
 @pytest.mark.parametrize("dtype", problems.DTYPES)
 def test_trusting_objectness_is_dropping_the_dim_rows(postprocess, dtype):
-    for seed in range(8):
+    for seed in range(11):
         problem = problems.random_problem("yolov5", seed, dtype)
-        head = replace(problem.head, activation=None)
+        if problem.head.activation == "sigmoid":
+            continue
+        head = problem.head
         options = replace(problem.options, score_threshold=0.3, max_candidates=None)
         values = problem.inputs.astype("f4")
         if head.scale:
@@ -161,40 +162,6 @@ def frame_of(row_count):
     output = np.zeros((1, 84, row_count), "f4")
     output[0, :5, 0] = 320, 192, 100, 60, 0.9
     return output
-
-
-def in_1080p(output, size=(640, 640)):
-    return boxsieve.postprocess(output, Head("yolov8", input_size=size), image_sizes=[(1080, 1920)])
-
-
-def test_rows_of_a_rectangle_contradict_a_square_input():
-    with pytest.raises(InvalidInput, match=r"384 x 640.*input_size=\(384, 640\)") as caught:
-        in_1080p(frame_of(5040))
-    assert caught.value.field == "input_size"
-    assert_boxes(in_1080p(frame_of(5040), (384, 640)), [810, 450, 1110, 630])
-
-
-@pytest.mark.parametrize(
-    ("row_count", "size"), [(2100, "320 x 320"), (6300, "480 x 640"), (33600, "1280 x 1280")]
-)
-def test_rows_of_another_input_are_warned_of(row_count, size):
-    with pytest.warns(UserWarning, match=f"{size}.*input_size"):
-        in_1080p(frame_of(row_count))
-
-
-@pytest.mark.parametrize("row_count", [1, 21, 100, 420, 1000, 2000, 6400, 8000, 8400, 8500, 34000])
-def test_other_strides_and_cut_tensors_draw_no_warning(row_count):
-    with warnings.catch_warnings(action="error"):
-        assert len(in_1080p(frame_of(row_count))[0]) == 1
-
-
-def test_fractions_read_as_pixels_are_warned_of(postprocess):
-    model = real_tensors.BY_NAME["yolo26n_640_end2end"]
-    head = Head("end_to_end", input_size=(640, 640))
-    with pytest.warns(UserWarning, match="normalized"):
-        postprocess(model.inputs(), head, image_sizes=model.image_sizes())
-    with warnings.catch_warnings(action="error"):
-        postprocess(model.inputs(), replace(head, normalized=True), image_sizes=model.image_sizes())
 
 
 def test_what_runtimes_return():

@@ -69,7 +69,7 @@ AWKWARD = [0.0, -0.0, 1.0, 2.0, 3.0, 4.0, -1.0, 0.5, 0.25, 1e-12, 1e20, 3e38, -3
         elements=st.sampled_from(np.float32(AWKWARD).tolist()),
         fill=st.nothing(),
     ),
-    head=st.sampled_from([boxsieve.Head("rows"), boxsieve.Head("yolov5", class_count=3)]),
+    head=st.sampled_from([boxsieve.Head("rows", extra_count=2), boxsieve.Head("yolov5", class_count=3)]),
     options=st.builds(
         boxsieve.Options,
         score_threshold=st.sampled_from([-np.inf, -1, 0, 0.25, np.inf]),
@@ -81,7 +81,7 @@ AWKWARD = [0.0, -0.0, 1.0, 2.0, 3.0, 4.0, -1.0, 0.5, 0.25, 1e-12, 1e20, 3e38, -3
         overlap=st.sampled_from(["iou", "ios"]),
     ),
 )
-def test_awkward_values_in_any_column(postprocess, output, head, options):
+def test_awkward_values_in_any_column(postprocess, any_values, output, head, options):
     assert_identical(postprocess(output, head, options), reference.postprocess(output, head, options))
 
 
@@ -104,7 +104,7 @@ def test_class_counts_around_each_boundary(postprocess, layout, multi_label):
     for class_count in [*around(4, 8, 32, 64, 256), 1203]:
         random = np.random.default_rng(class_count)
         scores = tied_scores(random, (2, 37, class_count + (layout == "yolov5")))
-        scores[0, 0, -1], scores[1, 1, -1] = 2, np.nan
+        scores[0, 0, -1], scores[1, 1, -1] = 1.25, np.nan
         output = np.dstack([clustered_boxes(random, (2, 37)), scores])
         output = np.ascontiguousarray(output.transpose(0, 2, 1)) if layout == "yolov8" else output
         head = boxsieve.Head(layout, class_count=class_count, box_format="xyxy")

@@ -7,8 +7,8 @@ import pytest
 
 import boxsieve
 from boxsieve.engine import prepare, run
-from boxsieve.heads.naming import named_arrays
 from boxsieve.postprocessing.prefilter import prefilter
+from boxsieve.postprocessing.request import named_arrays
 from boxsieve.running.backends import backend_for
 from tests import real_tensors
 from tests.compare import assert_same_image

@@ -13,7 +13,7 @@ from tests.raw_maps import ANCHORS, SIZE
 
 V8 = Head("yolov8_raw", input_size=SIZE, class_count=19)
 V5 = Head("yolov5_raw", input_size=SIZE, class_count=19, anchor_sizes=ANCHORS)
-PHOTOS = [(480, 640), (1000, 700)]
+PHOTOS = [(480, 640), (600, 1000)]
 LAST = {"channels_last": True}
 
 V8_FORMS = {
@@ -21,6 +21,8 @@ V8_FORMS = {
     "by name": (lambda maps: dict(zip("cab", maps, strict=True)), {}),
     "split": (raw_maps.split, {}),
     "split, with sums, reversed": (lambda maps: raw_maps.split(maps, True)[::-1], {}),
+    "with maps of extras": (lambda maps: raw_maps.split(maps, extras_at=83), {}),
+    "with maps of sums and extras": (lambda maps: raw_maps.split(maps, True, 83), {}),
     "channels last": (raw_maps.channels_last, LAST),
     "split, channels last": (lambda maps: raw_maps.channels_last(raw_maps.split(maps)), LAST),
     "padded lines": (raw_maps.padded_lines, {}),
@@ -39,13 +41,19 @@ FAMILIES = {
 
 
 def decoded_head(head):
-    return Head(head.layout.removesuffix("_raw"), input_size=SIZE, class_count=head.class_count)
+    return Head(
+        head.layout.removesuffix("_raw"),
+        input_size=SIZE,
+        class_count=head.class_count,
+        extra_count=head.extra_count,
+    )
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("multi_label", [False, True])
 def test_maps_give_the_decoded_exports_answer(postprocess, family, multi_label):
     head, make, decode, _ = FAMILIES[family]
+    head = replace(head, extra_count=2)
     maps, keywords = (
         make(np.random.default_rng(1), 19, 2),
         {"multi_label": multi_label, "image_sizes": PHOTOS},
@@ -61,6 +69,7 @@ def test_maps_give_the_decoded_exports_answer(postprocess, family, multi_label):
 )
 def test_every_form_gives_the_same_bits_whole_and_prefiltered(device, family, form):
     head, make, _, forms = FAMILIES[family]
+    head = replace(head, extra_count=2)
     maps = make(np.random.default_rng(2), 19, 2)
     for each in maps:
         each.flat[::997] = np.nan
@@ -68,7 +77,7 @@ def test_every_form_gives_the_same_bits_whole_and_prefiltered(device, family, fo
     assert expected.invalid_counts.any()
     head, inputs = replace(head, **fields), reshape(maps)
     assert_identical(boxsieve.postprocess(inputs, head, device=device), expected)
-    fewer, subset = engine.prefilter(engine.named_arrays(inputs, head), head, Options())
+    fewer, subset = engine.prefilter(inputs, head, Options())
     assert len(subset.rows) < 0.7 * subset.row_count
     request = engine.prepare(fewer, head, None, row_subset=subset)
     assert_identical(*engine.run([request], engine.backend_for(device)), expected)
@@ -80,7 +89,7 @@ def test_int8_maps_each_with_its_own_scale(postprocess, family):
     stored, fields, values = raw_maps.quantised(make(np.random.default_rng(3), 19))
     expected, head = boxsieve.postprocess(values, head), replace(head, **fields)
     assert_identical(postprocess(stored, head), expected)
-    fewer, subset = engine.prefilter(engine.named_arrays(stored, head), head, Options())
+    fewer, subset = engine.prefilter(stored, head, Options())
     request = engine.prepare(fewer, head, None, row_subset=subset)
     assert_identical(*engine.run([request], engine.backend_for("cpu")), expected)
 
@@ -115,20 +124,24 @@ def zeros(*shapes):
 @pytest.mark.parametrize(
     ("inputs", "head", "pattern"),
     [
-        (zeros((1, 144, 8400)), "yolov8", "layout yolov8_raw; else set class_count"),
+        (zeros((1, 144, 8400)), "yolov8", "layout yolov8_raw; else set class_count=140"),
         (zeros((1, 83, 9, 12)), V8, "input_size .* no stride that makes 9 x 12"),
         (zeros((1, 8, 12, 83)), V8, "channels_last"),
-        (zeros((1, 80, 8, 12)), V8, r"\[B, 83 or more, 8, 12\].*class_count"),
-        (zeros((1, 83, 8, 12), (2, 83, 4, 6)), V8, "as the first map"),
-        (zeros((1, 83, 8, 12), (1, 84, 4, 6)), V8, "as many extras"),
+        (zeros((1, 80, 8, 12)), V8, r"\[B, 83, H, W\].*class_count=16"),
+        (zeros((1, 83, 8, 12), (2, 83, 4, 6)), V8, "to match the scores"),
+        (zeros((1, 83, 8, 12), (1, 84, 4, 6)), V8, "class_count=20, or .*extra_count=1"),
         (zeros((1, 60, 8, 12), (1, 19, 8, 12)), V8, "bin_count"),
         (zeros((1, 83, 8, 12)), replace(V8, strides=(8, 16)), r"maps for the strides \(8, 16\)"),
-        (zeros((1, 64, 8, 12), (1, 1, 8, 12), (1, 51, 8, 12)), replace(V8, class_count=1), "join any map"),
+        (zeros((1, 64, 8, 12), (1, 1, 8, 12), (1, 51, 8, 12)), replace(V8, class_count=1), "extra_count=51"),
         (zeros((1, 83, 100)), V8, "makes 126 rows, but inputs has 100"),
         (zeros((1, 48, 8, 12), (1, 48, 4, 6)), V5, "anchor_sizes must be pairs for each of the 2 strides"),
-        (zeros((1, 49, 8, 12)), V5, r"2\*\(5\+C\+E\)"),
-        (zeros((1, 3, 8, 12, 24)), V5, r"\[B, 2, h, w"),
-        (zeros((1, 48, 8, 12), (1, 48, 8, 12)), V5, "one map for each stride"),
+        (
+            zeros((1, 49, 8, 12), (1, 49, 4, 6), (1, 49, 2, 3)),
+            V5,
+            r"\[B, 48, H, W\] for 19 classes with 2 anchors",
+        ),
+        (zeros((1, 3, 8, 12, 24), (1, 3, 4, 6, 24), (1, 3, 2, 3, 24)), V5, r"\[B, 2, H, W, 24\]"),
+        (zeros((1, 48, 8, 12), (1, 48, 8, 12)), V5, "anchor_sizes must be pairs for each of the 1 strides"),
     ],
 )
 def test_shapes_that_contradict_the_head(inputs, head, pattern):
@@ -145,7 +158,6 @@ def test_shapes_that_contradict_the_head(inputs, head, pattern):
         "score_thresholds",
         "iou_thresholds",
         "anchor_sizes",
-        "protos",
     ],
 )
 def test_a_map_cannot_take_the_name_of_a_table_that_would_be_read_in_its_place(name):

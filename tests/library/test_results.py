@@ -40,7 +40,7 @@ def test_choosing_on_a_device(cupy):
 
 
 def test_a_result_without_masks_or_names_lists_only_its_arrays():
-    found = boxsieve.postprocess(ROWS, "rows")
+    found = boxsieve.postprocess(ROWS[..., :6], "rows")
     for listed in (vars(dataclasses.replace(found)), dataclasses.asdict(found)):
         assert {type(value) for value in listed.values()} == {np.ndarray}
     assert (found.masks, found[0].masks) == (None, None)
@@ -53,7 +53,7 @@ def test_printing():
         "    1  dog\\x1b[2J  0.900  10.0  30.0  50.0  70.0    0",
         "    0  cat         0.500  60.0  20.0  90.0  90.0    1",
     ]
-    many = str(boxsieve.postprocess(np.tile(ROWS, (9, 20, 1)), "end_to_end")).splitlines()
+    many = str(boxsieve.postprocess(np.tile(ROWS[..., :6], (9, 20, 1)), "end_to_end")).splitlines()
     assert (len(many), many[12], many[-1]) == (53, "and 30 more", "and 5 more images")
 
 

@@ -22,7 +22,7 @@ def spread_out(array):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("activation", ["none", "sigmoid"])
-def test_contiguous_scores_give_what_scattered_ones_give(cpu_variant, dtype, activation):
+def test_contiguous_scores_give_what_scattered_ones_give(cpu_variant, any_values, dtype, activation):
     random = np.random.default_rng(0)
     for row_count, class_count in ((63, 65), (64, 64), (257, 17), (4100, 3), (3, 4100)):
         rows = random.random((1, row_count, 5 + class_count)) ** 6 * 2 - random.choice([0.01, 1.5])

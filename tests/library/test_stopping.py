@@ -9,8 +9,8 @@ import pytest
 
 import boxsieve
 from boxsieve import engine
+from boxsieve.basics.control import UNATTENDED
 from boxsieve.postprocessing.request import prepare
-from boxsieve.running.control import UNATTENDED
 from boxsieve.running.cpu import kernels
 from tests.library import scenes
 

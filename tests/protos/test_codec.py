@@ -18,7 +18,10 @@ from tests.compare import assert_identical, assert_same_bits
 from tests.frames import random_rows
 
 HEADS = [
-    *(Head(layout, input_size=(32, 64)) for layout in LAYOUTS if layout != "yolov5_raw"),
+    *(Head(layout, input_size=(32, 64)) for layout in LAYOUTS if layout not in ("yolov5_raw", "dense")),
+    Head("yunet", input_size=(32, 64), cell_offset=0, coding="size", unit="pixel", anchors_per_cell=2),
+    Head("scrfd", input_size=(32, 64), anchors_per_cell=[1, 2, 3], score_rule="sqrt", keypoint_origin="box"),
+    Head("yolov8", extra_count=3),
     Head(
         "yolov5_raw", input_size=(32, 64), anchor_sizes=[[(1, 2), (3, 4.5)], [5, 6, 7, 8]], channels_last=True
     ),

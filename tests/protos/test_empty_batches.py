@@ -31,8 +31,8 @@ def test_an_empty_batch_takes_no_memory_however_wide(call):
     call(1)
     tracemalloc.start()
     try:
-        call(2**24)
+        call(2**20)
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert peak < 2**20
+    assert peak < 2**18

@@ -8,11 +8,10 @@ import numpy as np
 import typer
 
 from boxsieve import Head, InvalidInput
-from boxsieve.engine import checks
+from boxsieve.engine import checks, generate_frame
 from boxsieve_client.cli.flags import flag_name, parse_list
 from boxsieve_client.cli.tensor_files import Arrays, KeyFlag, image_count, read_inputs, select_images
 from boxsieve_client.load.report import Objectives
-from boxsieve_client.load.scenes import generate_frame
 from boxsieve_client.load.stages import Stage
 
 _MOST_IN_FLIGHT = 4096

@@ -10,7 +10,7 @@ import typer
 from numpy.typing import NDArray
 
 from boxsieve import Head, InvalidInput
-from boxsieve.engine import named_arrays
+from boxsieve.engine import prepare
 from boxsieve_client.cli.detector import as_flag
 
 Arrays = dict[str, NDArray[Any]]
@@ -45,9 +45,11 @@ def read_inputs(path: Path, head: Head, key_flags: Sequence[str] | None) -> Arra
             f"{path} holds no NumPy arrays; from torch, use numpy.save(path, tensor.cpu().numpy())"
         )
     try:
-        named_arrays(arrays, head)
+        prepare(arrays, head, None)
     except InvalidInput as error:
-        raise InvalidInput(f"{error.worded(as_flag)}; {_held(path, archive)}, so choose with --key") from None
+        if error.field in ("inputs", "mask_count"):  # The call itself reports anything else.
+            hint = f"{_held(path, archive)}, so choose with --key"
+            raise InvalidInput(f"{error.worded(as_flag)}; {hint}") from None
     return _with_batch_axis(arrays)
 
 

@@ -1,9 +1,10 @@
 """The fields of a `Head`, each checked on its own. `Head` documents them."""
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from boxsieve.basics import checks
 from boxsieve.basics.class_names import ClassNames, checked_class_names
@@ -12,7 +13,7 @@ from boxsieve.planning.job import MAX_STRIDES
 
 BOX_FORMATS = ("xyxy", "cxcywh", "xywh", "cxcywhr", "yxyx")
 ACTIVATIONS = ("none", "sigmoid", "softmax")
-RESIZES = ("letterbox", "top_left", "stretch")
+RESIZES = ("letterbox", "top_left", "stretch", "unknown")
 
 T = TypeVar("T")
 
@@ -45,6 +46,13 @@ class HeadFields:
     bin_count: int | None = None
     anchor_sizes: Sequence[Sequence[Any]] | None = None
     class_names: ClassNames | None = None
+    extra_count: int = 0
+    cell_offset: float | None = None
+    coding: str | None = None
+    unit: str | None = None
+    anchors_per_cell: int | Sequence[int] | None = None
+    score_rule: str | None = None
+    keypoint_origin: str | None = None
 
     def __post_init__(self) -> None:
         checked = vars(self)
@@ -54,14 +62,20 @@ class HeadFields:
         if self.zero_point is not None and self.scale is None:
             raise InvalidInput("was given without a scale", field="zero_point", cure="set $scale too")
 
+    def with_fields(self, **fields: Any) -> Self:
+        """A copy with values of boxsieve's own, which are not checked."""
+        changed = copy(self)
+        vars(changed).update(fields)
+        return changed
+
 
 def is_rotated(head: HeadFields) -> bool:
     return head.box_format == "cxcywhr"
 
 
-def named_extra_count(head: HeadFields) -> int:
-    """The extras that the head accounts for: keypoints, then mask coefficients."""
-    return head.keypoint_dims * head.keypoint_count + head.mask_count
+def count_extras(head: HeadFields) -> int:
+    """Keypoints come first, then mask coefficients, then the others."""
+    return head.keypoint_dims * head.keypoint_count + head.mask_count + head.extra_count
 
 
 def _per_input(name: str, value: Any, check: Callable[[str, Any], T]) -> T | Mapping[str, T]:
@@ -97,9 +111,14 @@ def _anchor_pairs(name: str, value: Any) -> tuple[tuple[float, ...], ...]:
 
 def _anchor_sizes(name: str, value: Any) -> tuple[Any, ...]:
     sizes = checks.each(name, value, _anchor_pairs)
-    if len(set(map(len, sizes))) != 1 or len(sizes) > MAX_STRIDES:
-        raise checks.refuse(name, f"as many pairs for each of 1 to {MAX_STRIDES} strides", value)
+    if not 1 <= len(sizes) <= MAX_STRIDES:
+        raise checks.refuse(name, f"pairs for each of 1 to {MAX_STRIDES} strides", value)
     return sizes
+
+
+def _anchor_counts(name: str, value: Any) -> int | tuple[int, ...]:
+    count = partial(checks.integer, low=1, high=256)
+    return checks.each(name, value, count) if checks.is_sequence(value) and len(value) else count(name, value)
 
 
 _CHECKS: dict[str, Callable[[str, Any], object]] = {
@@ -117,7 +136,13 @@ _CHECKS: dict[str, Callable[[str, Any], object]] = {
     "bin_count": partial(checks.integer, low=1, high=256),
     "anchor_sizes": _anchor_sizes,
     "class_names": checked_class_names,
+    "cell_offset": partial(checks.number, low=-1, high=1),
+    "coding": partial(checks.choice, valid=("sides", "size", "log_size")),
+    "unit": partial(checks.choice, valid=("pixel", "stride", "anchor")),
+    "anchors_per_cell": _anchor_counts,
+    "score_rule": partial(checks.choice, valid=("product", "sqrt")),
+    "keypoint_origin": partial(checks.choice, valid=("cell", "box")),
     **dict.fromkeys(("normalized", "keypoints_normalized", "extras_first", "channels_last"), checks.flag),
-    **dict.fromkeys(("background_class", "keypoint_count", "mask_count"), checks.integer),
+    **dict.fromkeys(("background_class", "keypoint_count", "mask_count", "extra_count"), checks.integer),
     **dict.fromkeys(("coord_start", "score_index", "angle_index"), checks.integer),
 }

@@ -1,13 +1,16 @@
-"""The grids of cells that undecoded YOLO boxes are relative to, and the maps that hold them."""
+"""The grids of cells that a dense head's boxes are relative to, and which tensors belong to each."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from boxsieve.basics import checks
 from boxsieve.basics.errors import InvalidInput
 from boxsieve.heads.fields import HeadFields
-from boxsieve.heads.layout import Tensors, refuse_shape
+from boxsieve.heads.layout import cells_covering
+from boxsieve.heads.table import LAYOUTS
 from boxsieve.planning.job import MAX_STRIDES
-from boxsieve.planning.plan import Draft, Tensor
+from boxsieve.planning.plan import Tensor
 
 USUAL_STRIDES = (8, 16, 32)
 
@@ -16,109 +19,95 @@ class Grid(NamedTuple):
     stride: int
     height: int
     width: int
-
-
-class Map(NamedTuple):
-    """A tensor, and its axes along which channels, lines and cells run."""
-
-    tensor: Tensor
-    channel_axis: int
-    line_axis: int
-    cell_axis: int
+    anchor_count: int
 
     @property
-    def channel_count(self) -> int:
-        return self.tensor.shape[self.channel_axis]
-
-    @property
-    def form(self) -> str:
-        """Its shape for a message, with {} for the channels."""
-        sizes = ["{}" if axis == self.channel_axis else size for axis, size in enumerate(self.tensor.shape)]
-        return f"[{', '.join(map(str, ['B', *sizes[1:]]))}]"
+    def row_count(self) -> int:
+        return self.height * self.width * self.anchor_count
 
 
-def check_grid_head(head: HeadFields, decoded_layout: str, advice: str = "") -> None:
-    if head.input_size is None:
-        problem = f"a {head.layout} head has grids to rebuild"
-        raise InvalidInput(problem, cure="that needs ${input_size=(height, width)}" + advice)
-    if head.normalized or head.box_format not in (None, "cxcywh"):
-        raise InvalidInput(
-            f"a {head.layout} head holds grid offsets",
-            cure="$normalized and $box_format do not apply; for an export that decodes its own boxes, use "
-            f"the layout {decoded_layout}",
-        )
+def map_axes(head: HeadFields, tensor: Tensor) -> str:
+    """A is for anchors. Where it is missing, K holds each anchor's channels in turn."""
+    return "BAHWK" if len(tensor.shape) == 5 else "BHWK" if head.channels_last else "BKHW"
 
 
-def stated_grids(head: HeadFields, cells_along: Callable[[int, int], int]) -> list[Grid]:
-    """`cells_along` takes a side of the input and a stride."""
+def _map_size(head: HeadFields, tensor: Tensor) -> tuple[int, ...]:
+    return tuple(tensor.shape[map_axes(head, tensor).index(axis)] for axis in "HW")
+
+
+def list_grids(head: HeadFields, tensors: Sequence[Tensor] = ()) -> list[Grid]:
+    """Where the head has no strides, they are those of the maps among `tensors`."""
     assert head.input_size is not None
+    dense, maps = LAYOUTS[head.layout].dense, [each for each in tensors if len(each.shape) in (4, 5)]
+    cell_count = dense.cell_count if dense else cells_covering
+    strides = head.strides or {_stride_of(head, each) for each in maps} or USUAL_STRIDES
+    strides = sorted(strides) if maps else list(strides)
+    if len(strides) > MAX_STRIDES:
+        raise InvalidInput(f"inputs must have maps for at most {MAX_STRIDES} strides, got them for {strides}")
+    name = "anchor_sizes" if head.anchor_sizes else "anchors_per_cell"
+    counts = [len(pairs) for pairs in head.anchor_sizes or ()] or head.anchors_per_cell or 1
+    counts = [counts] * len(strides) if isinstance(counts, int) else counts
+    if len(counts) != len(strides):
+        rule = f"{'pairs' if head.anchor_sizes else 'a number'} for each of the {len(strides)} strides"
+        raise checks.refuse(name, rule, getattr(head, name), "or set $strides as the model was exported")
     height, width = head.input_size
-    strides = head.strides or USUAL_STRIDES
-    return [Grid(stride, cells_along(height, stride), cells_along(width, stride)) for stride in strides]
+    return [
+        Grid(stride, cell_count(height, stride), cell_count(width, stride), count)
+        for stride, count in zip(strides, counts, strict=True)
+    ]
 
 
-def cells_covering(side: int, stride: int) -> int:
-    return -(-side // stride)
+def _stride_of(head: HeadFields, tensor: Tensor) -> int:
+    for stride in (1 << power for power in range(11)):
+        if _map_size(head, tensor) == tuple(cells_covering(side, stride) for side in head.input_size or ()):
+            return stride
+    raise _fits_no_grid(head, tensor)
 
 
-def set_grids(draft: Draft, head: HeadFields, grids: Sequence[Grid], anchor_count: int = 1) -> None:
-    cells = [grid.height * grid.width for grid in grids]
-    if anchor_count * sum(cells) != draft.full_row_count or 0 in cells:
-        raise InvalidInput(
-            f"{head.input_size} with strides {tuple(grid.stride for grid in grids)} makes "
-            f"{anchor_count * sum(cells)} rows, but inputs has {draft.full_row_count}",
-            field="input_size",
-            cure="set $input_size and $strides as the model was exported",
-        )
-    job = draft.job
-    job.grid_count, job.anchors_per_cell = len(grids), anchor_count
-    for at, grid in enumerate(grids):
-        job.grid_strides[at], job.grid_columns[at], job.grid_cells[at] = grid.stride, grid.width, cells[at]
-
-
-def is_joined(tensors: Tensors) -> bool:
-    """Whether one tensor holds the rows of every stride."""
-    return len(tensors) == 1 and len(next(iter(tensors.values())).shape) < 4
-
-
-def as_map(head: HeadFields, tensor: Tensor) -> Map:
-    if len(tensor.shape) != 4:
-        raise refuse_shape(
-            tensor, head, "[B, h, w, channels]" if head.channels_last else "[B, channels, h, w]"
-        )
-    return Map(tensor, 3, 1, 2) if head.channels_last else Map(tensor, 1, 2, 3)
-
-
-def maps_by_grid(head: HeadFields, maps: Sequence[Map]) -> dict[Grid, list[Map]]:
-    """Finest first."""
-    found: dict[Grid, list[Map]] = {}
-    for each in maps:
-        if each.tensor.shape[0] != maps[0].tensor.shape[0]:
-            raise refuse_shape(each.tensor, head, f"[{maps[0].tensor.shape[0]}, ...], as the first map has")
-        found.setdefault(_grid_of(head, each), []).append(each)
-    strides = sorted(grid.stride for grid in found)
-    if len(found) > MAX_STRIDES or (head.strides and strides != sorted(head.strides)):
-        wanted = f"the strides {head.strides}" if head.strides else f"at most {MAX_STRIDES} strides"
-        raise InvalidInput(f"inputs must have maps for {wanted}, got them for {strides}")
-    return dict(sorted(found.items()))
-
-
-def _grid_of(head: HeadFields, each: Map) -> Grid:
-    assert head.input_size is not None
-    size = each.tensor.shape[each.line_axis], each.tensor.shape[each.cell_axis]
-    for stride in head.strides or (1 << power for power in range(11)):
-        if size == tuple(cells_covering(side, stride) for side in head.input_size):
-            return Grid(stride, *size)
-    raise InvalidInput(
-        f"{head.input_size} has no stride that makes {size[0]} x {size[1]} cells, as the map "
-        f"{list(each.tensor.shape)} has",
+def _fits_no_grid(head: HeadFields, tensor: Tensor) -> InvalidInput:
+    is_map = len(tensor.shape) > 3
+    size = "{} x {} cells".format(*_map_size(head, tensor)) if is_map else f"{tensor.shape[-2]} rows"
+    among = f" among {head.strides}" if head.strides else ""
+    return InvalidInput(
+        f"{head.input_size} has no stride{among} that makes {size}, as the tensor {list(tensor.shape)} has",
         field="input_size",
-        cure="set $input_size, $strides and $channels_last as the model was exported",
+        cure=f"set $input_size, $strides and {'$channels_last' if is_map else 'anchors'} to the model's",
     )
 
 
-def attach_map(draft: Draft, at: int, role: str, each: Map, start: int, count: int) -> None:
-    """As the "scores" or "boxes" of a grid. The job's own view of that role says how many there are."""
-    axes = (0, each.cell_axis, each.channel_axis)
-    draft.attach(role, each.tensor, axes, start, count)
-    draft.attach_to_map(at, role, each.tensor, start, each.line_axis)
+def group_by_grid(
+    head: HeadFields, grids: Sequence[Grid], tensors: Sequence[Tensor]
+) -> list[list[Tensor]] | None:
+    """Each grid's tensors, in the order given. None if every tensor holds the rows of all grids."""
+    row_count = sum(grid.row_count for grid in grids)
+    is_joined = [
+        len(each.shape) not in (4, 5) and (len(tensors) == 1 or each.shape[-2:-1] in ((row_count,), ()))
+        for each in tensors
+    ]
+    if all(is_joined):
+        return None
+    groups: list[list[Tensor]] = [[] for _ in grids]
+    seen: Counter[tuple[int, ...]] = Counter()
+    for tensor, joined in zip(tensors, is_joined, strict=True):
+        fitting = [
+            group for group, grid in zip(groups, grids, strict=True) if joined or _fits(head, tensor, grid)
+        ]
+        if not fitting:
+            raise _fits_no_grid(head, tensor)
+        # The coarsest grids of a small input are alike, and take their tensors in turn.
+        for group in fitting if joined else [fitting[seen[tensor.shape] % len(fitting)]]:
+            group.append(tensor)
+        seen[tensor.shape] += 1
+    if not all(groups):
+        found = [grid.stride for grid, group in zip(grids, groups, strict=True) if group]
+        raise InvalidInput(
+            f"inputs must have maps for the strides {head.strides}, got them for {found}",
+            cure="pass every output, or set $strides",
+        )
+    return groups
+
+
+def _fits(head: HeadFields, tensor: Tensor, grid: Grid) -> bool:
+    if len(tensor.shape) > 3:
+        return _map_size(head, tensor) == (grid.height, grid.width)
+    return tensor.shape[-2] == grid.row_count

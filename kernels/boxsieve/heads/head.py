@@ -10,8 +10,20 @@ from boxsieve.basics import checks
 from boxsieve.basics.errors import InvalidInput
 from boxsieve.heads import onnx_exports, transformers_configs
 from boxsieve.heads.fields import HeadFields, is_rotated
-from boxsieve.heads.layout import COMMON_FIELDS
-from boxsieve.heads.layouts import LAYOUTS
+from boxsieve.heads.table import LAYOUTS, with_defaults
+
+_COMMON_FIELDS = frozenset(
+    (
+        "class_count",
+        "class_names",
+        "background_class",
+        "activation",
+        "scale",
+        "zero_point",
+        "input_size",
+        "resize",
+    )
+)
 
 
 @dataclass(frozen=True)
@@ -19,10 +31,10 @@ class Head(HeadFields):
     """How to read a detector's output. A field left as None takes the layout's own value.
 
     Attributes:
-        layout: "yolov8", "yolov5", "yolox", "boxes_scores", "detr", "rows", "rtdetr", "end_to_end",
-            "yolov8_raw" or "yolov5_raw".
-        class_count: The number of classes. In a YOLO layout the other channels are extras, and without it
-            the tensor must hold exactly 80 classes, or one for each of a list of `class_names`.
+        layout: The model's family, such as "yolov8", "detr" or "yunet"; or "rows", "boxes_scores" or "dense"
+            to describe any other.
+        class_count: The number of classes. Unset, a YOLO tensor must hold exactly 80, or one for each of a
+            list of `class_names`.
         keypoint_count: The first extras are this many keypoints.
         box_format: "xyxy", "yxyx", "cxcywh", "xywh" or "cxcywhr" (rotated, in radians).
         activation: "none", "sigmoid" or "softmax", applied to the scores.
@@ -33,37 +45,32 @@ class Head(HeadFields):
             mapping from input name to value.
         input_size: The network's input as (height, width).
         normalized: Coordinates are fractions of the input.
-        resize: How a photo became the input: "letterbox", "top_left" or "stretch". Unset, it is
-            "letterbox", or "stretch" for rtdetr, and for detr without `input_size`.
+        resize: How a photo became the input: "letterbox", "top_left" or "stretch". Unset, it is as
+            the family's own code does it. "unknown" refuses photo coordinates.
         coord_start, score_index, id_index: The columns of a rows head. An `id_index` of -1 means one class.
         angle_index: The column of the angle in rotated rows, where it is not beside the box.
         keypoint_dims: 3 for (x, y, visibility), or 2, for which results report a visibility of 1.
         keypoints_normalized: Keypoints are fractions of the input. Unset, as `normalized`.
         extras_first: The extras stand before the classes, as in face detectors.
-        channels_last: Maps and prototypes are [B, h, w, channels].
+        channels_last: Maps and prototypes are [B, h, w, channels], and a yolov8 tensor is [B, N, channels].
         mask_count: This many extras, after any keypoints, are coefficients of the input "protos".
-        bin_count: The bins for each side of a yolov8_raw box. Unset, 16; with 1, the distance itself.
-        anchor_sizes: For each stride of a yolov5_raw head, finest first: pairs of (width, height) in pixels.
+        bin_count: The bins for each side of a dense box, 16 for yolov8_raw. With 1, the distance itself.
+        anchor_sizes: For each stride, finest first: pairs of (width, height) in pixels.
         class_names: A list, a mapping from class to name, "coco" or "coco91".
+        extra_count: The extra channels that are neither keypoints nor mask coefficients.
+        cell_offset: Where a dense head's point lies in its cell: 0 for the corner, 0.5 for the centre.
+        coding: A dense box is its distance to the "sides", or an offset with a "size" or a "log_size".
+        unit: A dense box's numbers count a "pixel", a "stride" or an "anchor".
+        anchors_per_cell: The rows that a cell has: one number, or one for each stride.
+        score_rule: A dense score is the "product" of class and objectness, or its "sqrt".
+        keypoint_origin: Dense keypoints are offsets from their "cell", or fractions of their "box".
     """
 
     def __post_init__(self) -> None:
         _check_layout(self.layout)
         super().__post_init__()
-        layout = LAYOUTS[self.layout]
-        # A field that would be ignored is refused, since the caller expected it to do something.
-        for field in fields(self)[1:]:
-            if getattr(self, field.name) == field.default:
-                continue
-            if field.name not in COMMON_FIELDS and field.name not in layout.fields:
-                others = " or ".join(name for name, other in LAYOUTS.items() if field.name in other.fields)
-                problem = f"applies only to the layout {others}, got it with {self.layout}"
-                raise InvalidInput(problem, field=field.name, cure="leave it unset")
-            if field.name in ("keypoint_dims", "keypoints_normalized") and not self.keypoint_count:
-                raise InvalidInput("applies only to keypoints", field=field.name, cure="set $keypoint_count")
-        if self.mask_count and is_rotated(self):
-            raise InvalidInput("applies only to upright boxes", field="mask_count", cure="leave it unset")
-        layout.check(self)
+        _check_fields_apply(self)
+        _check_fields_agree(with_defaults(self))
 
     def __hash__(self) -> int:
         return hash(
@@ -84,12 +91,115 @@ class Head(HeadFields):
         return cls(**transformers_configs.head_fields(config, head_fields))
 
 
+def _check_fields_apply(head: Head) -> None:
+    """A field that would be ignored is refused, since the caller expected it to do something."""
+    layout = LAYOUTS[head.layout]
+    if missing := [f"${name}" for name in layout.required if getattr(head, name) is None]:
+        raise InvalidInput(
+            f"a {head.layout} head has grids to rebuild", cure=f"that needs {', '.join(missing)}"
+        )
+    usual = with_defaults(HeadFields(head.layout, input_size=head.input_size))
+    for field in fields(head)[1:]:
+        name = field.name
+        if name not in _COMMON_FIELDS | layout.fields and getattr(head, name) not in (
+            field.default,
+            getattr(usual, name),
+        ):
+            others = " or ".join(other for other in LAYOUTS if name in LAYOUTS[other].fields)
+            problem = f"applies only to the layout {others}, got it with {head.layout}"
+            raise InvalidInput(problem, field=name, cure="leave it unset")
+
+
+def _check_fields_agree(head: HeadFields) -> None:
+    layout, strides = LAYOUTS[head.layout], list(head.strides or ())
+    is_dense, has_one_score = (
+        "coding" in layout.fields,
+        bool({"columns", "id"} & {run for spec in layout.forms[0] for run in spec.runs}),
+    )
+    anchor_counts, per_cell = [len(pairs) for pairs in head.anchor_sizes or ()], head.anchors_per_cell
+    per_cell = (
+        [per_cell] * len(anchor_counts) if isinstance(per_cell, int) else list(per_cell or anchor_counts)
+    )
+    has_keypoints = head.keypoint_count or is_dense
+    rules = (
+        (
+            "keypoint_dims",
+            head.keypoint_dims != 3 and not has_keypoints,
+            "applies only to keypoints",
+            "set $keypoint_count",
+        ),
+        (
+            "keypoints_normalized",
+            head.keypoints_normalized is not None and not has_keypoints,
+            "applies only to keypoints",
+            "set $keypoint_count",
+        ),
+        (
+            "mask_count",
+            head.mask_count and is_rotated(head),
+            "applies only to upright boxes",
+            "leave it unset",
+        ),
+        (
+            "angle_index",
+            head.angle_index is not None and not is_rotated(head),
+            "applies only to rotated boxes",
+            'set ${box_format="cxcywhr"}',
+        ),
+        (
+            "activation",
+            head.activation == "softmax" and (has_one_score or head.coding == "yolov5"),
+            f"cannot be softmax for a {head.layout} head",
+            'use "sigmoid" or "none"',
+        ),
+        (
+            "box_format",
+            is_dense and head.box_format in ("xywh", "cxcywhr"),
+            "tells a dense head only whether y comes first",
+            'set ${box_format="yxyx"} or "xyxy"',
+        ),
+        (
+            "strides",
+            is_dense and strides != sorted(set(strides)),
+            "must rise",
+            "put the finest first, and repeat none: set $anchors_per_cell instead",
+        ),
+        (
+            "bin_count",
+            (head.bin_count or 1) > 1 and head.coding != "sides",
+            "applies only to sides",
+            'set ${coding="sides"}, or ${bin_count=1}',
+        ),
+        (
+            "variances",
+            is_dense and head.variances and head.coding == "sides",
+            "do not apply to sides",
+            "leave them unset",
+        ),
+        (
+            "unit",
+            head.unit == "anchor" and not anchor_counts,
+            "is anchor, but the anchors have no size",
+            "set $anchor_sizes",
+        ),
+        (
+            "anchors_per_cell",
+            anchor_counts and per_cell != anchor_counts,
+            f"contradicts the {anchor_counts} anchor sizes",
+            "set $anchor_sizes to match",
+        ),
+    )
+    for name, is_broken, problem, cure in rules:
+        if is_broken:
+            raise InvalidInput(problem, field=name, cure=cure)
+
+
 def _check_layout(name: object) -> None:
     """The nearest spelling misleads for a model's family: "yolo11" is closest to yolox."""
     if isinstance(name, str) and name not in LAYOUTS:
-        for layout in LAYOUTS.values():
+        for known, layout in LAYOUTS.items():
             if layout.families and re.match(layout.families, name[:64], re.IGNORECASE):
-                cure = f"this family uses the layout {layout.name}"
+                cure = f"this family uses the layout {known}"
                 raise checks.refuse("layout", f"one of {', '.join(LAYOUTS)}", name, cure)
     checks.choice("layout", name, LAYOUTS)
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from boxsieve.basics import checks
 from boxsieve.basics.errors import InvalidInput
-from boxsieve.heads.channels import COCO_CLASS_COUNT, USUAL_BIN_COUNT
 from boxsieve.heads.fields import HeadFields
+from boxsieve.heads.table import COCO_CLASS_COUNT, USUAL_BIN_COUNT
 
 Fields = dict[str, Any]
 Shape = tuple[int, ...]  # 0 where a size is dynamic

@@ -10,20 +10,21 @@ from numpy.typing import NDArray
 from boxsieve.basics import checks
 from boxsieve.basics.errors import InvalidInput
 from boxsieve.heads.fields import HeadFields, is_rotated
-from boxsieve.heads.layouts import LAYOUTS
-from boxsieve.heads.reading import is_normalized
+from boxsieve.heads.input_sizes import Size, check_input_size
+from boxsieve.heads.table import LAYOUTS, with_defaults
 
-Size = tuple[int, int]
+MAX_PHOTO_SIDE = 2**16
+
 Axis = tuple[float, float, float]
 """Padding, gain and side: a photo coordinate is (input coordinate - padding) * gain, within [0, side]."""
 
 
-def photo_table(head: HeadFields, image_sizes: Any, image_count: int) -> NDArray[np.float32]:
+def photo_table(head: HeadFields, image_sizes: Any, image_count: int, row_count: int) -> NDArray[np.float32]:
     """The x and y `Axis` of each image, as [B, 2, 3]. Calls may share the array."""
     sizes = plain_sizes(image_sizes)
-    return (
-        _table(head, image_sizes, image_count) if sizes is None else _cached_table(head, sizes, image_count)
-    )
+    if sizes is None:
+        return _table(head, image_sizes, image_count, row_count)
+    return _cached_table(head, sizes, image_count, row_count)
 
 
 @lru_cache(maxsize=256)
@@ -31,9 +32,10 @@ def input_picture(head: HeadFields, row_count: int) -> Size | None:
     """What coordinates refer to without photo sizes, as in `Detections.image_sizes`."""
     if head.input_size is not None:
         return head.input_size
-    if head.layout in ("rows", "boxes_scores") and not is_normalized(head):
+    layout, is_normalized = LAYOUTS[head.layout], with_defaults(head).normalized
+    if layout.takes_any_scores and not is_normalized:
         return None  # A model may have mapped these to the photo itself.
-    for rows_per_cell in () if is_normalized(head) else LAYOUTS[head.layout].rows_per_cell:
+    for rows_per_cell in () if is_normalized else layout.rows_per_cell:
         blocks = math.isqrt(row_count // (21 * rows_per_cell))  # Strides 8, 16 and 32 give 21 cells a block.
         if 21 * rows_per_cell * blocks**2 == row_count:
             return 32 * blocks, 32 * blocks
@@ -50,23 +52,35 @@ def plain_sizes(image_sizes: Any) -> tuple[Size, ...] | None:
     return tuple(image_sizes)
 
 
-def _table(head: HeadFields, image_sizes: Any, image_count: int) -> NDArray[np.float32]:
+def _table(head: HeadFields, image_sizes: Any, image_count: int, row_count: int) -> NDArray[np.float32]:
     is_list = checks.is_sequence(image_sizes)
     if not is_list or len(image_sizes) != image_count or not all(map(checks.is_sequence, image_sizes)):
         rule = f"one (height, width) for each of the {image_count} images, such as [(1080, 1920)]"
         raise checks.refuse("image_sizes", rule, image_sizes)
     sizes = checks.each("image_sizes", image_sizes, checks.size)
-    return np.array([_axes(head, size) for size in sizes], np.float32).reshape(image_count, 2, 3)
+    axes = {size: _axes(with_defaults(head), size) for size in sizes}
+    if sizes:
+        check_input_size(head, row_count, sizes[0])
+    return np.array([axes[size] for size in sizes], np.float32).reshape(image_count, 2, 3)
 
 
 # Checking takes longer than launching a frame's kernels, and a camera repeats its size.
 _cached_table = lru_cache(maxsize=64)(_table)
 
 
-@lru_cache(maxsize=256)
 def _axes(head: HeadFields, photo: Size) -> tuple[Axis, Axis]:
-    resize = head.resize or LAYOUTS[head.layout].resize(head)
-    if head.input_size is None and not (resize == "stretch" and is_normalized(head)):
+    resize = str(head.resize)
+    if max(photo) > MAX_PHOTO_SIDE:
+        cure = "run a larger photo as tiles, and join them with merge"
+        raise checks.refuse("image_sizes", f"at most {MAX_PHOTO_SIDE:,} pixels a side", photo, cure)
+    if resize == "unknown":
+        raise InvalidInput(
+            "is unknown, since the model's file does not say how a photo becomes its input",
+            field="resize",
+            cure='set ${resize="letterbox"} if photos were centred and padded, as for YOLOv5 to YOLOv8; '
+            '${resize="top_left"} if padded at the right and bottom, as for YOLOX; or ${resize="stretch"}',
+        )
+    if head.input_size is None and not (resize == "stretch" and head.normalized):
         raise InvalidInput(
             "was given, but the resize cannot be undone",
             field="image_sizes",

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from boxsieve.basics.arrays import Array
+from boxsieve.basics.control import Control
 from boxsieve.basics.errors import InvalidInput
 from boxsieve.results.masks import Masks, byte_counts, crop_bytes
-from boxsieve.running.control import Control
 
 
 def joined_masks(sources: Sequence[Masks], offsets: Array) -> Masks:

@@ -8,6 +8,7 @@ import numpy as np
 
 from boxsieve.basics import checks
 from boxsieve.basics.arrays import Array, to_host
+from boxsieve.basics.contradictions import check_counts
 from boxsieve.basics.errors import InvalidInput
 from boxsieve.merging.classes import match_by_name
 from boxsieve.merging.masks import joined_masks, united_masks
@@ -210,6 +211,7 @@ def _part(name: str, batch: Detections) -> Part:
     image_count, width, keypoint_count, _ = batch.keypoints.shape
     refuse_capture(batch.counts)
     counts = to_host(batch.counts)
+    check_counts(counts.tolist())
     for image, count in enumerate(counts.tolist()):
         if not 0 <= count <= width:
             raise checks.refuse(f"{name}.counts[{image}]", f"from 0 to {width}", count)

@@ -10,6 +10,7 @@ from typing import Annotated, Any, TypeVar, get_type_hints
 NO_LIMIT = 2**31 - 1
 ABSENT = -1
 MAX_STRIDES = 8
+MAX_MAPS = 32
 
 
 class Storage(IntEnum):
@@ -60,12 +61,19 @@ class CornerRule(IntEnum):
     ZERO_AREA = 2  # as given, with area 0; a centre box's area comes from its stored size
 
 
-class GridRule(IntEnum):
+class Coding(IntEnum):
     """How a box is told relative to its cell."""
 
-    OFFSETS = 0  # YOLOX's
-    BINS = 1  # YOLOv8's
-    ANCHORS = 2  # YOLOv5's
+    SIDES = 0
+    SIZE = 1
+    LOG_SIZE = 2
+    YOLOV5 = 3  # by doubled sigmoids
+
+
+class ScoreKind(IntEnum):
+    ANY = 0
+    PROBABILITIES = 1
+    LOGITS = 2
 
 
 class Overlap(IntEnum):
@@ -118,13 +126,21 @@ class View(ctypes.Structure):
 
 @c_struct
 class Map(ctypes.Structure):
-    """Where one grid's rows lie. The views' rows are the cells of a line; extras follow the scores."""
+    """Some columns of one grid's rows. The view's rows are the cells of a line."""
 
-    scores: View
-    boxes: View  # and the objectness after them
-    scores_line_stride: Int64
-    boxes_line_stride: Int64
+    view: View
+    line_stride: Int64
     anchor_stride: Int64
+
+
+@c_struct
+class CellGrid(ctypes.Structure):
+    column_count: Int32
+    cell_count: Int32
+    anchor_count: Int32
+    x_step: Float32  # pixels from one cell to the next
+    y_step: Float32
+    unit: Float32  # of a box's numbers, in pixels, unless there are `anchor_sizes`
 
 
 @c_struct
@@ -184,8 +200,13 @@ class Job(ctypes.Structure):
     has_background: Int32
     multi_label: Int32
     trust_objectness: Int32
+    takes_root: Int32  # of a class score times its objectness
+    drops_outside_photo: Int32  # a box that lies wholly outside `photos` is no candidate
     score_threshold: Float32  # NaN: no filter
     screen: Float32  # a stored score (times objectness) that is at most this cannot pass
+    expected_scores: Int32
+    least_extent: Float32  # what a likely box's largest coordinate lies between; unchecked if both are 0
+    most_extent: Float32
 
     # Decode
     box_format: Int32
@@ -196,13 +217,21 @@ class Job(ctypes.Structure):
     keypoint_y_scale: Float32
     y_first: Int32
     variances: Annotated[Any, ctypes.c_float * 4]
-    grid_rule: Int32
-    anchors_per_cell: Int32
-    has_maps: Int32
+    coding: Int32
+    cell_offset: Float32
+    keypoint_offset: Float32  # in cells
+    keypoint_x_gain: Float32
+    keypoint_y_gain: Float32
+    keypoints_in_box: Int32  # as fractions of it, from its corner
+    visibility_is_logit: Int32
+    anchors_first: Int32  # rows run by anchor, line and cell; otherwise by line, cell and anchor
     grid_count: Int32
-    grid_strides: Annotated[Any, ctypes.c_int32 * MAX_STRIDES]
-    grid_columns: Annotated[Any, ctypes.c_int32 * MAX_STRIDES]
-    grid_cells: Annotated[Any, ctypes.c_int32 * MAX_STRIDES]
+    has_maps: Int32  # then the views of these five roles give only their presence and column count
+    scores_maps: Int32  # the first of `maps` that is this role's; it has one for each grid
+    objectness_maps: Int32
+    boxes_maps: Int32
+    sizes_maps: Int32  # the same as `boxes_maps`, unless those hold only a box's centre
+    extras_maps: Int32
 
     # Suppress
     method: Int32
@@ -217,4 +246,5 @@ class Job(ctypes.Structure):
     source_count: Int32  # of a fusion
     total_weight: Float32
 
-    maps: Annotated[Any, Map * MAX_STRIDES]
+    grids: Annotated[Any, CellGrid * MAX_STRIDES]
+    maps: Annotated[Any, Map * MAX_MAPS]

@@ -1,13 +1,10 @@
 """`Options`: what a request chooses."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
-from functools import lru_cache
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from boxsieve.basics import checks
-from boxsieve.basics.errors import InvalidInput
-from boxsieve.heads.head import Head
 
 METHODS = ("greedy", "none", "soft_gaussian", "soft_linear")
 OVERLAPS = ("iou", "ios", "diou", "probiou")
@@ -24,11 +21,11 @@ class Options:
         max_detections: The most detections per image; None for no limit.
         max_per_class: The most detections per image and class; None for no limit.
         max_candidates: Only this many of an image's best candidates enter suppression; None for all.
-        multi_label: Every class of a row can be a candidate, not only its best.
+        multi_label: Every class of a row can be a candidate, not only its best. None is the layout's own.
         class_agnostic: Boxes of different classes suppress each other too.
         classes: Only these classes are candidates; None for all.
-        method: "greedy", "soft_gaussian", "soft_linear" or "none". None is the layout's own:
-            "none" for detr, rtdetr and end_to_end, "greedy" for the others.
+        method: "greedy", "soft_gaussian", "soft_linear" or "none". None is the layout's own, which is "none"
+            for the models that need no suppression.
         sigma: "soft_gaussian" multiplies a score by exp(-overlap**2 / sigma).
         overlap: "iou", "ios" (intersection over the smaller box), "diou" (distance IoU) or, for rotated
             boxes, "probiou" (of Gaussians, as in ultralytics).
@@ -41,7 +38,7 @@ class Options:
     max_detections: int | None = 300
     max_per_class: int | None = None
     max_candidates: int | None = None
-    multi_label: bool = False
+    multi_label: bool | None = None
     class_agnostic: bool = False
     classes: Collection[int] | None = None
     method: str | None = None
@@ -56,7 +53,9 @@ class Options:
         for name in ("max_detections", "max_per_class", "max_candidates"):
             if checked[name] is not None:
                 checked[name] = checks.integer(name, checked[name], cure="pass None for no limit")
-        for name in ("multi_label", "class_agnostic", "trust_objectness"):
+        if self.multi_label is not None:
+            checked["multi_label"] = checks.flag("multi_label", self.multi_label)
+        for name in ("class_agnostic", "trust_objectness"):
             checked[name] = checks.flag(name, checked[name])
         if self.classes is not None:
             checked["classes"] = tuple(sorted(set(checks.each("classes", self.classes, checks.integer))))
@@ -75,34 +74,3 @@ def _per_class(name: str, value: Any, *bounds: float) -> float | tuple[float, ..
     if len(value) == 0:
         raise checks.refuse(name, "a number, or one number per class", value)
     return checks.each(name, value, lambda item_name, item: checks.number(item_name, item, *bounds))
-
-
-_FIELD_NAMES = tuple(field.name for field in fields(Options))
-_HEAD_FIELD_NAMES = tuple(field.name for field in fields(Head))
-_DEFAULTS = Options()
-_PLAIN_TYPES = frozenset((float, int, bool, str, type(None)))
-
-
-def as_options(options: Options | None, overrides: Mapping[str, Any]) -> Options:
-    """`options`, or the defaults, with the fields that a caller gave as keywords."""
-    if options is not None and not isinstance(options, Options):
-        raise checks.refuse("options", "a boxsieve.Options", options, "or pass its fields as keywords")
-    if not overrides:
-        return options or _DEFAULTS
-    if _PLAIN_TYPES.issuperset(map(type, overrides.values())):
-        return _override_cached(options, **overrides)
-    return _override(options, **overrides)
-
-
-def _override(options: Options | None, /, **overrides: Any) -> Options:
-    for name in overrides:
-        if name in _HEAD_FIELD_NAMES:
-            raise InvalidInput(
-                f"{name} is a field of Head, not an option; pass the head as boxsieve.Head(..., {name}=...)"
-            )
-        checks.choice("an option's name", name, _FIELD_NAMES)
-    return replace(options or _DEFAULTS, **overrides)
-
-
-# Checking takes longer than a small frame's kernels, and callers repeat the same keywords.
-_override_cached = lru_cache(maxsize=256, typed=True)(_override)

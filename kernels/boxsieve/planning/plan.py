@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from boxsieve.basics.arrays import Array
+from boxsieve.basics.control import Control
 from boxsieve.basics.errors import InvalidInput
 from boxsieve.planning.allocation import ResultLayout, bytes_per_detection, result_layout
 from boxsieve.planning.job import (
@@ -26,11 +27,16 @@ from boxsieve.planning.job import (
     View,
 )
 from boxsieve.results.fields import Outputs
-from boxsieve.running.control import Control
 
 # Candidates and elements are numbered in 32 bits, with room for the kernels to round up.
 MAX_CANDIDATES = 2**30
 MAX_ELEMENTS = 2**31 - 2**16
+MAX_PADDED_WIDTH = 2**20  # of a result that is wider than its candidates could fill
+
+TABLE_NAMES = frozenset(
+    ("photos", "row_numbers", "score_thresholds", "iou_thresholds", "wanted_classes", "anchor_sizes")
+)
+"""A plan binds its own tables beside the inputs, under these names."""
 
 # By a dtype's name. Wider unsigned types are only ever compared for equality, so their sign does not matter.
 _STORAGE = {storage.name.lower(): storage for storage in Storage} | {
@@ -95,6 +101,9 @@ class Plan:
     most_kept: int
     input_bytes: int
     prototypes: Tensor | None  # of masks, as [B, channels, h, w]
+    # A prefilter takes rows along each input's axis, or joins maps into inputs of these channels and axes.
+    row_axes: Mapping[str, int]
+    joined_inputs: Mapping[str, tuple[int, int]]
 
     @property
     def bytes_per_detection(self) -> int:
@@ -136,6 +145,8 @@ class Draft:
         """`full_row_count` is N, where the inputs hold only some of the rows."""
         self.is_subset, self.full_row_count = full_row_count is not None, full_row_count or 0
         self.prototypes: Tensor | None = None
+        self.row_axes: dict[str, int] = {}
+        self.joined_inputs: dict[str, tuple[int, int]] = {}
         self.job = Job(
             images_per_box_set=1,
             id_limit=2**31,
@@ -151,7 +162,7 @@ class Draft:
         self._bindings: dict[int, tuple[str, int]] = {}
         self._tables: dict[str, Array] = {}
         self._input_bytes: dict[str, int] = {}
-        self._row_count = self.image_count = self._class_count = 0
+        self.row_count = self.image_count = self._class_count = 0
 
     def attach(
         self,
@@ -162,36 +173,34 @@ class Draft:
         count: int | None = None,
     ) -> None:
         """Make the view `role` `count` columns of `tensor` from `start`. `axes` are as for `Tensor.view`."""
+        view = tensor.view(*axes)
+        if count is not None:
+            view.column_count = count
+        self.attach_view(role, tensor, view, start * view.column_stride)
+
+    def attach_view(self, role: str, tensor: Tensor, view: View, offset: int) -> None:
+        setattr(self.job, role, view)
+        self._bind(getattr(Job, role).offset, tensor, offset)
+
+    def attach_map(self, index: int, tensor: Tensor, each: Map, offset: int) -> None:
+        self.job.maps[index] = each
+        self._bind(Job.maps.offset + index * ctypes.sizeof(Map), tensor, offset)
+
+    def _bind(self, offset_in_job: int, tensor: Tensor, offset: int) -> None:
         if max(tensor.shape, default=0) > MAX_ELEMENTS:  # Possible where another axis is empty.
             raise InvalidInput(
                 f"an axis of {tensor.name} may have at most {MAX_ELEMENTS:,} entries, got the shape "
                 f"{list(tensor.shape)}; split the batch"
             )
-        view = tensor.view(*axes)
-        if count is not None:
-            view.column_count = count
-        setattr(self.job, role, view)
-        self._bind(getattr(Job, role).offset, tensor, start * view.column_stride)
-
-    def _bind(self, offset_in_job: int, tensor: Tensor, offset: int) -> None:
         self._bindings[offset_in_job // 8] = tensor.name, offset
         self._input_bytes[tensor.name] = math.prod(tensor.shape) * tensor.dtype.itemsize
-
-    def attach_to_map(self, at: int, role: str, tensor: Tensor, start: int, line_axis: int) -> None:
-        """Make the job's view `role`, which was just attached, that of a map too."""
-        view = getattr(self.job, role)
-        setattr(self.job.maps[at], role, view)
-        setattr(self.job.maps[at], f"{role}_line_stride", tensor.strides[line_axis])
-        offset = Job.maps.offset + at * ctypes.sizeof(Map) + getattr(Map, role).offset
-        self._bind(offset, tensor, start * view.column_stride)
-        self.job.has_maps = True
 
     def attach_table(self, role: str, table: Array, axes: Sequence[int | None] = (None, None, 0)) -> None:
         self._tables[role] = table
         self.attach(role, Tensor(role, *signature(table)), axes)
 
     def set_extent(self, image_count: int, row_count: int, class_count: int) -> None:
-        self.image_count, self._row_count, self._class_count = image_count, row_count, class_count
+        self.image_count, self.row_count, self._class_count = image_count, row_count, class_count
         if not self.is_subset:
             self.full_row_count = row_count
 
@@ -204,11 +213,11 @@ class Draft:
 
     def finish(self, outputs: Outputs, limit: int | None, width: int | None) -> Plan:
         job = self.job
-        score_count = self._row_count * self._class_count
-        capacity = score_count if job.multi_label else min(self._row_count, score_count)
-        self._check_extent(score_count, capacity)
+        score_count = self.row_count * self._class_count
+        capacity = score_count if job.multi_label else min(self.row_count, score_count)
+        self._check_extent(score_count, capacity, width or 0)
         job.image_count, job.capacity = self.image_count, capacity
-        job.row_count = self._row_count if capacity else 0
+        job.row_count = self.row_count if capacity else 0
         job.max_detections = NO_LIMIT if limit is None else min(limit, NO_LIMIT)
         if job.max_per_class >= capacity:
             job.max_per_class = NO_LIMIT
@@ -220,7 +229,7 @@ class Draft:
             tables=self._tables,
             outputs=outputs,
             image_count=self.image_count,
-            row_count=self._row_count,
+            row_count=self.row_count,
             class_count=self._class_count,
             capacity=capacity,
             limit=limit,
@@ -228,9 +237,16 @@ class Draft:
             most_kept=min(capacity, job.max_detections, job.max_candidates),
             input_bytes=sum(self._input_bytes.values()),
             prototypes=self.prototypes,
+            row_axes=self.row_axes,
+            joined_inputs=self.joined_inputs,
         )
 
-    def _check_extent(self, score_count: int, capacity: int) -> None:
+    def _check_extent(self, score_count: int, capacity: int, width: int) -> None:
+        if width > max(MAX_PADDED_WIDTH, self.full_row_count * self._class_count):
+            raise InvalidInput(
+                f"a result may be padded to at most {MAX_PADDED_WIDTH:,} detections an image, got {width:,}",
+                cure="lower $max_detections (or max_total_size), or pass None for no limit and no padding",
+            )
         if score_count > MAX_ELEMENTS:
             raise InvalidInput(
                 f"an image may have at most {MAX_ELEMENTS:,} scores, got {score_count:,}; split it into tiles"
@@ -246,6 +262,8 @@ class Draft:
 def _screen(job: Job) -> float:
     """A bound on stored scores that errs towards letting them through. NaN lets all through."""
     threshold = job.score_threshold
+    if job.takes_root:
+        threshold = threshold**2 * 0.999 if threshold >= 0 else math.nan
     if job.activation == Activation.NONE:
         return threshold
     if job.activation == Activation.SOFTMAX or not threshold > 0:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from boxsieve.basics.arrays import on_host
+from boxsieve.basics.contradictions import check_counts
 from boxsieve.postprocessing.request import Request
 from boxsieve.results.detections import Detections
 from boxsieve.running.stages import Backend, Stages
@@ -18,6 +19,7 @@ def can_join(request: Request, backend: Backend) -> bool:
         and request.full_row_count is None
         and request.plan.prototypes is None
         and "anchors" not in request.inputs
+        and all(array.ndim > 2 for array in request.inputs.values())
         and all(map(on_host, request.inputs.values()))
     )
 
@@ -29,6 +31,7 @@ def run_joined(requests: Sequence[Request], stages: Stages) -> list[Detections]:
     joined = stages.sieve(
         *first._replace(inputs=inputs, tables=tables, plan=first.plan_for(inputs)).bind(stages)
     )
+    check_counts(joined["counts"].tolist())
     size = first.plan.image_count
     return [
         Detections(

@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from boxsieve.basics.arrays import Array, all_to_host, to_host
+from boxsieve.basics.contradictions import check_counts
 from boxsieve.heads.head import Head
 from boxsieve.planning.masks import list_windows, sampling_of
 from boxsieve.planning.plan import Plan, Tensor, signature
@@ -33,6 +34,7 @@ def draw_masks(
         photos = np.broadcast_to([[0, 1, input_width], [0, 1, input_height]], (plan.image_count, 2, 3))
     sampling = sampling_of(photos, np.divide(layout.shape[:1:-1], (input_width, input_height)))
     counts, chosen = all_to_host([found["counts"], found["boxes" if head.mask_count else "indices"]])
+    check_counts(counts.tolist())
     images, slots = real_slots(counts, chosen.shape[1]).nonzero()
     if head.mask_count:
         first = head.keypoint_count * head.keypoint_dims

@@ -3,8 +3,9 @@
 from typing import Any
 
 from boxsieve.heads.head import Head
-from boxsieve.planning.options import Options, as_options
+from boxsieve.planning.options import Options
 from boxsieve.postprocessing import repeats
+from boxsieve.postprocessing.options import as_options
 from boxsieve.postprocessing.request import prepare
 from boxsieve.results.detections import Detections
 from boxsieve.running.backends import stages_for
@@ -45,8 +46,6 @@ def postprocess(
     request = prepare(inputs, head, options, image_sizes=image_sizes)
     with stages_for(request.inputs.values(), device, originals=(inputs,)) as stages:
         found = request.run(stages)
-    if image_sizes is not None:
-        request.warn_of_misreading(found)
-    if key is not None and request.inputs.keys() == {"output"} and not request.doubt:
+    if key is not None and request.inputs.keys() == {"output"}:
         repeats.remember(key, request, head, device)
     return found

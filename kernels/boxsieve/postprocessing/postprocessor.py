@@ -7,17 +7,17 @@ import numpy as np
 
 from boxsieve.basics import checks
 from boxsieve.basics.arrays import Array, on_host
+from boxsieve.basics.contradictions import check_counts
+from boxsieve.basics.control import UNATTENDED
 from boxsieve.basics.errors import InvalidInput
 from boxsieve.heads.head import Head
-from boxsieve.heads.misreadings import check_photos, warn
-from boxsieve.heads.naming import named_arrays
 from boxsieve.heads.photos import photo_table, plain_sizes
-from boxsieve.planning.options import Options, as_options
+from boxsieve.planning.options import Options
 from boxsieve.planning.plan import Plan, Signature, signature
-from boxsieve.postprocessing.request import Request, prepare
+from boxsieve.postprocessing.options import as_options
+from boxsieve.postprocessing.request import Request, named_arrays, prepare
 from boxsieve.results.detections import Detections, from_fields, locate
 from boxsieve.running.backends import backend_of
-from boxsieve.running.control import UNATTENDED
 from boxsieve.running.inputs import as_host_array
 from boxsieve.running.stages import Backend, Dedicated
 
@@ -84,9 +84,7 @@ class Postprocessor:
         else:
             sizes = plain_sizes(image_sizes)
             if sizes is None or sizes != self._sizes:
-                photos = photo_table(self._head, image_sizes, self._plan.image_count)
-                if doubt := check_photos(self._head, self._plan.row_count, photos):
-                    warn(doubt)
+                photos = photo_table(self._head, image_sizes, self._plan.image_count, self._plan.row_count)
                 self._sizes, self._photos = sizes, photos
             arrays["photos"] = self._photos
             self._dedicated.run(self._plan_with_photos, arrays, inputs)
@@ -110,6 +108,7 @@ class _Uploader:
         with self._backend.stages() as stages:
             for name, array in stages.sieve(*request.bind(stages)).items():
                 self.outputs[name][...] = array
+        check_counts(self.outputs["counts"].tolist())
 
 
 def _signatures(arrays: Mapping[str, Array]) -> dict[str, Signature]:

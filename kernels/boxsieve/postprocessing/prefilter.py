@@ -1,47 +1,45 @@
 """Drops the rows that cannot matter, so that less of a tensor has to travel."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from boxsieve.basics.arrays import Array, on_host
-from boxsieve.heads.grids import USUAL_STRIDES
 from boxsieve.heads.head import Head
-from boxsieve.heads.layouts import LAYOUTS
 from boxsieve.planning.options import Options
-from boxsieve.postprocessing.request import RowSubset, prepare
+from boxsieve.postprocessing.request import RowSubset, named_arrays, prepare
 from boxsieve.running.backends import cpu_kernels
 
 # Below this the wire's cost is per message, not per byte.
 _LEAST_BYTES = 128 * 1024
 
 
-def prefilter(
-    arrays: Mapping[str, Array], head: Head, options: Options
-) -> tuple[dict[str, Array], RowSubset | None]:
+def prefilter(inputs: Any, head: Head, options: Options) -> tuple[dict[str, Array], RowSubset | None]:
     """The rows that are a candidate or invalid in any image. Running on them changes no answer.
 
-    Maps become one tensor, unless the head could not then tell their strides.
+    Maps are joined. Without a `RowSubset`, the inputs could not be cut and are whole.
     """
     if head.mask_count and head.input_size is None:  # Only its photos give it a size to plan by.
-        return dict(arrays), None
-    plan, layout = prepare(arrays, head, options).plan, LAYOUTS[head.layout]
-    job, inputs = plan.template, plan.program_inputs(arrays)
-    if job.has_maps and tuple(job.grid_strides[: job.grid_count]) != (head.strides or USUAL_STRIDES):
-        return dict(arrays), None
-    marks = np.zeros(plan.row_count, np.bool_)
-    cpu_kernels().ACTIVE.mark_rows(plan.program, inputs, marks)
+        return named_arrays(inputs, head), None
+    request = prepare(inputs, head, options)
+    plan, arrays = request.plan, request.inputs
+    if not plan.row_axes and not plan.joined_inputs:
+        return arrays, None
+    bound, marks = plan.program_inputs(arrays), np.zeros(plan.row_count, np.bool_)
+    cpu_kernels().ACTIVE.mark_rows(plan.program, bound, marks)
     rows = marks.nonzero()[0].astype(np.int32)
-    smaller = {"protos": arrays["protos"]} if head.mask_count else {}
-    if job.has_maps:
-        width = sum(view.column_count for view in (job.boxes, job.objectness, job.scores, job.extras))
-        table = np.empty((plan.image_count, len(rows), width), np.float32)
-        cpu_kernels().ACTIVE.copy_rows(plan.program, inputs, rows, len(rows), table)
-        smaller["output"] = np.moveaxis(table, 1, layout.row_axes["output"])
-    else:
-        axes = {**layout.row_axes, **layout.optional_inputs}
-        smaller |= {name: arrays[name].take(rows, axis=axis) for name, axis in axes.items() if name in arrays}
-    return smaller, RowSubset(rows, plan.row_count)
+    smaller = {name: arrays[name].take(rows, axis=axis) for name, axis in plan.row_axes.items()}
+    if plan.joined_inputs:
+        table = np.empty(
+            (plan.image_count, len(rows), sum(width for width, _ in plan.joined_inputs.values())), np.float32
+        )
+        cpu_kernels().ACTIVE.copy_rows(plan.program, bound, rows, len(rows), table)
+        for name, (width, row_axis) in plan.joined_inputs.items():
+            smaller[name], table = np.moveaxis(table[..., :width], 1, row_axis), table[..., width:]
+    return smaller | ({"protos": arrays["protos"]} if head.mask_count else {}), RowSubset(
+        rows, plan.row_count
+    )
 
 
 def prefilter_pays(arrays: Mapping[str, Array]) -> bool:

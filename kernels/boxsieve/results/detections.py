@@ -10,6 +10,7 @@ import numpy as np
 from boxsieve.basics import checks
 from boxsieve.basics.arrays import Array, all_to_host, to_host
 from boxsieve.basics.class_names import ClassNames, checked_class_names, names_of
+from boxsieve.basics.contradictions import check_counts
 from boxsieve.results import export, tables
 from boxsieve.results.fields import FIELDS, PER_DETECTION, PER_IMAGE
 from boxsieve.results.masks import Masks
@@ -183,7 +184,9 @@ class Detections(_Result):
     def _per_image(self) -> dict[str, Array]:
         """The fields that have one number an image, on the host."""
         names = [field.name for field in PER_IMAGE]
-        return dict(zip(names, all_to_host([getattr(self, name) for name in names]), strict=True))
+        totals = dict(zip(names, all_to_host([getattr(self, name) for name in names]), strict=True))
+        check_counts(totals["counts"].tolist())
+        return totals
 
     def _image(self, image: int, totals: dict[str, Array]) -> ImageDetections:
         count = totals["counts"].item(image)

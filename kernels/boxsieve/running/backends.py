@@ -12,8 +12,8 @@ import numpy as np
 
 from boxsieve.basics import checks
 from boxsieve.basics.arrays import Array
+from boxsieve.basics.control import UNATTENDED, Control
 from boxsieve.basics.errors import InvalidInput
-from boxsieve.running.control import UNATTENDED, Control
 from boxsieve.running.stages import Backend, Stages
 
 

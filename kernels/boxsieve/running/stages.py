@@ -6,10 +6,10 @@ from enum import IntEnum
 from typing import Any, Protocol
 
 from boxsieve.basics.arrays import Array
+from boxsieve.basics.control import UNATTENDED, Control
 from boxsieve.planning.plan import Plan, Tensor
 from boxsieve.planning.source_table import Sources
 from boxsieve.results.detections import Detections
-from boxsieve.running.control import UNATTENDED, Control
 
 Bound = tuple[Plan, Mapping[str, Array]]
 """A plan and the placed arrays that it was made for."""

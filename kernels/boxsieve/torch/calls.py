@@ -12,7 +12,8 @@ from torch.fx.experimental.symbolic_shapes import guard_scalar
 
 from boxsieve.basics import checks
 from boxsieve.heads.head import Head
-from boxsieve.planning.options import Options, as_options
+from boxsieve.planning.options import Options
+from boxsieve.postprocessing.options import as_options
 
 _HEAD_DEFAULTS, _OPTION_DEFAULTS = (
     {each.name: each.default for each in fields(kind)[kind is Head :]} for kind in (Head, Options)

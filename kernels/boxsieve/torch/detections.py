@@ -12,18 +12,18 @@ from torch import Tensor
 from torch.utils import _pytree as pytree
 
 from boxsieve.basics import checks
-from boxsieve.basics.arrays import Array, on_host
+from boxsieve.basics.arrays import Array, dtype_named, on_host
 from boxsieve.basics.class_names import checked_class_names
 from boxsieve.basics.errors import InvalidInput
 from boxsieve.heads.head import Head, as_head
-from boxsieve.heads.layouts import LAYOUTS
-from boxsieve.heads.naming import listed_outputs, named_arrays
+from boxsieve.heads.naming import listed_outputs
 from boxsieve.heads.photos import input_picture
 from boxsieve.planning.allocation import result_layout
-from boxsieve.planning.options import Options, as_options
+from boxsieve.planning.options import Options
 from boxsieve.postprocessing import pipeline
+from boxsieve.postprocessing.options import as_options
 from boxsieve.postprocessing.postprocessor import Postprocessor
-from boxsieve.postprocessing.request import prepare
+from boxsieve.postprocessing.request import named_arrays, prepare
 from boxsieve.results.detections import Detections, locate
 from boxsieve.results.fields import FIELDS
 from boxsieve.torch import calls
@@ -112,9 +112,7 @@ def _(tensors: Sequence[Tensor], description: str, sides: Sequence[int] | None) 
     head, options, names = calls.read(description)
     inputs = {name: tensor for name, tensor in zip(names, tensors, strict=True) if name != _SIZES}
     inputs = named_arrays(inputs, head, lambda _, tensor: tensor)
-    plan = prepare(
-        {name: _stand_in(head, name, tensor) for name, tensor in inputs.items()}, head, options
-    ).plan
+    plan = prepare({name: _stand_in(tensor) for name, tensor in inputs.items()}, head, options).plan
     first = next(iter(inputs.values()))
     width = torch.library.get_ctx().new_dynamic_size() if plan.width is None else plan.width
     fakes = {
@@ -126,15 +124,12 @@ def _(tensors: Sequence[Tensor], description: str, sides: Sequence[int] | None) 
     return [fakes[name] for name in _NAMES]
 
 
-def _stand_in(head: Head, name: str, tensor: Tensor) -> Array:
-    """To plan by. A result's entries depend on neither images nor rows, so those counts stay symbolic."""
-    layout, shape = LAYOUTS[head.layout], list(tensor.shape)
-    row_axis = None if layout.has_grids else {**layout.row_axes, **layout.optional_inputs}[name]
-    for axis in (0, row_axis):
-        if axis is not None and axis < len(shape) and (name, axis) != ("anchors", 0):
-            shape[axis] = 1
-    dtype = np.dtype(str(tensor.dtype).removeprefix("torch."))
-    return np.broadcast_to(np.zeros((), dtype), tuple(map(int, shape)))
+def _stand_in(tensor: Tensor) -> Array:
+    """To plan by. A result's entries depend on neither images nor rows, so reading those adds no guard."""
+    dtype = dtype_named(str(tensor.dtype).removeprefix("torch."))
+    return np.broadcast_to(
+        np.zeros((), dtype), [size if isinstance(size, int) else size.node.hint or 1 for size in tensor.shape]
+    )
 
 
 class _Prepared(threading.local):

@@ -69,7 +69,7 @@ class Size(_message.Message):
     def __init__(self, height: _Optional[int] = ..., width: _Optional[int] = ...) -> None: ...
 
 class Head(_message.Message):
-    __slots__ = ("layout", "class_count", "keypoint_count", "box_format", "activation", "background_class", "variances", "strides", "scale", "scale_per_input", "zero_point", "zero_point_per_input", "input_size", "normalized", "resize", "coord_start", "score_index", "id_index", "angle_index", "keypoint_dims", "keypoints_normalized", "extras_first", "channels_last", "mask_count", "bin_count", "anchor_sizes", "class_names", "class_names_per_class")
+    __slots__ = ("layout", "class_count", "keypoint_count", "box_format", "activation", "background_class", "variances", "strides", "scale", "scale_per_input", "zero_point", "zero_point_per_input", "input_size", "normalized", "resize", "coord_start", "score_index", "id_index", "angle_index", "keypoint_dims", "keypoints_normalized", "extras_first", "channels_last", "mask_count", "bin_count", "anchor_sizes", "class_names", "class_names_per_class", "extra_count", "cell_offset", "coding", "unit", "anchors_per_cell", "anchors_per_cell_per_stride", "score_rule", "keypoint_origin")
     class Layout(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         LAYOUT_UNSPECIFIED: _ClassVar[Head.Layout]
@@ -83,6 +83,19 @@ class Head(_message.Message):
         LAYOUT_END_TO_END: _ClassVar[Head.Layout]
         LAYOUT_YOLOV8_RAW: _ClassVar[Head.Layout]
         LAYOUT_YOLOV5_RAW: _ClassVar[Head.Layout]
+        LAYOUT_TFLITE: _ClassVar[Head.Layout]
+        LAYOUT_DENSE: _ClassVar[Head.Layout]
+        LAYOUT_YUNET: _ClassVar[Head.Layout]
+        LAYOUT_RETINAFACE: _ClassVar[Head.Layout]
+        LAYOUT_SCRFD: _ClassVar[Head.Layout]
+        LAYOUT_CENTERFACE: _ClassVar[Head.Layout]
+        LAYOUT_BLAZEFACE: _ClassVar[Head.Layout]
+        LAYOUT_PICODET: _ClassVar[Head.Layout]
+        LAYOUT_NANODET: _ClassVar[Head.Layout]
+        LAYOUT_RTMDET: _ClassVar[Head.Layout]
+        LAYOUT_FCOS: _ClassVar[Head.Layout]
+        LAYOUT_RETINANET: _ClassVar[Head.Layout]
+        LAYOUT_EFFICIENTDET: _ClassVar[Head.Layout]
     LAYOUT_UNSPECIFIED: Head.Layout
     LAYOUT_YOLOV8: Head.Layout
     LAYOUT_YOLOV5: Head.Layout
@@ -94,6 +107,19 @@ class Head(_message.Message):
     LAYOUT_END_TO_END: Head.Layout
     LAYOUT_YOLOV8_RAW: Head.Layout
     LAYOUT_YOLOV5_RAW: Head.Layout
+    LAYOUT_TFLITE: Head.Layout
+    LAYOUT_DENSE: Head.Layout
+    LAYOUT_YUNET: Head.Layout
+    LAYOUT_RETINAFACE: Head.Layout
+    LAYOUT_SCRFD: Head.Layout
+    LAYOUT_CENTERFACE: Head.Layout
+    LAYOUT_BLAZEFACE: Head.Layout
+    LAYOUT_PICODET: Head.Layout
+    LAYOUT_NANODET: Head.Layout
+    LAYOUT_RTMDET: Head.Layout
+    LAYOUT_FCOS: Head.Layout
+    LAYOUT_RETINANET: Head.Layout
+    LAYOUT_EFFICIENTDET: Head.Layout
     class BoxFormat(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         BOX_FORMAT_UNSPECIFIED: _ClassVar[Head.BoxFormat]
@@ -124,10 +150,48 @@ class Head(_message.Message):
         RESIZE_LETTERBOX: _ClassVar[Head.Resize]
         RESIZE_TOP_LEFT: _ClassVar[Head.Resize]
         RESIZE_STRETCH: _ClassVar[Head.Resize]
+        RESIZE_UNKNOWN: _ClassVar[Head.Resize]
     RESIZE_UNSPECIFIED: Head.Resize
     RESIZE_LETTERBOX: Head.Resize
     RESIZE_TOP_LEFT: Head.Resize
     RESIZE_STRETCH: Head.Resize
+    RESIZE_UNKNOWN: Head.Resize
+    class Coding(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        CODING_UNSPECIFIED: _ClassVar[Head.Coding]
+        CODING_SIDES: _ClassVar[Head.Coding]
+        CODING_SIZE: _ClassVar[Head.Coding]
+        CODING_LOG_SIZE: _ClassVar[Head.Coding]
+    CODING_UNSPECIFIED: Head.Coding
+    CODING_SIDES: Head.Coding
+    CODING_SIZE: Head.Coding
+    CODING_LOG_SIZE: Head.Coding
+    class Unit(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        UNIT_UNSPECIFIED: _ClassVar[Head.Unit]
+        UNIT_PIXEL: _ClassVar[Head.Unit]
+        UNIT_STRIDE: _ClassVar[Head.Unit]
+        UNIT_ANCHOR: _ClassVar[Head.Unit]
+    UNIT_UNSPECIFIED: Head.Unit
+    UNIT_PIXEL: Head.Unit
+    UNIT_STRIDE: Head.Unit
+    UNIT_ANCHOR: Head.Unit
+    class ScoreRule(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        SCORE_RULE_UNSPECIFIED: _ClassVar[Head.ScoreRule]
+        SCORE_RULE_PRODUCT: _ClassVar[Head.ScoreRule]
+        SCORE_RULE_SQRT: _ClassVar[Head.ScoreRule]
+    SCORE_RULE_UNSPECIFIED: Head.ScoreRule
+    SCORE_RULE_PRODUCT: Head.ScoreRule
+    SCORE_RULE_SQRT: Head.ScoreRule
+    class KeypointOrigin(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        KEYPOINT_ORIGIN_UNSPECIFIED: _ClassVar[Head.KeypointOrigin]
+        KEYPOINT_ORIGIN_CELL: _ClassVar[Head.KeypointOrigin]
+        KEYPOINT_ORIGIN_BOX: _ClassVar[Head.KeypointOrigin]
+    KEYPOINT_ORIGIN_UNSPECIFIED: Head.KeypointOrigin
+    KEYPOINT_ORIGIN_CELL: Head.KeypointOrigin
+    KEYPOINT_ORIGIN_BOX: Head.KeypointOrigin
     class Anchors(_message.Message):
         __slots__ = ("sides",)
         SIDES_FIELD_NUMBER: _ClassVar[int]
@@ -182,6 +246,14 @@ class Head(_message.Message):
     ANCHOR_SIZES_FIELD_NUMBER: _ClassVar[int]
     CLASS_NAMES_FIELD_NUMBER: _ClassVar[int]
     CLASS_NAMES_PER_CLASS_FIELD_NUMBER: _ClassVar[int]
+    EXTRA_COUNT_FIELD_NUMBER: _ClassVar[int]
+    CELL_OFFSET_FIELD_NUMBER: _ClassVar[int]
+    CODING_FIELD_NUMBER: _ClassVar[int]
+    UNIT_FIELD_NUMBER: _ClassVar[int]
+    ANCHORS_PER_CELL_FIELD_NUMBER: _ClassVar[int]
+    ANCHORS_PER_CELL_PER_STRIDE_FIELD_NUMBER: _ClassVar[int]
+    SCORE_RULE_FIELD_NUMBER: _ClassVar[int]
+    KEYPOINT_ORIGIN_FIELD_NUMBER: _ClassVar[int]
     layout: Head.Layout
     class_count: int
     keypoint_count: int
@@ -210,10 +282,18 @@ class Head(_message.Message):
     anchor_sizes: _containers.RepeatedCompositeFieldContainer[Head.Anchors]
     class_names: _containers.RepeatedScalarFieldContainer[str]
     class_names_per_class: _containers.ScalarMap[int, str]
-    def __init__(self, layout: _Optional[_Union[Head.Layout, str]] = ..., class_count: _Optional[int] = ..., keypoint_count: _Optional[int] = ..., box_format: _Optional[_Union[Head.BoxFormat, str]] = ..., activation: _Optional[_Union[Head.Activation, str]] = ..., background_class: _Optional[int] = ..., variances: _Optional[_Iterable[float]] = ..., strides: _Optional[_Iterable[int]] = ..., scale: _Optional[float] = ..., scale_per_input: _Optional[_Mapping[str, float]] = ..., zero_point: _Optional[int] = ..., zero_point_per_input: _Optional[_Mapping[str, int]] = ..., input_size: _Optional[_Union[Size, _Mapping]] = ..., normalized: bool = ..., resize: _Optional[_Union[Head.Resize, str]] = ..., coord_start: _Optional[int] = ..., score_index: _Optional[int] = ..., id_index: _Optional[int] = ..., angle_index: _Optional[int] = ..., keypoint_dims: _Optional[int] = ..., keypoints_normalized: bool = ..., extras_first: bool = ..., channels_last: bool = ..., mask_count: _Optional[int] = ..., bin_count: _Optional[int] = ..., anchor_sizes: _Optional[_Iterable[_Union[Head.Anchors, _Mapping]]] = ..., class_names: _Optional[_Iterable[str]] = ..., class_names_per_class: _Optional[_Mapping[int, str]] = ...) -> None: ...
+    extra_count: int
+    cell_offset: float
+    coding: Head.Coding
+    unit: Head.Unit
+    anchors_per_cell: int
+    anchors_per_cell_per_stride: _containers.RepeatedScalarFieldContainer[int]
+    score_rule: Head.ScoreRule
+    keypoint_origin: Head.KeypointOrigin
+    def __init__(self, layout: _Optional[_Union[Head.Layout, str]] = ..., class_count: _Optional[int] = ..., keypoint_count: _Optional[int] = ..., box_format: _Optional[_Union[Head.BoxFormat, str]] = ..., activation: _Optional[_Union[Head.Activation, str]] = ..., background_class: _Optional[int] = ..., variances: _Optional[_Iterable[float]] = ..., strides: _Optional[_Iterable[int]] = ..., scale: _Optional[float] = ..., scale_per_input: _Optional[_Mapping[str, float]] = ..., zero_point: _Optional[int] = ..., zero_point_per_input: _Optional[_Mapping[str, int]] = ..., input_size: _Optional[_Union[Size, _Mapping]] = ..., normalized: bool = ..., resize: _Optional[_Union[Head.Resize, str]] = ..., coord_start: _Optional[int] = ..., score_index: _Optional[int] = ..., id_index: _Optional[int] = ..., angle_index: _Optional[int] = ..., keypoint_dims: _Optional[int] = ..., keypoints_normalized: bool = ..., extras_first: bool = ..., channels_last: bool = ..., mask_count: _Optional[int] = ..., bin_count: _Optional[int] = ..., anchor_sizes: _Optional[_Iterable[_Union[Head.Anchors, _Mapping]]] = ..., class_names: _Optional[_Iterable[str]] = ..., class_names_per_class: _Optional[_Mapping[int, str]] = ..., extra_count: _Optional[int] = ..., cell_offset: _Optional[float] = ..., coding: _Optional[_Union[Head.Coding, str]] = ..., unit: _Optional[_Union[Head.Unit, str]] = ..., anchors_per_cell: _Optional[int] = ..., anchors_per_cell_per_stride: _Optional[_Iterable[int]] = ..., score_rule: _Optional[_Union[Head.ScoreRule, str]] = ..., keypoint_origin: _Optional[_Union[Head.KeypointOrigin, str]] = ...) -> None: ...
 
 class Options(_message.Message):
-    __slots__ = ("score_threshold", "score_threshold_per_class", "iou_threshold", "iou_threshold_per_class", "max_detections", "max_per_class", "max_candidates", "multi_label", "class_agnostic", "classes", "method", "sigma", "overlap", "trust_objectness")
+    __slots__ = ("score_threshold", "score_threshold_per_class", "iou_threshold", "iou_threshold_per_class", "max_detections", "max_per_class", "max_candidates", "multi_label", "class_agnostic", "classes", "method", "sigma", "overlap", "trust_objectness", "multi_label_of_layout")
     class Method(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         METHOD_UNSPECIFIED: _ClassVar[Options.Method]
@@ -261,6 +341,7 @@ class Options(_message.Message):
     SIGMA_FIELD_NUMBER: _ClassVar[int]
     OVERLAP_FIELD_NUMBER: _ClassVar[int]
     TRUST_OBJECTNESS_FIELD_NUMBER: _ClassVar[int]
+    MULTI_LABEL_OF_LAYOUT_FIELD_NUMBER: _ClassVar[int]
     score_threshold: float
     score_threshold_per_class: _containers.RepeatedScalarFieldContainer[float]
     iou_threshold: float
@@ -275,7 +356,8 @@ class Options(_message.Message):
     sigma: float
     overlap: Options.Overlap
     trust_objectness: bool
-    def __init__(self, score_threshold: _Optional[float] = ..., score_threshold_per_class: _Optional[_Iterable[float]] = ..., iou_threshold: _Optional[float] = ..., iou_threshold_per_class: _Optional[_Iterable[float]] = ..., max_detections: _Optional[int] = ..., max_per_class: _Optional[int] = ..., max_candidates: _Optional[int] = ..., multi_label: bool = ..., class_agnostic: bool = ..., classes: _Optional[_Union[Options.Classes, _Mapping]] = ..., method: _Optional[_Union[Options.Method, str]] = ..., sigma: _Optional[float] = ..., overlap: _Optional[_Union[Options.Overlap, str]] = ..., trust_objectness: bool = ...) -> None: ...
+    multi_label_of_layout: bool
+    def __init__(self, score_threshold: _Optional[float] = ..., score_threshold_per_class: _Optional[_Iterable[float]] = ..., iou_threshold: _Optional[float] = ..., iou_threshold_per_class: _Optional[_Iterable[float]] = ..., max_detections: _Optional[int] = ..., max_per_class: _Optional[int] = ..., max_candidates: _Optional[int] = ..., multi_label: bool = ..., class_agnostic: bool = ..., classes: _Optional[_Union[Options.Classes, _Mapping]] = ..., method: _Optional[_Union[Options.Method, str]] = ..., sigma: _Optional[float] = ..., overlap: _Optional[_Union[Options.Overlap, str]] = ..., trust_objectness: bool = ..., multi_label_of_layout: bool = ...) -> None: ...
 
 class RowSubset(_message.Message):
     __slots__ = ("rows", "row_count")

@@ -17,9 +17,9 @@ from pydantic import (
 )
 
 from boxsieve import Head, InvalidInput, Options
-from boxsieve.engine import checks
+from boxsieve.engine import check_options, checks
 from boxsieve_protos.options import LIMITS
-from boxsieve_server.config.models import ANY_SIZE, UNLIMITED, Model, TensorSpec, check_options_suit
+from boxsieve_server.config.models import ANY_SIZE, UNLIMITED, Model, TensorSpec
 
 _HEAD_KEYS = [*(each.name for each in fields(Head)), "file"]
 _OPTION_KEYS = [each.name for each in fields(Options)]
@@ -93,9 +93,9 @@ class _Model(_Table):
         (head, head_file), part = self.head, "inputs"
         model = Model(head, self.options, self.inputs.specs() if self.inputs else None, head_file)
         try:
-            model.stated_plan()
+            model.check_inputs()
             part = "options"
-            check_options_suit(head, self.options)
+            check_options(head, self.options)
         except InvalidInput as error:
             raise InvalidInput(f"{part} do not suit the head: {_in_toml(error)}") from None
         return model

@@ -10,15 +10,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from boxsieve import Head, Options
-from boxsieve.engine import (
-    LAYOUTS,
-    Plan,
-    is_rotated,
-    named_arrays,
-    prepare,
-    stated_class_count,
-)
+from boxsieve import Head, InvalidInput, Options
+from boxsieve.engine import prepare
 from boxsieve_protos.models import encode_model
 from boxsieve_protos.tensors import checked_shape
 from boxsieve_server.errors import UnknownModel
@@ -53,20 +46,19 @@ class Model:
     def revision(self) -> str:
         return encode_model(self.head, self.options).revision
 
-    def stated_plan(self) -> Plan | None:
-        """The plan for the stated inputs, if only their batch size is free. Raises `InvalidInput`."""
-        if self.inputs is None:
-            return None
-        specs = {name: spec for name, spec in self.inputs.items() if name != IMAGE_SIZES}
-        named_arrays({name: np.empty([0] * len(spec.shape)) for name, spec in specs.items()}, self.head)
-        if any(ANY_SIZE in spec.shape[name != "anchors" :] for name, spec in specs.items()):
-            return None
+    def check_inputs(self) -> None:
+        """Holds the stated inputs against the head: their shapes too, if only the batch size is free."""
+        specs = {name: spec for name, spec in (self.inputs or {}).items() if name != IMAGE_SIZES}
         arrays = {
             name: np.broadcast_to(np.zeros((), spec.dtype), checked_shape(name, [*map(abs, spec.shape)]))
             for name, spec in specs.items()
         }
-        head = self.head  # Masks may take their size from each request's photos.
-        return prepare(arrays, replace(head, input_size=head.input_size or (1, 1)), self.options).plan
+        is_fixed = not any(ANY_SIZE in spec.shape[name != "anchors" :] for name, spec in specs.items())
+        try:
+            prepare(arrays, replace(self.head, input_size=self.head.input_size or (1, 1)), self.options)
+        except InvalidInput as error:
+            if self.inputs is not None and (is_fixed or error.field in ("inputs", "mask_count")):
+                raise
 
 
 class Catalog:
@@ -93,14 +85,3 @@ class Catalog:
             known = f"its models are {names}" if names else "it has none; name them in --config"
             raise UnknownModel(f"the server has no model {reprlib.repr(name)}; {known}")
         return self.models[name]
-
-
-def check_options_suit(head: Head, options: Options) -> None:
-    """Plan for no rows of as many classes, which needs no knowledge of the model's tensors."""
-    if (class_count := stated_class_count(head)) is None:
-        return
-    has_background = LAYOUTS[head.layout].background_last and head.activation != "sigmoid"
-    stand_in = head if has_background else Head("boxes_scores", box_format=head.box_format)
-    boxes = np.empty((1, 0, 4 + is_rotated(head)), np.float32)
-    scores = np.empty((1, 0, class_count + has_background), np.float32)
-    prepare({"boxes": boxes, "scores": scores}, replace(stand_in, scale=None, zero_point=None), options)

@@ -70,3 +70,24 @@ __device__ inline bool is_finite(const Box& box) {
   return isfinite(box.sides.x) && isfinite(box.sides.y) && isfinite(box.sides.z) && isfinite(box.sides.w) &&
          isfinite(box.angle);
 }
+
+// From the network's input to the photo, along one axis.
+struct PhotoAxis {
+  float padding, gain, side;
+
+  __device__ float moved(float value) const { return (value - padding) * gain; }
+  __device__ float clipped(float value) const { return clamp(moved(value), 0.0f, side); }
+};
+
+__device__ inline PhotoAxis photo_axis(const Job& job, int image, int axis) {
+  const auto column = [&](int k) { return read<float>(job.photos.at(image, axis, k)); };
+  return {column(0), column(1), column(2)};
+}
+
+__device__ inline bool lies_outside_photo(const Job& job, int image, const Box& box) {
+  const auto misses = [&](int axis, float first, float second) {
+    const PhotoAxis photo = photo_axis(job, image, axis);
+    return photo.moved(greater(first, second)) <= 0.0f || photo.moved(lesser(first, second)) >= photo.side;
+  };
+  return misses(0, box.sides.x, box.sides.z) || misses(1, box.sides.y, box.sides.w);
+}

@@ -1,24 +1,10 @@
 // Gather: writes one image's results from the keys of its kept candidates.
 #pragma once
-#include "decode.h"
-#include "keys.h"
+#include "contradictions.h"
 
 template <class T>
 __device__ inline void put(const Job& job, i64 output, i64 position, T value) {
   if (output != kAbsent) reinterpret_cast<T*>(job.results.address + output)[position] = value;
-}
-
-// From the network's input to the photo, along one axis.
-struct PhotoAxis {
-  float padding, gain, side;
-
-  __device__ float moved(float value) const { return (value - padding) * gain; }
-  __device__ float clipped(float value) const { return clamp(moved(value), 0.0f, side); }
-};
-
-__device__ inline PhotoAxis photo_axis(const Job& job, int image, int axis) {
-  const auto column = [&](int k) { return read<float>(job.photos.at(image, axis, k)); };
-  return {column(0), column(1), column(2)};
 }
 
 __device__ inline float4 to_photo(const Job& job, int image, float4 sides) {
@@ -63,7 +49,7 @@ __device__ inline void gather_detection(const Job& job, int image, u64 key, i64 
 __device__ inline float one_nan(float value) { return isnan(value) ? __int_as_float(0x7fc00000) : value; }
 
 __device__ inline float keypoint_part(const Job& job, int image, int row, int part, float value) {
-  if (job.grid_rule == GridRule::BINS) value = grid_keypoint(job, image, row, part, value);
+  if (has_grids(job)) value = grid_keypoint(job, image, row, part, value);
   if (part == 2) return value;
   value *= part == 0 ? job.keypoint_x_scale : job.keypoint_y_scale;
   return job.photos.address ? photo_axis(job, image, part).clipped(value) : value;
@@ -76,7 +62,8 @@ __device__ inline void gather_extra(const Job& job, int image, u64 key, i64 slot
   put(job, job.results.extras, slot * job.extras.column_count + channel, one_nan(value));
   if (channel >= job.keypoint_count * job.keypoint_dims) return;
   const int keypoint = job.keypoint_dims == 3 ? channel / 3 : channel / 2;
-  const int part = channel - keypoint * job.keypoint_dims;
+  const int place = channel - keypoint * job.keypoint_dims;
+  const int part = has_grids(job) && place < 2 ? place ^ job.y_first : place;
   const i64 first = (slot * job.keypoint_count + keypoint) * 3;
   put(job, job.results.keypoints, first + part,
       real ? one_nan(keypoint_part(job, image, row, part, value)) : 0.0f);
@@ -84,10 +71,11 @@ __device__ inline void gather_extra(const Job& job, int image, u64 key, i64 slot
 }
 
 // `any_left`: suppression ended before it had seen every candidate.
-__device__ inline void gather_counts(const Job& job, int image, int kept_count, const Tally& tally,
-                                     bool any_left) {
+template <class Keys>
+__device__ inline void gather_counts(const Job& job, int image, const Keys& kept, int kept_count,
+                                     const Tally& tally, bool any_left) {
   const bool cut_short = kept_count == job.max_detections && any_left;
-  put(job, job.results.counts, image, kept_count);
+  put(job, job.results.counts, image, reported_count(job, image, kept, kept_count, tally));
   put(job, job.results.valid_counts, image, tally.valid_count);
   put(job, job.results.invalid_counts, image, tally.invalid_count);
   put<bool>(job, job.results.truncated, image, cut_short || tally.valid_count > job.max_candidates);

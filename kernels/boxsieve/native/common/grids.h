@@ -1,11 +1,13 @@
-// Boxes that are told relative to their cell, in input pixels.
+// The dense decode: boxes and keypoints that are told relative to their cell, in input pixels.
 #pragma once
 #include "maths.h"
 #include "rows.h"
 
-// The mean of a softmax over one side's bins. A lone bin is the distance itself.
-__device__ inline float side_distance(const Columns& bins, int side) {
-  const int count = bins.view.column_count / 4, first = side * count;
+// One of a box's four numbers: the mean of a softmax over its bins. A lone bin is the number itself.
+__device__ inline float box_number(const Job& job, int image, int row, int number) {
+  const int count = job.boxes.column_count / 4;
+  int first = number * count;
+  const Columns bins = box_columns_of(job, image, row, first);
   return with_storage(bins.view, [&](auto stored) {
     const auto bin = [&](int k) { return load_as<decltype(stored)::value>(bins.view, bins.at(first + k)); };
     float peak = bin(0), total = 0.0f, moment = 0.0f;
@@ -21,36 +23,61 @@ __device__ inline float side_distance(const Columns& bins, int side) {
   });
 }
 
-// Corners under GridRule::BINS, and otherwise centre and size. Out of line, to keep the usual decode short.
-BOXSIEVE_OUT_OF_LINE float4 grid_box(const Job& job, int image, int row) {
-  const Cell cell = cell_of(job, int(row_number(job, image, row)));
-  const Columns stored = box_columns_of(job, image, row);
-  const float stride = float(job.grid_strides[cell.grid]), x = float(cell.x), y = float(cell.y);
-  float v[4] = {};
-  BOXSIEVE_ROLLED
-  for (int k = 0; k < 4; ++k) {
-    float value = job.grid_rule == GridRule::BINS ? side_distance(stored, k) : stored[k];
-    if (job.grid_rule == GridRule::ANCHORS)
-      value = 2.0f * (job.activation == Activation::NONE ? value : sigmoid(value));
-    v[0] = v[1], v[1] = v[2], v[2] = v[3], v[3] = value;  // An index that varies would put `v` in memory.
-  }
-  if (job.grid_rule == GridRule::OFFSETS)
-    return make_float4((v[0] + x) * stride, (v[1] + y) * stride, exact_exp(v[2]) * stride,
-                       exact_exp(v[3]) * stride);
-  if (job.grid_rule == GridRule::BINS)
-    return make_float4((x + 0.5f - v[0]) * stride, (y + 0.5f - v[1]) * stride, (x + 0.5f + v[2]) * stride,
-                       (y + 0.5f + v[3]) * stride);
-  const auto anchor = [&](int side) {
-    return read<float>(job.anchor_sizes.at(cell.grid, cell.anchor, side));
-  };
-  return make_float4((v[0] + (x - 0.5f)) * stride, (v[1] + (y - 0.5f)) * stride, v[2] * v[2] * anchor(0),
-                     v[3] * v[3] * anchor(1));
+// A row's cell along x or y. Offsets are added in cells, as YOLO's own code does, so that they round alike.
+struct CellAxis {
+  float index, step, unit;
+
+  __device__ float in_cells(float units) const { return units * (unit / step); }
+};
+
+__device__ inline CellAxis cell_axis(const Job& job, const Cell& cell, int axis) {
+  const CellGrid& grid = job.grids[cell.grid];
+  const bool by_anchor = job.anchor_sizes.address;
+  return {float(axis ? cell.y : cell.x), axis ? grid.y_step : grid.x_step,
+          by_anchor ? read<float>(job.anchor_sizes.at(cell.grid, cell.anchor, axis)) : grid.unit};
 }
 
-// Part 0, 1 or 2 (x, y or visibility) of a keypoint, under GridRule::BINS.
-__device__ inline float grid_keypoint(const Job& job, int image, int row, int part, float stored) {
-  if (part == 2) return sigmoid(stored);
+// Turns one axis's two numbers into its two sides under Coding::SIDES, and otherwise its centre and size.
+__device__ inline void decode_axis(const Job& job, const Cell& cell, int axis, float& first, float& second) {
+  const CellAxis along = cell_axis(job, cell, axis);
+  const float point = along.index + job.cell_offset;
+  if (job.coding == Coding::SIDES) {
+    first = (point - along.in_cells(first)) * along.step;
+    second = (point + along.in_cells(second)) * along.step;
+  } else if (job.coding == Coding::YOLOV5) {
+    first = (point + first) * along.step;
+    second = second * second * along.unit;
+  } else {
+    first = (point + along.in_cells(first * job.variances[axis])) * along.step;
+    second = (job.coding == Coding::SIZE ? second : exact_exp(second * job.variances[2 + axis])) * along.unit;
+  }
+}
+
+// Out of line, to keep the usual decode short.
+BOXSIEVE_OUT_OF_LINE float4 grid_box(const Job& job, int image, int row) {
+  float4 v = {};
+  BOXSIEVE_ROLLED
+  for (int k = 0; k < 4; ++k) {
+    float value = box_number(job, image, row, k ^ job.y_first);
+    if (job.coding == Coding::YOLOV5)
+      value = 2.0f * (job.activation == Activation::NONE ? value : sigmoid(value));
+    v = make_float4(v.y, v.z, v.w, value);  // An index that varies would put `v` in memory.
+  }
   const Cell cell = cell_of(job, int(row_number(job, image, row)));
-  const float offset = job.boxes.column_count == 4 ? stored + 0.5f : stored * 2.0f;  // YOLO26 has no bins.
-  return (offset + float(part ? cell.y : cell.x)) * float(job.grid_strides[cell.grid]);
+  decode_axis(job, cell, 0, v.x, v.z);
+  decode_axis(job, cell, 1, v.y, v.w);
+  return v;
+}
+
+// Part 0, 1 or 2 (x, y or visibility) of a keypoint.
+__device__ inline float grid_keypoint(const Job& job, int image, int row, int part, float stored) {
+  if (part == 2) return job.visibility_is_logit ? sigmoid(stored) : stored;
+  if (job.keypoints_in_box) {
+    const float4 box = grid_box(job, image, row);
+    const float first = part ? box.y : box.x, second = part ? box.w : box.z;
+    return job.coding == Coding::SIDES ? first + stored * (second - first) : first + (stored - 0.5f) * second;
+  }
+  const CellAxis along = cell_axis(job, cell_of(job, int(row_number(job, image, row))), part);
+  const float gain = part ? job.keypoint_y_gain : job.keypoint_x_gain;
+  return ((along.in_cells(stored * gain) + job.keypoint_offset) + along.index) * along.step;
 }

@@ -1,4 +1,4 @@
-// Where a row's values lie: in the job's own views, or in the map of the grid that its cell belongs to.
+// Where a row's values lie: in the job's own views, or in the maps of the grid that its cell belongs to.
 #pragma once
 #include "storage.h"
 
@@ -15,13 +15,18 @@ struct Cell {
   int grid, anchor, x, y;
 };
 
-// Rows run through each grid in turn, and within one by anchor, line and cell.
+// Rows run through each grid in turn, and within one by line, cell and anchor, or with `anchors_first`.
 __device__ inline Cell cell_of(const Job& job, int row) {
-  int grid = 0;
-  for (; grid + 1 < job.grid_count && row >= job.grid_cells[grid] * job.anchors_per_cell; ++grid)
-    row -= job.grid_cells[grid] * job.anchors_per_cell;
-  const int cell = row % job.grid_cells[grid];
-  return {grid, row / job.grid_cells[grid], cell % job.grid_columns[grid], cell / job.grid_columns[grid]};
+  int index = 0;
+  for (; index + 1 < job.grid_count && row >= job.grids[index].row_count(); ++index)
+    row -= job.grids[index].row_count();
+  const CellGrid& grid = job.grids[index];
+  int anchor = 0;
+  if (grid.anchor_count > 1) {
+    anchor = job.anchors_first ? row / grid.cell_count : row % grid.anchor_count;
+    row = job.anchors_first ? row % grid.cell_count : row / grid.anchor_count;
+  }
+  return {index, anchor, row % grid.column_count, row / grid.column_count};
 }
 
 // The columns of one row of a view.
@@ -35,18 +40,15 @@ struct Columns {
   __device__ float operator[](int column) const { return load(view, at(column)); }
 };
 
-__device__ inline Columns scores_of(const Job& job, int image, int row) {
-  if (!has_maps(job)) return {job.scores, image, row};
+// `first` is one of the job's `*_maps`.
+__device__ inline Columns map_columns(const Job& job, int first, int image, int row) {
   const Cell cell = cell_of(job, row);
-  const Map& map = job.maps[cell.grid];
-  return {map.scores, image, cell.x, cell.anchor * map.anchor_stride + cell.y * map.scores_line_stride};
+  const Map& map = job.maps[first + cell.grid];
+  return {map.view, image, cell.x, cell.anchor * map.anchor_stride + cell.y * map.line_stride};
 }
 
-__device__ inline Columns box_columns_of(const Job& job, int image, int row) {
-  if (!has_maps(job)) return {job.boxes, image, row};
-  const Cell cell = cell_of(job, row);
-  const Map& map = job.maps[cell.grid];
-  return {map.boxes, image, cell.x, cell.anchor * map.anchor_stride + cell.y * map.boxes_line_stride};
+__device__ inline Columns scores_of(const Job& job, int image, int row) {
+  return has_maps(job) ? map_columns(job, job.scores_maps, image, row) : Columns(job.scores, image, row);
 }
 
 __device__ inline float stored_score(const Job& job, int image, int row, int column) {
@@ -55,13 +57,30 @@ __device__ inline float stored_score(const Job& job, int image, int row, int col
 }
 
 __device__ inline float stored_objectness(const Job& job, int image, int row) {
-  return has_maps(job) ? box_columns_of(job, image, row)[4]
+  return has_maps(job) ? map_columns(job, job.objectness_maps, image, row)[0]
                        : load(job.objectness, job.objectness.at(image, row));
 }
 
 __device__ inline float stored_extra(const Job& job, int image, int row, int channel) {
-  return has_maps(job) ? scores_of(job, image, row)[job.scores.column_count + channel]
+  return has_maps(job) ? map_columns(job, job.extras_maps, image, row)[channel]
                        : load(job.extras, job.extras.at(image, row, channel));
+}
+
+// The columns that hold a box's `column`, which becomes its place among them: sizes may have their own maps.
+__device__ inline Columns box_columns_of(const Job& job, int image, int row, int& column) {
+  if (!has_maps(job)) return {job.boxes, image, row};
+  const bool in_sizes = job.sizes_maps != job.boxes_maps && column >= 2;
+  if (in_sizes) column -= 2;
+  return map_columns(job, in_sizes ? job.sizes_maps : job.boxes_maps, image, row);
+}
+
+// Rows past this many are padding.
+__device__ inline i64 rows_in_use(const Job& job, int image) {
+  const View& counts = job.row_counts;
+  if (!counts.address) return job.row_count;
+  if (counts.storage >= Storage::INT8) return load_integer(counts, counts.at(image, 0));
+  const float count = load(counts, counts.at(image, 0));
+  return count > 0.0f ? i64(lesser(count, 3e9f)) : 0;
 }
 
 __device__ inline i64 row_number(const Job& job, int image, int row) {

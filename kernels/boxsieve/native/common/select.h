@@ -13,7 +13,7 @@ struct Row {
 
 // What some or all of a row's scores hold: the best key, or under `multi_label` how many pass.
 struct Findings {
-  u64 best_key = kNoKey;
+  u64 best_key = kNoKey, outside_key = kNoKey;
   int passing_count = 0;
   bool invalid = false;
 };
@@ -24,11 +24,14 @@ __device__ inline float objectness_of(const Job& job, int image, int row) {
   return job.activation == Activation::NONE ? stored : sigmoid(stored);
 }
 
+__device__ inline float score_of_product(const Job& job, float product) {
+  return has_grids(job) && job.takes_root ? sqrtf(product < 0.0f ? 0.0f : product) : product;
+}
+
 __device__ inline RowKind classify_row(const Job& job, int image, int row) {
-  if (row >= job.row_count) return RowKind::PADDING;
-  if (job.row_counts.address && row >= load_integer(job.row_counts, job.row_counts.at(image, 0)))
+  if (row >= job.row_count || row >= rows_in_use(job, image)) return RowKind::PADDING;
+  if (job.trust_objectness && score_of_product(job, objectness_of(job, image, row)) <= job.score_threshold)
     return RowKind::PADDING;
-  if (job.trust_objectness && objectness_of(job, image, row) <= job.score_threshold) return RowKind::PADDING;
   if (job.label_rule == LabelRule::COLUMN) return RowKind::ORDINARY;
   if (job.label_rule == LabelRule::EXACT && job.ids.storage >= Storage::INT8) return RowKind::ORDINARY;
   const float id = load(job.ids, job.ids.at(image, row));
@@ -60,7 +63,7 @@ __device__ inline float score_at(const Job& job, const Row& row, int column) {
   float score = stored_score(job, row.image, row.row, column);
   if (job.activation == Activation::SIGMOID) score = sigmoid(score);
   if (job.activation == Activation::SOFTMAX) score = exact_exp(score - row.softmax_peak) / row.softmax_sum;
-  return score * row.objectness;
+  return score_of_product(job, score * row.objectness);
 }
 
 __device__ inline bool is_wanted(const View& wanted, i64 label) {
@@ -91,6 +94,18 @@ __device__ inline u64 key_at(const Job& job, const Row& row, int column, float s
   return make_key(score, u32(row.row) * job.scores.column_count + column);
 }
 
+// Whether the box of a score that passes leaves it a candidate. If not, `found` says why.
+__device__ inline bool admit_box(const Job& job, const Row& row, int column, u64 key, Findings& found) {
+  const Box box = decode_box(job, row.image, row.row, column);
+  if (!is_finite(box)) {
+    found.invalid = true;
+    return false;
+  }
+  if (!job.drops_outside_photo || !lies_outside_photo(job, row.image, box)) return true;
+  found.outside_key = BetterKey()(found.outside_key, key);
+  return false;
+}
+
 // Adds a score that got through the screen to `found`. Returns whether it passes under `multi_label`.
 __device__ inline bool examine_score(const Job& job, const Row& row, int column, float score,
                                      Findings& found) {
@@ -101,16 +116,16 @@ __device__ inline bool examine_score(const Job& job, const Row& row, int column,
     return false;
   }
   if (!passes(job, row, column, score)) return false;
-  if (found.passing_count++ == 0 || job.box_class_stride)
-    found.invalid |= !is_finite(decode_box(job, row.image, row.row, column));
+  const bool is_new_box = found.passing_count == 0 || job.box_class_stride;
+  if (is_new_box && !admit_box(job, row, column, key_at(job, row, column, score), found)) return false;
+  ++found.passing_count;
   return true;
 }
 
-// Whether a row's best class is a candidate. Sets `invalid` if only its box is at fault.
-__device__ inline bool admit_best(const Job& job, const Row& row, u64 key, bool& invalid) {
+// Whether a row's best class is a candidate.
+__device__ inline bool admit_best(const Job& job, const Row& row, Findings& found) {
+  const u64 key = found.best_key;
   if (key == kNoKey) return false;
   const int column = int(u32(key) - u32(row.row) * job.scores.column_count);
-  if (!passes(job, row, column, score_of(key))) return false;
-  invalid = !is_finite(decode_box(job, row.image, row.row, column));
-  return !invalid;
+  return passes(job, row, column, score_of(key)) && admit_box(job, row, column, key, found);
 }

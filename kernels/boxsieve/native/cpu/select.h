@@ -4,6 +4,7 @@
 #pragma once
 #include <cmath>
 
+#include "../common/contradictions.h"
 #include "../common/select.h"
 #include "buffer.h"
 #include "screen.h"
@@ -22,10 +23,12 @@ inline void prefetch_box(const Job& job, int image, int row) {
     __builtin_prefetch(job.boxes.at(image / job.images_per_box_set, row, side));
 }
 
-// Rows whose scores one view holds, numbered from `first` in their image.
+// Rows whose scores one view holds, numbered from `first` by `step` in their image.
 struct RowRun {
   View scores, objectness;
-  int first, count;
+  int first, count, step = 1;
+
+  int row(int position) const { return first + position * step; }
 };
 
 class Selection {
@@ -43,8 +46,8 @@ class Selection {
     } else {
       select_in({job_.scores, job_.objectness, 0, job_.row_count});
     }
-    for (int i = 0; matters_ && i < count_; ++i) matters_[row_of(job_, keys_[i])] = 1;
-    return {0, count_, invalid_count_};
+    if (matters_) mark_rows();
+    return {0, count_, invalid_count_, ~outside_key_};
   }
 
  private:
@@ -84,20 +87,46 @@ class Selection {
     count_ = count, invalid_count_ = row_count - count;
   }
 
-  // A run is one anchor's cells of a map, or one line of them if the lines are padded.
+  // A run is one anchor's cells of a map, or one line of them if the lines are padded. Where a cell's anchors
+  // lie as evenly as its rows are numbered, it is all anchors' instead.
   void select_in_maps() {
-    for (int row = 0; row < job_.row_count;) {
-      const int grid = cell_of(job_, row).grid, columns = job_.grid_columns[grid];
-      const Map& map = job_.maps[grid];
-      const bool is_unpadded = map.scores_line_stride == columns * map.scores.row_stride;
-      RowRun run = {scores_of(job_, 0, row).view, {}, row, is_unpadded ? job_.grid_cells[grid] : columns};
-      if (job_.objectness.address) {
-        run.objectness = box_columns_of(job_, 0, row).view;
-        run.objectness.address += 4 * run.objectness.column_stride;
+    const bool has_objectness = job_.objectness.address;
+    for (int index = 0, first = 0; index < job_.grid_count; first += job_.grids[index++].row_count()) {
+      const CellGrid& grid = job_.grids[index];
+      const Map& scores = job_.maps[job_.scores_maps + index];
+      const Map& objectness = has_objectness ? job_.maps[job_.objectness_maps + index] : scores;
+      const auto is_unpadded = [&](const Map& map) {
+        return map.line_stride == grid.column_count * map.view.row_stride;
+      };
+      const auto is_even = [&](const Map& map) {
+        return map.view.row_stride == grid.anchor_count * map.anchor_stride;
+      };
+      const int length = is_unpadded(scores) && is_unpadded(objectness) ? grid.cell_count : grid.column_count;
+      const bool joins_anchors = !job_.anchors_first && is_even(scores) && is_even(objectness);
+      for (int anchor = 0; anchor < (joins_anchors ? 1 : grid.anchor_count); ++anchor) {
+        for (int cell = 0; cell < grid.cell_count; cell += length) {
+          const int row = first + (job_.anchors_first ? anchor * grid.cell_count + cell
+                                                      : cell * grid.anchor_count + anchor);
+          RowRun run = {
+              scores_of(job_, 0, row).view, {}, row, length, job_.anchors_first ? 1 : grid.anchor_count};
+          if (has_objectness) run.objectness = map_columns(job_, job_.objectness_maps, 0, row).view;
+          if (joins_anchors) {
+            run.scores.row_stride = scores.anchor_stride,
+            run.objectness.row_stride = objectness.anchor_stride;
+            run.count *= grid.anchor_count, run.step = 1;
+          }
+          select_in(run);
+        }
       }
-      select_in(run);
-      row += run.count;
     }
+  }
+
+  // A prefilter leaves every row of an image that contradicts its head, so that the call is still refused.
+  void mark_rows() {
+    u64 best_key = kNoKey;
+    for (int i = 0; i < count_; ++i)
+      matters_[row_of(job_, keys_[i])] = 1, best_key = std::min(best_key, keys_[i]);
+    if (check_scores(job_, image_, best_key) != Contradiction::NONE) std::fill_n(matters_, job_.row_count, 1);
   }
 
   void select_in(const RowRun& run) {
@@ -147,12 +176,14 @@ class Selection {
     const int first_key = count_, invalid_before = invalid_count_;
     for_each_outside(run, Band<kStorage>(run.scores, -INFINITY, job_.screen), [&](int row, int column) {
       if (!seen.has(row)) seen.add(row), findings[row] = {};
-      examine(plain_row(run.first + row), column, findings[row]);
+      examine(plain_row(run.row(row)), column, findings[row]);
     });
     if (!job_.multi_label && !job_.has_maps) seen.for_each([&](int row) { prefetch_box(job_, image_, row); });
-    seen.for_each([&](int row) { finish_row(plain_row(run.first + row), findings[row]); });
+    seen.for_each([&](int row) { finish_row(plain_row(run.row(row)), findings[row]); });
     if (job_.multi_label && invalid_count_ > invalid_before) {
-      const auto is_invalid = [&](u64 key) { return findings[row_of(job_, key) - run.first].invalid; };
+      const auto is_invalid = [&](u64 key) {
+        return findings[(row_of(job_, key) - run.first) / run.step].invalid;
+      };
       count_ = int(std::remove_if(keys_ + first_key, keys_ + count_, is_invalid) - keys_);
     }
   }
@@ -170,7 +201,7 @@ class Selection {
     const View scores = run.scores, objectness = run.objectness;
     const bool along_columns = scores.column_stride == sizeof(T) && scores.column_count >= kLanesOf<T>;
     const auto examine_row = [&](int row) { examine_whole_row<kStorage>(run, row, along_columns); };
-    if (!objectness.address || !(along_columns || is_flat)) {
+    if (!objectness.address || objectness.storage != kStorage || !(along_columns || is_flat)) {
       for (int row = 0; row < run.count; ++row) examine_row(row);
       return;
     }
@@ -203,7 +234,7 @@ class Selection {
   template <Storage kStorage>
   [[gnu::noinline]] void examine_whole_row(const RowRun& run, int row_of_run, bool along_columns) {
     const View& scores = run.scores;
-    const int row = run.first + row_of_run, first_key = count_;
+    const int row = run.row(row_of_run), first_key = count_;
     watch_.spend(scores.column_count);
     if (const RowKind kind = classify_row(job_, image_, row); kind != RowKind::ORDINARY) {
       if (kind == RowKind::INVALID) count_invalid(row);
@@ -238,8 +269,8 @@ class Selection {
   }
 
   void finish_row(const Row& row, Findings& found) {
-    if (!found.invalid && admit_best(job_, row, found.best_key, found.invalid))
-      keys_[count_++] = found.best_key;
+    if (!found.invalid && admit_best(job_, row, found)) keys_[count_++] = found.best_key;
+    outside_key_ = std::min(outside_key_, found.outside_key);
     if (found.invalid) count_invalid(row.row);
   }
 
@@ -254,5 +285,6 @@ class Selection {
   u8* const matters_;
   Watch& watch_;
   int count_ = 0, invalid_count_ = 0;
+  u64 outside_key_ = kNoKey;
   int hits_[kScreenedAtOnce];
 };

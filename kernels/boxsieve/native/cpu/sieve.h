@@ -59,5 +59,5 @@ inline void gather_image(const Job& job, int image, const u64* keys, const Outco
     watch.spend(1 + channels);
   }
   pad_slots(job, first + count, job.results.width - count, watch);
-  gather_counts(job, image, count, outcome.tally, outcome.kept.any_left);
+  gather_counts(job, image, keys, count, outcome.tally, outcome.kept.any_left);
 }

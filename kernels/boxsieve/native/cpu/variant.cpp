@@ -31,13 +31,21 @@ void mark_rows(const Job& job, int image, u8* marks, Watch& watch) {
 }
 
 void copy_rows(const Job& job, int image, std::span<const int> rows, float* table) {
-  const int box_count = job.boxes.column_count + (job.objectness.address != nullptr);
-  const int score_count = job.scores.column_count + job.extras.column_count;
-  float* next = table + image * rows.size() * (box_count + score_count);
+  const int width = job.boxes.column_count + job.objectness.column_count + job.scores.column_count +
+                    job.extras.column_count;
+  float* next = table + image * rows.size() * width;
   for (const int row : rows) {
-    const Columns box = box_columns_of(job, image, row), scores = scores_of(job, image, row);
-    for (int column = 0; column < box_count; ++column) *next++ = box[column];
-    for (int column = 0; column < score_count; ++column) *next++ = scores[column];
+    const auto copy = [&](int first_map, int count) {
+      if (!count) return;
+      const Columns columns = map_columns(job, first_map, image, row);
+      for (int column = 0; column < count; ++column) *next++ = columns[column];
+    };
+    const int size_count = job.sizes_maps == job.boxes_maps ? 0 : 2;
+    copy(job.boxes_maps, job.boxes.column_count - size_count);
+    copy(job.sizes_maps, size_count);
+    copy(job.objectness_maps, job.objectness.column_count);
+    copy(job.scores_maps, job.scores.column_count);
+    copy(job.extras_maps, job.extras.column_count);
   }
 }
 

@@ -23,6 +23,6 @@ __device__ inline void gather(const Job& job, int image, const Survivors& kept, 
     gather_extra(job, image, key_at(i / channels), first_slot + i / channels, int(i % channels));
   if (thread != 0) return;
   const u64 last_key = kept.count ? kept[kept.count - 1] : kNoKey;
-  gather_counts(job, image, kept.count, tally, tally.valid_count && last_key != tally.worst_key);
+  gather_counts(job, image, kept, kept.count, tally, tally.valid_count && last_key != tally.worst_key);
   tally = {};
 }

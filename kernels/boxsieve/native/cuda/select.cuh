@@ -62,6 +62,10 @@ __device__ inline void for_each_hit(const Job& job, const Share& share, Visit vi
   }
 }
 
+__device__ inline void note_outside(Tally& tally, const Findings& found) {
+  if (found.outside_key != kNoKey) atomicMax(&tally.outside_key_complement, ~found.outside_key);
+}
+
 // Launch: per image, one block for every kSelectThreads >> slice_bits rows. Neighbouring threads take
 // neighbouring columns if `columns_adjacent`, else neighbouring rows, so loads coalesce either way.
 // Appends to keys[image][0..capacity) and adds to tallies[image].
@@ -90,6 +94,8 @@ __device__ inline void select_rows(const Job& job, int slice_bits, int columns_a
                  [&](int column, float score) { examine_score(job, share, column, score, found); });
   }
 
+  Tally& tally = tallies[share.image];
+  note_outside(tally, found);
   row_best_keys[thread] = kNoKey;
   row_invalid[thread] = 0;
   // Most blocks of a real frame end here.
@@ -101,8 +107,12 @@ __device__ inline void select_rows(const Job& job, int slice_bits, int columns_a
   bool invalid = row_invalid[local_row];
   const u64 best_key = row_best_keys[local_row];
   int count = invalid ? 0 : found.passing_count;
-  if (slice == 0 && !invalid && !job.multi_label) count = admit_best(job, share, best_key, invalid);
-  Tally& tally = tallies[share.image];
+  if (slice == 0 && !invalid && !job.multi_label) {
+    Findings best = {best_key};
+    count = admit_best(job, share, best);
+    invalid = best.invalid;
+    note_outside(tally, best);
+  }
   if (slice == 0 && invalid) atomicAdd(&tally.invalid_count, 1);
 
   int offset, block_count;
@@ -116,6 +126,7 @@ __device__ inline void select_rows(const Job& job, int slice_bits, int columns_a
     for_each_hit(job, share, [&](int column, float score) {
       if (count == 0 || !competes(job, share, column, score) || !passes(job, share, column, score)) return;
       const u64 key = key_at(job, share, column, score);
+      if (job.box_class_stride && !admit_box(job, share, column, key, found)) return;
       next[--count] = key;
       worst_key = WorseKey()(worst_key, key);
     });

@@ -7,11 +7,12 @@ from typing import Any, Self
 import numpy as np
 
 from boxsieve.basics.arrays import Array
+from boxsieve.basics.contradictions import check_counts
+from boxsieve.basics.control import UNATTENDED, Control
 from boxsieve.planning.masks import mask_job
 from boxsieve.planning.plan import Plan, Tensor
 from boxsieve.planning.source_table import Sources, join_on_host
 from boxsieve.results.detections import Detections, from_fields
-from boxsieve.running.control import UNATTENDED, Control
 from boxsieve.running.cpu import kernels
 from boxsieve.running.cpu.rows import RowStages
 from boxsieve.running.inputs import as_host_array
@@ -78,6 +79,7 @@ class CpuStages(RowStages):
 
     def detect(self, plan: Plan, inputs: Mapping[str, Array], **attributes: Any) -> Detections:
         fields = self.sieve(plan, inputs)
+        check_counts(fields["counts"].tolist())
         return from_fields(fields | attributes if attributes else fields)
 
     def pick_rows(self, plan: Plan, inputs: Mapping[str, Array]) -> Array:
@@ -127,6 +129,7 @@ class CpuDedicated:
     def run(self, plan: Plan, inputs: dict[str, Array], original: Any) -> None:
         arrays, packed = plan.program_inputs(inputs), self._layout.packed
         kernels.ACTIVE.sieve_into(plan.program, arrays, packed, self._memory, _thread_count(plan), None)
+        check_counts(self.outputs["counts"].tolist())
 
 
 def _thread_count(plan: Plan) -> int:

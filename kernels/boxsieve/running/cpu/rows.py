@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from boxsieve.basics.arrays import Array
+from boxsieve.basics.control import Control
 from boxsieve.results.fields import real_slots
-from boxsieve.running.control import Control
 from boxsieve.running.stages import Conversion
 
 

@@ -12,12 +12,13 @@ from typing import Any, Self
 import numpy as np
 
 from boxsieve.basics.arrays import Array, on_host
+from boxsieve.basics.contradictions import check_counts
+from boxsieve.basics.control import UNATTENDED, Control
 from boxsieve.planning.allocation import ResultLayout
 from boxsieve.planning.masks import mask_job
 from boxsieve.planning.plan import Plan, Tensor
 from boxsieve.planning.source_table import Sources
 from boxsieve.results.detections import Detections, from_fields, when_read
-from boxsieve.running.control import UNATTENDED, Control
 from boxsieve.running.cuda import compact, device, streams, tuning
 from boxsieve.running.cuda.dedicated import CudaDedicated
 from boxsieve.running.cuda.join import join_sources
@@ -158,7 +159,9 @@ class CudaStages:
 
     def detect(self, plan: Plan, inputs: Mapping[str, Array], **attributes: Any) -> Detections:
         if not self._resident:
-            return from_fields(self.sieve(plan, inputs) | attributes)
+            fields = self.sieve(plan, inputs)
+            check_counts(fields["counts"].tolist())
+            return from_fields(fields | attributes)
         memory, layout, _ = sieve(self._worker, plan, inputs)
         return when_read(partial(_output, memory, layout), attributes)
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from boxsieve.basics.arrays import DLPACK_ON_CUDA, Array
+from boxsieve.basics.control import UNATTENDED
 from boxsieve.basics.errors import InvalidInput
 from boxsieve.planning.plan import Plan
-from boxsieve.running.control import UNATTENDED
 from boxsieve.running.cuda import device, streams, tuning
 from boxsieve.running.cuda.sieve import forget_tallies, sieve
 from boxsieve.running.cuda.structs import Words

@@ -7,7 +7,7 @@ from boxsieve.planning.job import Float32, Int32, Int64, View, c_struct
 
 WARP = 32
 MAX_RANK = 8
-TALLY_BYTES = 16
+TALLY_BYTES = 24
 WINDOW_EXTENT_BYTES = 16
 THREAT_BYTES = 8
 GRID_SUMMARY_BYTES = 4116

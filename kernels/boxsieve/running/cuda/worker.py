@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from boxsieve.basics.arrays import Array
+from boxsieve.basics.control import UNATTENDED
 from boxsieve.planning.job import View
 from boxsieve.planning.plan import Plan, Tensor, signature
-from boxsieve.running.control import UNATTENDED
 from boxsieve.running.cuda import device
 from boxsieve.running.cuda.recording import Launch, Recording
 from boxsieve.running.cuda.tuning import Tuning

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from boxsieve import Head
-from boxsieve.engine import LAYOUTS, is_rotated, named_extra_count, packing
+from boxsieve.engine import describe, packing
 from boxsieve_protos.inference import messages_pb2 as pb
 from boxsieve_server.config.models import ANY_SIZE, Model, TensorSpec
 from boxsieve_server.rpc.open_inference.tensors import DATATYPES
@@ -63,29 +63,15 @@ def attached_outputs(head: Head) -> Specs:
 
 def _layouts_inputs(head: Head) -> Specs:
     dtype = np.float32 if head.scale is None else np.int8
-    if "output" in LAYOUTS[head.layout].row_axes:
-        protos = {"protos": _batch_of(dtype, ANY_SIZE, ANY_SIZE, ANY_SIZE)} if head.mask_count else {}
-        return {"output": _batch_of(dtype, ANY_SIZE, ANY_SIZE)} | protos
-    inputs = {
-        "boxes": _batch_of(dtype, *packing.field_specs(is_rotated(head))["boxes"][1]),
-        "scores": _batch_of(dtype, ANY_SIZE, ANY_SIZE),
+    return {
+        name: TensorSpec(shape, np.dtype(np.float32 if name in ("anchors", "count") else dtype))
+        for name, shape in describe(head).inputs.items()
     }
-    return inputs | ({"anchors": TensorSpec((ANY_SIZE, 4), np.dtype(np.float32))} if head.variances else {})
-
-
-def _extra_count(model: Model) -> int:
-    head = model.head
-    if plan := model.stated_plan():
-        return dict(plan.outputs)["extras"][0]
-    if "output" not in (layout := LAYOUTS[head.layout]).row_axes:
-        return 0
-    # Without class_count, a YOLO tensor has no channels but those that its head accounts for.
-    return named_extra_count(head) if layout.class_count and head.class_count is None else ANY_SIZE
 
 
 def _outputs(model: Model) -> Specs:
     """The number of detections is left free, since a request can change max_detections."""
-    fields = packing.field_specs(is_rotated(model.head), _extra_count(model), model.head.keypoint_count)
+    fields = packing.field_specs(*describe(model.head).sizes)
     specs = {name: _batch_of(dtype, *shape or [1]) for name, (dtype, shape) in fields.items()}
     return {output: specs[field] for output, field in OUTPUT_FIELDS.items()} | dict(
         attached_outputs(model.head)

@@ -3,7 +3,7 @@ import pytest
 
 import boxsieve
 from boxsieve import Head, InvalidInput
-from boxsieve_client.load.scenes import generate_frame
+from boxsieve.engine import generate_frame
 
 SIZE = {"input_size": (640, 640)}
 HEADS = [

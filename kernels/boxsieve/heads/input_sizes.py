@@ -1,0 +1,59 @@
+"""A decoded YOLO export has a row for each cell of its grids, so its rows tell the size of its input."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+from boxsieve.basics.errors import InvalidInput
+from boxsieve.heads.fields import HeadFields
+from boxsieve.heads.grids import USUAL_STRIDES
+from boxsieve.heads.layout import cells_covering
+from boxsieve.heads.table import LAYOUTS
+
+Size = tuple[int, int]
+
+_STRIDE_SETS = (USUAL_STRIDES, (*USUAL_STRIDES, 64), (4, *USUAL_STRIDES))
+_LEAST_SIDE = 160  # The rows of smaller inputs are too often those of a tensor that was cut to its best.
+_MOST_SIDE = 4096
+_USUAL_LONG_SIDES = (320, 416, 480, 512, 640, 768, 800, 960, 1024, 1280, 1536, 1920)
+
+
+def _gives(head: HeadFields, size: Size, strides: tuple[int, ...], row_count: int) -> bool:
+    cells = sum(cells_covering(size[0], stride) * cells_covering(size[1], stride) for stride in strides)
+    return any(row_count == rows * cells for rows in LAYOUTS[head.layout].rows_per_cell)
+
+
+def _fitted(photo: Size, size: Size, block: int) -> Size:
+    """The photo scaled to fit `size`, and padded only to whole blocks."""
+    gain = min(size[0] / photo[0], size[1] / photo[1])
+    height, width = (block * cells_covering(round(side * gain), block) for side in photo)
+    return height, width
+
+
+def _likely_inputs(size: Size, photo: Size) -> Iterator[tuple[Size, tuple[int, ...]]]:
+    """With their strides, the likeliest first."""
+    yield from ((_fitted(photo, size, strides[-1]), strides) for strides in _STRIDE_SETS)
+    for strides in _STRIDE_SETS:
+        block = strides[-1]
+        sides = range(block * cells_covering(_LEAST_SIDE, block), _MOST_SIDE + 1, block)
+        others = [(side, side) for side in sides] + [(side, max(size)) for side in sides if side < max(size)]
+        others += [_fitted(photo, (side, side), block) for side in _USUAL_LONG_SIDES]
+        yield from ((other, strides) for other in others if min(other) >= _LEAST_SIDE)
+
+
+@lru_cache(maxsize=256)
+def check_input_size(head: HeadFields, row_count: int, photo: Size) -> None:
+    """Refuses the rows of another input. A count that no likely input gives is that of a cut tensor."""
+    size = head.input_size
+    if size is None or head.strides or not LAYOUTS[head.layout].rows_per_cell:
+        return
+    if any(_gives(head, size, strides, row_count) for strides in (*_STRIDE_SETS, (4, *_STRIDE_SETS[1]))):
+        return
+    for other, strides in _likely_inputs(size, photo):
+        if _gives(head, other, strides, row_count):
+            raise InvalidInput(
+                f"is {size[0]} x {size[1]}, but the {row_count} rows of inputs are those of {other[0]} x "
+                f"{other[1]} under the strides {strides}",
+                field="input_size",
+                cure=f"set ${{input_size={other}}}, or $strides if the model has others; if you cut the "
+                "tensor to its best rows, keep one more",
+            )
