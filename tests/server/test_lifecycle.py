@@ -91,7 +91,7 @@ def test_a_large_reply_keeps_its_tail_at_shutdown(on_stream):
     )
     with (
         running_server("--log-requests", "all") as server,
-        slow_link(server.port) as address,
+        slow_link(server.port, down=12e6) as address,
         grpc.insecure_channel(address, [("grpc.max_receive_message_length", -1)]) as channel,
     ):
         stub = PostprocessServiceStub(channel)
