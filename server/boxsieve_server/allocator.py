@@ -5,7 +5,7 @@ import ctypes
 import mmap
 from pathlib import Path
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 _MADV_POPULATE_WRITE = 23
 _PREFAULT_STEP_BYTES = 4 * 2**20  # During a step, no other thread can map memory.
 
@@ -18,6 +18,7 @@ _libc.madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 def keep_freed_memory() -> None:
     """Have glibc reuse large buffers. Mapping each afresh costs thousands of page faults a frame."""
     _libc.mallopt(_M_MMAP_MAX, 0)
+    _libc.mallopt(_M_ARENA_MAX, 1)  # So that what one thread frees, any other can reuse.
     _libc.mallopt(_M_TRIM_THRESHOLD, -1)
 
 

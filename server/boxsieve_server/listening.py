@@ -17,6 +17,8 @@ def transport_options(settings: Settings) -> list[tuple[str, int]]:
         # A client looks its servers up again only when a connection ends. Open calls run on to their end.
         *([("grpc.max_connection_age_ms", round(age * 1000))] if age else []),
         ("grpc.max_receive_message_length", int(settings.max_message_bytes)),
+        # gRPC would unpack a small body into a thousand times its size, unasked, on the event loop.
+        *([] if settings.compression else [("grpc.compression_enabled_algorithms_bitset", 1)]),
         ("grpc.so_reuseport", int(settings.workers > 1)),  # Or a second server takes the port without a word.
         # Left to grow, the window buffers whole bodies of waiting calls.
         ("grpc.http2.bdp_probe", 0),

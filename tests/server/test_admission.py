@@ -101,12 +101,12 @@ async def test_a_cancelled_waiter_holds_nothing_and_blocks_nobody():
     assert budget.held == 100 * MIB
 
 
-def test_a_large_body_without_a_reservation_must_leave_as_much_as_it_takes_or_be_alone():
+def test_a_large_body_without_a_reservation_must_leave_room_for_its_copies_or_be_alone():
     budget = Budget(128 * MIB)
     first = holding(budget, 200 * MIB)
     assert not budget.has_no_room_for(first)
     budget.resize(first, 60 * MIB)
-    second = holding(budget, 30 * MIB)
+    second = holding(budget, 20 * MIB)
     assert (budget.has_no_room_for(first), budget.has_no_room_for(second)) == (True, False)
 
 

@@ -4,11 +4,14 @@ import mmap
 import signal
 import subprocess
 import sys
+from itertools import chain
 from pathlib import Path
+from queue import SimpleQueue
 
 import grpc
 import pytest
 from grpc_health.v1 import health_pb2
+from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 
 from boxsieve_protos.rpc import REQUEST_BYTES_KEY, SERVICE
 from boxsieve_protos.v1 import postprocess_pb2 as pb
@@ -113,6 +116,22 @@ def test_a_watcher_hears_of_a_shutdown_after_another_has_left_and_does_not_delay
         server.process.terminate()
         assert [each.status for each in staying] == [statuses.NOT_SERVING]
         assert server.wait() == 0
+
+
+def test_idle_calls_do_not_delay_a_shutdown():
+    outbox = SimpleQueue()
+    with (
+        running_server("--shutdown-grace-seconds", 600) as server,
+        grpc.insecure_channel(server.address) as channel,
+    ):
+        silent = channel.stream_stream("/grpc.health.v1.Health/Check")(iter(outbox.get, None))
+        asked = chain([reflection_pb2.ServerReflectionRequest(list_services="")], iter(outbox.get, None))
+        idle = reflection_pb2_grpc.ServerReflectionStub(channel).ServerReflectionInfo(asked)
+        assert next(idle).list_services_response.service
+        assert server.stop() == 0
+        for call in (silent, idle):
+            outbox.put(None)
+            assert refusal(next, call) == "UNAVAILABLE: the server is shutting down"
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])

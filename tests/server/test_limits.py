@@ -1,6 +1,7 @@
 """Limits on one request, and clients that stall."""
 
 import re
+from contextlib import ExitStack
 from queue import SimpleQueue
 
 import grpc
@@ -19,6 +20,7 @@ from boxsieve_server.config.settings import Settings
 from boxsieve_server.rpc.parsing import parse, parsed_size
 from tests.frames import random_rows
 from tests.server.messages import open_stream, refusal, request, tensor, with_rows
+from tests.server.slow_link import slow_link
 from tests.servers import running_server, wait_until
 
 BOXES, SCORES = np.zeros((500, 4), "f4"), np.ones(500, "f4")
@@ -134,6 +136,58 @@ def test_a_call_that_never_sends_its_request_is_ended(impatient):
         status = refusal(channel.stream_unary(f"/{SERVICE}/Postprocess"), iter(nothing.get, None))
     nothing.put(None)
     assert re.match("DEADLINE_EXCEEDED: .*--stall-seconds", status)
+
+
+def held_bytes(server):
+    return server.metrics()["in_flight_bytes",]
+
+
+def test_a_reply_that_is_not_taken_is_counted_and_then_dropped(impatient):
+    keep_all = with_rows(100_000, options={"method": "METHOD_NONE", "max_detections": -1, "score_threshold": -1})
+    with grpc.insecure_channel(impatient.address, [("grpc.http2.bdp_probe", 0)]) as channel:
+        unread = channel.unary_stream(f"/{SERVICE}/Postprocess")(keep_all.SerializeToString())
+        wait_until(lambda: 5 * 10**6 < held_bytes(impatient) < 6 * 10**6)  # Twice its 28 bytes a row.
+        impatient.wait_for_log('method="Postprocess".*took no answer within 2 s')
+        wait_until(lambda: held_bytes(impatient) == 0)
+        assert refusal(next, unread).startswith("UNAVAILABLE")
+
+
+def test_a_body_is_counted_as_it_arrives_and_refused_once_it_passes_its_stated_size():
+    body = with_rows(1_000_000).SerializeToString()
+    with running_server("--metrics-port", 0) as server, ExitStack() as stack:
+
+        def send_slowly(*metadata):
+            channel = grpc.insecure_channel(stack.enter_context(slow_link(server.port, up=10**6)))
+            method = stack.enter_context(channel).unary_unary(f"/{SERVICE}/Postprocess")
+            return method.future(body, metadata=metadata)
+
+        unstated, false = send_slowly(), send_slowly((REQUEST_BYTES_KEY, "100"))
+        assert "more than 100 bytes" in false.details()
+        wait_until(lambda: 10**6 < held_bytes(server) < len(body))
+        assert unstated.cancel()
+        wait_until(lambda: held_bytes(server) == 0)
+
+
+def test_a_frame_passes_large_bodies_that_wait_for_memory(impatient, connect):
+    stub, nothing = connect(impatient)[0], SimpleQueue()
+    with grpc.insecure_channel(impatient.address) as channel:
+        method = channel.stream_unary(f"/{SERVICE}/Postprocess")
+        metadata = [(REQUEST_BYTES_KEY, str(200 * 2**20))]
+        waiting = [method.future(iter(nothing.get, None), metadata=metadata) for _ in range(20)]
+        wait_until(lambda: impatient.metrics()["open_calls", "unary"] >= 10)
+        assert stub.Postprocess(with_rows(100_000)).detections.counts
+        assert not waiting[-1].done()
+    for _ in waiting:
+        nothing.put(None)
+    wait_until(lambda: held_bytes(impatient) == 0)
+
+
+def test_large_results_on_a_stream_take_turns_and_keep_their_order(impatient):
+    frames = [random_rows(1, count) for count in (200_000, 5, 210_000, 220_000, 7)]
+    with Client(impatient.address, transport="inline") as client:
+        found = client.stream(frames, "rows", method="none", score_threshold=-1, max_detections=None)
+        assert [each.counts[0] for each in found] == [frame.shape[1] for frame in frames]
+    wait_until(lambda: held_bytes(impatient) == 0)
 
 
 def test_a_call_that_expires_while_sending_is_not_counted_as_invalid(impatient):

@@ -1,10 +1,15 @@
-"""`make soak`: a line for each check, and the exit status 1 if any failed."""
+"""`make soak`: a line for each check, and the exit status 1 if any failed.
+
+Given the names of kinds in limits.py, it checks only those.
+"""
 
 import subprocess
 import sys
 
 from boxsieve_server.config.settings import Settings
 from tests.servers import running_server
+from tests.soak import limits
+from tests.soak.bystander import bystander
 from tests.soak.failover import fail_over
 from tests.soak.flood import flood
 from tests.soak.interference import abandon_work, keep_quiet, live_camera
@@ -73,6 +78,26 @@ def interference_checks(server):
     )
 
 
+def limit_check(kind, budget, worker_count):
+    callers, flags = kind(scale=1), ("--workers", worker_count, "--max-in-flight-bytes", budget)
+    with limits.limited_server(*flags) as server, bystander(server.address, limits.TOKEN) as longest_wait:
+        outcomes, seconds, rise = limits.run(server, callers)
+        wait = longest_wait()
+    as_expected = set(outcomes) <= set(callers.outcomes) and ("OK" in outcomes or "OK" not in callers.outcomes)
+    held = f"peak memory {rise / MIB:+.0f} MiB (at most {budget // MIB})"
+    return (
+        f"{kind.__name__.replace('_', ' ')}, {worker_count} worker{'s' * (worker_count > 1)}",
+        as_expected and rise <= budget and wait <= LONGEST_WAIT_S,
+        f"{listed(outcomes)} in {seconds:.1f} s; {held}; a frame waited {wait:.3f} s ({LONGEST_WAIT_S})",
+    )
+
+
+def limit_checks(names=()):
+    for kind, budget in limits.KINDS.items():
+        if not names or kind.__name__ in names:
+            yield from (limit_check(kind, budget, worker_count) for worker_count in (1, 2))
+
+
 def fork_check():
     with running_server("--shared-memory") as server:
         command = [sys.executable, "-m", "tests.client.forking", server.address, "pool", str(POOL_COUNT)]
@@ -96,6 +121,7 @@ def workers_check():
 
 def checks(server):
     yield from interference_checks(server)
+    yield from limit_checks()
     yield fork_check()
     yield workers_check()
     yield from failover_checks(server, "direct")
@@ -115,14 +141,14 @@ def checks(server):
     yield flood_check("unstated size", states_size=False)
 
 
-def main():
+def main(names):
     verdicts = []
     with running_server() as server:
-        for name, passed, figures in checks(server):
-            print(f"{name:<24}{'PASSED' if passed else 'FAILED':<8}{figures}", flush=True)
+        for name, passed, figures in limit_checks(names) if names else checks(server):
+            print(f"{name:<36}{'PASSED' if passed else 'FAILED':<8}{figures}", flush=True)
             verdicts.append(passed)
     return int(not all(verdicts))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(sys.argv[1:]))

@@ -8,6 +8,7 @@ from boxsieve_client.load.calls import Caller
 from boxsieve_client.load.pacing import StageRun
 from boxsieve_client.load.stages import Stage
 from tests.servers import GATED, running_server
+from tests.soak import limits
 from tests.soak.failover import fail_over
 from tests.soak.flood import flood
 from tests.soak.interference import keep_quiet, live_camera
@@ -63,6 +64,20 @@ def test_overload_is_shed_and_the_tester_counts_it():
     with running_server("--max-requests", 8, program=GATED) as server:
         tally = asyncio.run(offer())
     assert (tally.errors, len(tally.latency)) == ({"RESOURCE_EXHAUSTED": 12}, 8)
+
+
+@pytest.fixture(scope="module")
+def limited():
+    with limits.limited_server("--max-in-flight-bytes", "128MiB", "--max-result-bytes", "16MiB") as server:
+        yield server
+
+
+@pytest.mark.parametrize("kind", limits.KINDS, ids=lambda kind: kind.__name__)
+def test_callers_past_a_limit_are_told_so_and_stay_within_the_memory(limited, kind):
+    callers = kind(scale=16)
+    outcomes, _, rise = limits.run(limited, callers)
+    assert set(outcomes) <= set(callers.outcomes)
+    assert rise <= 128 * MIB
 
 
 def test_a_flood_is_not_held_in_memory_all_at_once(server):

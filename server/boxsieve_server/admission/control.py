@@ -52,7 +52,6 @@ class Admission:
         self.closed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.drained = asyncio.Event()
         self._opened = False
-        self._watching = asyncio.create_task(self.transfers.watch())
 
     def open(self) -> None:
         self._opened = True

@@ -3,7 +3,7 @@
 import os
 import socket
 import struct
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from urllib.parse import unquote
@@ -31,9 +31,9 @@ def received_bytes() -> dict[Address, int]:
     return counts
 
 
-def disconnect(client: Address) -> None:
+def disconnect(clients: Container[Address]) -> None:
     for address, connection in _connections():
-        if address == client:
+        if address in clients:
             with suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
 

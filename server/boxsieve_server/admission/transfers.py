@@ -6,6 +6,7 @@ That is counted in the budget. A transfer is ended if it stalls, outgrows its li
 
 import asyncio
 import math
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -25,30 +26,51 @@ NO_MEMORY = (
     "the server has no memory free for this call (--max-in-flight-bytes); retry later, or send less at a time"
 )
 
+ByteCounts = dict[sockets.Address, int]
+
 
 @dataclass(slots=True, eq=False)
 class Transfer:
-    """`most_bytes` is the limit of a body. `may_idle` is for a stream's next one, which may never come."""
+    """A read or a write.
+
+    Attributes:
+        most_bytes: The limit of a body.
+        may_idle: Whether it is for a stream's next body, which may never come.
+        size_at_end: Its share when the server ended it. gRPC lets go of that a moment later.
+    """
 
     share: Share
     end: Callable[[Exception], None]
     most_bytes: int = 0
     may_idle: bool = False
+    size_at_end: int | None = None
     began: float = field(default_factory=time.monotonic)
 
 
 @dataclass(slots=True)
 class Connection:
-    """`explained_bytes` are those that it has received and that are not part of a body under way."""
+    """Attributes:
+    explained_bytes: A generous count of what it has received that is no part of a body under way.
+    overstated_bytes: By how much that count has proved too high.
+    """
 
     call_count: int = 0
     explained_bytes: int = 0
+    overstated_bytes: int = 0
     reads: set[Transfer] = field(default_factory=set)
 
-    def finish_read(self, read: Transfer, size: int) -> None:
-        if read in self.reads:
-            self.reads.remove(read)
-            self.explained_bytes += size + size // 128 + 256  # Framing, encryption and headers.
+    def arrived(self, received: int) -> int:
+        return max(received - self.explained_bytes + self.overstated_bytes, 0)
+
+    def has_only_unreserved_reads(self) -> bool:
+        return {read.share.is_reserved for read in list(self.reads)} == {False}
+
+    def finish_read(self, read: Transfer, size: int | None) -> None:
+        """`size` is None if no body came of it."""
+        self.reads.remove(read)
+        if size is None:
+            size = read.size_at_end or read.most_bytes
+        self.explained_bytes += size + size // 128 + 256  # Framing, encryption and headers.
 
 
 class Transfers:
@@ -56,46 +78,64 @@ class Transfers:
         self._settings, self._budget = settings, budget
         self._connections: dict[sockets.Address, Connection] = {}
         self.writes: set[Transfer] = set()
+        self._prefaulting: asyncio.Task[None] | None = None
+        threading.Thread(target=self._watch, args=[asyncio.get_running_loop()], name="watch", daemon=True).start()
 
     def connection(self, address: sockets.Address) -> Connection:
         return self._connections.get(address) or self._connections.setdefault(address, Connection())
 
     def end_reads(self, error: Exception) -> None:
-        for read, connection in self._reads().items():
-            self._end(read, connection, error)
+        for read in self._reads():
+            self._end(read, error)
 
-    async def watch(self) -> None:
-        at_start = resident_at_scan = allocator.resident_bytes()
-        next_scan, prefaulting = 0.0, None
-        while True:
-            await asyncio.sleep(_POLL_SECONDS)
-            with suppress(OSError):  # The process has no file descriptor left, for now.
-                resident = allocator.resident_bytes()
-                if resident < resident_at_scan + _GROWTH_BYTES and time.monotonic() < next_scan:
+    def _watch(self, loop: asyncio.AbstractEventLoop) -> None:
+        """In a thread, since bodies go on arriving while the event loop is copying one."""
+        at_start = at_scan = allocator.resident_bytes()
+        next_scan = 0.0
+        while not loop.is_closed():
+            time.sleep(_POLL_SECONDS)
+            with suppress(OSError, RuntimeError):  # No file descriptor is free, or the loop has closed.
+                resident, is_due = allocator.resident_bytes(), time.monotonic() >= next_scan
+                if not is_due and resident < at_scan + _GROWTH_BYTES:
                     continue
-                await self._count_arrivals()
-                self._end_stalled_and_crowded()
-                # gRPC will copy the next body twice. Freed memory beyond that goes back to the system.
-                copies = 2 * max((read.share.size for read in self._reads()), default=0)
-                if resident - at_start > self._budget.held + copies + self._budget.limit // 4:
-                    await asyncio.to_thread(allocator.return_freed_memory)
-                if copies > 2 * self._budget.small and (not prefaulting or prefaulting.done()):
-                    prefaulting = asyncio.create_task(allocator.prefault(copies))
-                resident_at_scan, next_scan = allocator.resident_bytes(), time.monotonic() + _SCAN_SECONDS
+                connections = self._connections.copy()
+                explained = {address: each.explained_bytes for address, each in connections.items()}
+                received = sockets.received_bytes()
+                loop.call_soon_threadsafe(self._count_arrivals, connections, explained, received)
+                # Freed memory is kept for reuse while there is room, but not all of it by a quiet server.
+                limit, is_quiet = self._budget.limit, is_due and self._budget.held <= self._budget.small
+                if resident - at_start > (limit // 4 if is_quiet else limit * 5 // 4):
+                    allocator.return_freed_memory()
+                at_scan, next_scan = allocator.resident_bytes(), time.monotonic() + _SCAN_SECONDS
+                if at_scan - at_start > limit * 5 // 4:
+                    self._stop_flood(connections, received)
 
-    def _reads(self) -> dict[Transfer, Connection]:
-        return {read: connection for connection in self._connections.values() for read in connection.reads}
+    def _stop_flood(self, connections: dict[sockets.Address, Connection], received: ByteCounts) -> None:
+        """The last resort, if the event loop is too far behind to refuse large bodies. The largest may go on."""
+        arrived = sorted(
+            (each.arrived(received.get(address, 0)), address)
+            for address, each in connections.items()
+            if each.has_only_unreserved_reads()
+        )
+        if large := {address for size, address in arrived[:-1] if size > self._budget.small}:
+            sockets.disconnect(large)
 
-    async def _count_arrivals(self) -> None:
-        explained = {address: each.explained_bytes for address, each in self._connections.items()}
-        received = await asyncio.to_thread(sockets.received_bytes)
-        for address, explained_before in explained.items():
-            connection = self._connections[address]
+    def _reads(self) -> list[Transfer]:
+        return [read for connection in self._connections.values() for read in connection.reads]
+
+    def _count_arrivals(
+        self, connections: dict[sockets.Address, Connection], explained: ByteCounts, received: ByteCounts
+    ) -> None:
+        for address, connection in connections.items():
             if address in received:
-                connection.explained_bytes -= max(explained_before - received[address], 0)
-                self._count(connection, max(received[address] - connection.explained_bytes, 0))
+                connection.overstated_bytes = max(connection.overstated_bytes, explained[address] - received[address])
+                self._count(connection, connection.arrived(received[address]))
             elif not connection.call_count:
-                del self._connections[address]
+                self._connections.pop(address, None)
+        self._end_stalled_and_crowded()
+        largest = max((read.share.size for read in self._reads()), default=0)
+        if largest > self._budget.small and (not self._prefaulting or self._prefaulting.done()):
+            self._prefaulting = asyncio.create_task(allocator.prefault(2 * largest))  # gRPC copies it twice.
 
     def _count(self, connection: Connection, arrived: int) -> None:
         """Nothing tells a connection's bodies apart, so those without a reservation get equal parts."""
@@ -105,30 +145,29 @@ class Transfers:
         unreserved = [read for read in reads if not read.share.is_reserved]
         excess = arrived - sum(read.share.size for read in reads if read.share.is_reserved)
         for read in unreserved:
-            self._budget.resize(read.share, max(excess, 0) // len(unreserved))
+            if read.size_at_end is None:
+                self._budget.resize(read.share, max(excess, 0) // len(unreserved))
         unread = connection.call_count * self._settings.window_bytes + _UNEXPLAINED_BYTES
         if arrived > unread + sum(read.most_bytes for read in reads):
             for read in reads:
-                self._end(read, connection, OverLimit(above_limit(read.most_bytes)))
+                self._end(read, OverLimit(above_limit(read.most_bytes)))
 
     def _end_stalled_and_crowded(self) -> None:
         """Where room is short, large transfers go by their size, and then small ones by their age."""
         now, patience, budget = time.monotonic(), self._settings.stall_seconds, self._budget
-        transfers = self._reads() | dict.fromkeys(self.writes)
+        transfers = [*self._reads(), *self.writes]
         for each in sorted(transfers, key=lambda each: (-max(each.share.size, budget.small), each.began)):
-            connection = transfers[each]
             if now - each.began > (math.inf if each.may_idle else patience):
-                what = "the request did not arrive" if connection else "the client took no answer"
-                self._end(each, connection, Expired(f"{what} within {patience:g} s (--stall-seconds)"))
+                what = "the client took no answer" if each in self.writes else "the request did not arrive"
+                self._end(each, Expired(f"{what} within {patience:g} s (--stall-seconds)"))
             elif each.share.size and now - each.began > _POLL_SECONDS and budget.has_no_room_for(each.share):
-                self._end(each, connection, OverLimit(NO_MEMORY))
+                self._end(each, OverLimit(NO_MEMORY))
 
-    def _end(self, transfer: Transfer, connection: Connection | None, error: Exception) -> None:
-        if connection:
-            connection.finish_read(transfer, transfer.share.size)
-        self.writes.discard(transfer)
-        self._budget.resize(transfer.share, 0)
-        transfer.end(error)
+    def _end(self, transfer: Transfer, error: Exception) -> None:
+        if transfer.size_at_end is None:
+            transfer.size_at_end = transfer.share.size
+            self._budget.resize(transfer.share, 0)
+            transfer.end(error)
 
 
 def above_limit(most_bytes: int) -> str:

@@ -66,13 +66,14 @@ class Settings(BaseSettings):
     workers: Count = Field(1, le=256, description="serving processes behind the one port")
     config: Path | None = Field(None, description="a TOML file of settings and named models")
     shared_memory: bool = Field(False, description="let clients on this machine lend host and GPU memory")
+    compression: bool = Field(False, description="accept compressed requests, whose memory nothing can limit")
     max_message_bytes: Size = Field(ByteSize(256 * MIB), lt=2**31, description="the largest request")
     max_result_bytes: Size = Field(ByteSize(256 * MIB), le=1024 * MIB, description="the largest result")
     max_images: Count = Field(2**16, lt=2**31, description="the most images in one request")
     max_rows: Count = Field(2**24, description="the most rows, or boxes, in one image")
     max_classes: Count = Field(2**16, description="the most class scores in one row")
     max_work: Count = Field(10**11, description="the most scores and pairs of boxes that a request may need")
-    max_in_flight_bytes: Size = Field(ByteSize(2048 * MIB), description="memory for all requests together")
+    max_in_flight_bytes: Size = Field(ByteSize(2048 * MIB), description="memory for all requests and replies")
     max_requests: Count = Field(256, description="unary calls being served or waiting; more are refused")
     max_streams: Count = Field(128, description="open streams; more are refused")
     max_regions: Count = Field(512, description="registered shared regions; more are refused")
@@ -85,7 +86,7 @@ class Settings(BaseSettings):
         60,
         gt=0,
         le=10**6,
-        description="the time for a unary request to arrive, or a stream's answer to leave",
+        description="the time for a request to arrive, or a reply to leave",
     )
     shutdown_grace_seconds: Annotated[float, _NOT_BOOL] = Field(
         25, ge=0, le=86400, description="how long SIGTERM waits for admitted work"

@@ -53,7 +53,7 @@ class Metrics:
         self.dropped_frames = counter("dropped_frames", "Frames that were older than their age limit.")
         self._queued = gauge("queued_requests", "Requests that wait for a thread to compute them.")
         self._open = gauge("open_calls", "Calls that were admitted and have not ended.", "kind")
-        self._in_flight = gauge("in_flight_bytes", "Bodies that are held, or have room reserved.")
+        self._in_flight = gauge("in_flight_bytes", "Held or reserved for bodies, results and replies.")
         self._device_memory = gauge("device_memory_bytes", "Held by the GPU's memory pool.", "device")
         self._readings: dict[Gauge, Reading] = {}
 

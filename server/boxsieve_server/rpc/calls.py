@@ -47,7 +47,8 @@ def service_handler(
 ) -> grpc.GenericRpcHandler:
     def handler(name: str, method: Method) -> Handler:
         async def handle(_: object, context: Context) -> Any:
-            return await Call(RequestRecord(name, context), method, admission, reporter).serve()
+            record = RequestRecord(name, context, context.invocation_metadata() or ())
+            return await Call(record, method, admission, reporter).serve()
 
         if method.streams:
             return grpc.stream_stream_rpc_method_handler(handle)
@@ -91,7 +92,7 @@ class Call:
 
     def stated_size(self) -> int | None:
         """Of the first body."""
-        for key, value in self._context.invocation_metadata() or ():
+        for key, value in self.record.metadata:
             if key == REQUEST_BYTES_KEY:
                 if not (value.isascii() and value.isdigit() and len(value) < 20):
                     raise checks.refuse(f"the metadata {REQUEST_BYTES_KEY}", "a number of bytes", value)
@@ -111,7 +112,7 @@ class Call:
         try:
             body = await self._context.read()
         finally:
-            self._connection.finish_read(read, len(body) if isinstance(body, bytes) else most_bytes)
+            self._connection.finish_read(read, len(body) if isinstance(body, bytes) else None)
         if not isinstance(body, bytes):
             self._admission.budget.resize(share, 0)
             return None
@@ -154,7 +155,7 @@ class Call:
         async def end() -> None:
             status = self._reporter.failed(self.record, error)
             if self._write:  # gRPC sends no status ahead of a reply, and cannot take the reply back.
-                await asyncio.to_thread(sockets.disconnect, self._address)
+                await asyncio.to_thread(sockets.disconnect, [self._address])
             else:
                 with suppress(grpc.aio.BaseError):
                     await self._context.abort(*status)

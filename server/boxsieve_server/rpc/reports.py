@@ -3,6 +3,7 @@
 import logging
 import secrets
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,10 +24,14 @@ _MOST_FAILURES_LOGGED_A_SECOND = 20
 
 @dataclass(slots=True)
 class RequestRecord:
-    """A unary call or one frame of a stream. `id` is the message's own, once that has been read."""
+    """A unary call or one frame of a stream. `id` is the message's own, once that has been read.
+
+    `metadata` must be taken while the call is open, since gRPC may free it when the caller leaves.
+    """
 
     method: str
     context: Any
+    metadata: Iterable[tuple[str, Any]] = ()
     id: str = ""
     model: str = ""
     began: float = field(default_factory=time.perf_counter)
@@ -78,7 +83,7 @@ class Reporter:
 
 
 def _described(record: RequestRecord, code: StatusCode, **more: str) -> dict[str, Any]:
-    stated = (value for key, value in record.context.invocation_metadata() or () if key == _ID_KEY)
+    stated = (value for key, value in record.metadata if key == _ID_KEY)
     record.id = (record.id or next(stated, "") or secrets.token_hex(8))[:MAX_ID_LENGTH]
     seconds = round(time.perf_counter() - record.began, 6)
     return fields(request_id=record.id, method=record.method, status=code.name, seconds=seconds, **more)

@@ -107,8 +107,8 @@ class _Stream:
         return True
 
     async def _start(self, body: bytes, share: Share) -> _Frame:
-        dispatcher = self._dispatcher
-        frame = _Frame(RequestRecord(self._call.record.method, self._call.record.context), share)
+        dispatcher, call = self._dispatcher, self._call.record
+        frame = _Frame(RequestRecord(call.method, call.context, call.metadata), share)
         try:
             job = await dispatcher.decode(self._endpoint, frame.record, body, share)
             if job.sent_at is not None:
