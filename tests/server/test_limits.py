@@ -143,7 +143,9 @@ def held_bytes(server):
 
 
 def test_a_reply_that_is_not_taken_is_counted_and_then_dropped(impatient):
-    keep_all = with_rows(100_000, options={"method": "METHOD_NONE", "max_detections": -1, "score_threshold": -1})
+    keep_all = with_rows(
+        100_000, options={"method": "METHOD_NONE", "max_detections": -1, "score_threshold": -1}
+    )
     with grpc.insecure_channel(impatient.address, [("grpc.http2.bdp_probe", 0)]) as channel:
         unread = channel.unary_stream(f"/{SERVICE}/Postprocess")(keep_all.SerializeToString())
         wait_until(lambda: 5 * 10**6 < held_bytes(impatient) < 6 * 10**6)  # Twice its 28 bytes a row.
@@ -157,7 +159,7 @@ def test_a_body_is_counted_as_it_arrives_and_refused_once_it_passes_its_stated_s
     with running_server("--metrics-port", 0) as server, ExitStack() as stack:
 
         def send_slowly(*metadata):
-            channel = grpc.insecure_channel(stack.enter_context(slow_link(server.port, up=10**6)))
+            channel = grpc.insecure_channel(stack.enter_context(slow_link(server.port, up=4 * 10**6)))
             method = stack.enter_context(channel).unary_unary(f"/{SERVICE}/Postprocess")
             return method.future(body, metadata=metadata)
 

@@ -83,7 +83,9 @@ def limit_check(kind, budget, worker_count):
     with limits.limited_server(*flags) as server, bystander(server.address, limits.TOKEN) as longest_wait:
         outcomes, seconds, rise = limits.run(server, callers)
         wait = longest_wait()
-    as_expected = set(outcomes) <= set(callers.outcomes) and ("OK" in outcomes or "OK" not in callers.outcomes)
+    as_expected = set(outcomes) <= set(callers.outcomes) and (
+        "OK" in outcomes or "OK" not in callers.outcomes
+    )
     held = f"peak memory {rise / MIB:+.0f} MiB (at most {budget // MIB})"
     return (
         f"{kind.__name__.replace('_', ' ')}, {worker_count} worker{'s' * (worker_count > 1)}",

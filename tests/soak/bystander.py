@@ -33,7 +33,9 @@ def bystander(address, token):
 def main(address, token):
     frame = random_yolov8(1, 8400)
     expected, longest = boxsieve.postprocess(frame, "yolov8"), 0
-    clients = [Client(address, transport="inline", token=token, retry=False) for _ in range(_CONNECTION_COUNT)]
+    clients = [
+        Client(address, transport="inline", token=token, retry=False) for _ in range(_CONNECTION_COUNT)
+    ]
     for client in clients:
         client.postprocess(frame, "yolov8")
     for client in cycle(clients):

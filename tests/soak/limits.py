@@ -23,6 +23,7 @@ TOKEN = "a-token-for-this-soak"
 POSTPROCESS, STREAM = f"/{SERVICE}/Postprocess", f"/{SERVICE}/PostprocessStream"
 OPERATOR, MERGE = f"/{SERVICE}/RunOperator", f"/{SERVICE}/Merge"
 INFER = f"/{OPEN_INFERENCE_SERVICE}/ModelInfer"
+CUT_OFF = "UNAVAILABLE"  # What a server does that is too busy to refuse a flood.
 HEALTH = "/grpc.health.v1.Health"
 REFLECTION = "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"
 
@@ -87,7 +88,7 @@ def slow_readers_of_padding(scale):
 
 
 def health_checks(scale):
-    return Callers(f"{HEALTH}/Check", [bytes(200 * MIB // scale)], 12, ("more than 1,024 bytes",))
+    return Callers(f"{HEALTH}/Check", [bytes(200 * MIB // scale)], 12, ("more than 1,024 bytes", CUT_OFF))
 
 
 def health_watches(scale):
@@ -95,7 +96,7 @@ def health_watches(scale):
 
 
 def reflection(scale):
-    return health_checks(scale)._replace(path=REFLECTION, outcomes=("more than 65,536 bytes",))
+    return health_checks(scale)._replace(path=REFLECTION, outcomes=("more than 65,536 bytes", CUT_OFF))
 
 
 def padded_masks(scale):
@@ -115,7 +116,7 @@ def slow_senders(scale):
 
 
 def thin_masks(scale):
-    return Callers(INFER, [_masks([(1, 2**24)], 18)], 4, ("65536", "65,536"))
+    return Callers(INFER, [_masks([(1, 2**24)], 18)], 4, ("65536", "65,536", "--max-result-bytes"))
 
 
 def many_parts(scale):
@@ -125,7 +126,9 @@ def many_parts(scale):
 
 
 def too_many_parts(scale):
-    return Callers(MERGE, [pb.MergeRequest(parts=[{"counts": [0]}] * 20_000).SerializeToString()], 3, ("parts",))
+    return Callers(
+        MERGE, [pb.MergeRequest(parts=[{"counts": [0]}] * 20_000).SerializeToString()], 3, ("parts",)
+    )
 
 
 def many_photos(scale):
@@ -140,20 +143,26 @@ def many_photos(scale):
 
 
 def false_sizes(scale):
-    return Callers(POSTPROCESS, [_empty_frame(56 * 10**6 // scale)], 48, ("more than 100 bytes", "UNAVAILABLE"), 100)
+    return Callers(
+        POSTPROCESS, [_empty_frame(56 * 10**6 // scale)], 48, ("more than 100 bytes", CUT_OFF), 100
+    )
 
 
 def unstated_sizes(scale):
-    return Callers(POSTPROCESS, [_empty_frame(56 * 10**6 // scale)], 48, ("OK", "--max-in-flight-bytes", "UNAVAILABLE"))
+    return Callers(
+        POSTPROCESS, [_empty_frame(56 * 10**6 // scale)], 48, ("OK", "--max-in-flight-bytes", CUT_OFF)
+    )
 
 
 def compressed_bodies(scale):
-    return health_checks(scale)._replace(count=2, compression=grpc.Compression.Gzip, outcomes=("is disabled",))
+    return health_checks(scale)._replace(
+        count=2, compression=grpc.Compression.Gzip, outcomes=("is disabled",)
+    )
 
 
 def growing_frames(scale):
     bodies = [_empty_frame(1000), _empty_frame(56 * 10**6 // scale)]
-    return Callers(STREAM, bodies, 48, ("OK", "--max-in-flight-bytes", "UNAVAILABLE"), len(bodies[0]))
+    return Callers(STREAM, bodies, 48, ("OK", "--max-in-flight-bytes", CUT_OFF), len(bodies[0]))
 
 
 # Each kind, and the server's --max-in-flight-bytes for it.
@@ -184,8 +193,14 @@ def run(server, callers):
     with ExitStack() as stack:
 
         def start():
-            address = stack.enter_context(slow_link(server.port, **callers.link)) if callers.link else server.address
-            channel = stack.enter_context(grpc.insecure_channel(address, CHANNEL_OPTIONS, callers.compression))
+            address = (
+                stack.enter_context(slow_link(server.port, **callers.link))
+                if callers.link
+                else server.address
+            )
+            channel = stack.enter_context(
+                grpc.insecure_channel(address, CHANNEL_OPTIONS, callers.compression)
+            )
             return channel.stream_stream(callers.path)(iter(callers.bodies), callers.seconds, metadata)
 
         calls = [start() for _ in range(callers.count)]

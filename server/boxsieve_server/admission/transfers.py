@@ -79,7 +79,9 @@ class Transfers:
         self._connections: dict[sockets.Address, Connection] = {}
         self.writes: set[Transfer] = set()
         self._prefaulting: asyncio.Task[None] | None = None
-        threading.Thread(target=self._watch, args=[asyncio.get_running_loop()], name="watch", daemon=True).start()
+        threading.Thread(
+            target=self._watch, args=[asyncio.get_running_loop()], name="watch", daemon=True
+        ).start()
 
     def connection(self, address: sockets.Address) -> Connection:
         return self._connections.get(address) or self._connections.setdefault(address, Connection())
@@ -111,13 +113,14 @@ class Transfers:
                     self._stop_flood(connections, received)
 
     def _stop_flood(self, connections: dict[sockets.Address, Connection], received: ByteCounts) -> None:
-        """The last resort, if the event loop is too far behind to refuse large bodies. The largest may go on."""
+        """The last resort, if the event loop is too busy to refuse large bodies. The largest may go on."""
         arrived = sorted(
             (each.arrived(received.get(address, 0)), address)
             for address, each in connections.items()
             if each.has_only_unreserved_reads()
         )
-        if large := {address for size, address in arrived[:-1] if size > self._budget.small}:
+        large = {address: size for size, address in arrived[:-1] if size > self._budget.small}
+        if sum(large.values()) > self._budget.limit // 4:
             sockets.disconnect(large)
 
     def _reads(self) -> list[Transfer]:
@@ -128,7 +131,9 @@ class Transfers:
     ) -> None:
         for address, connection in connections.items():
             if address in received:
-                connection.overstated_bytes = max(connection.overstated_bytes, explained[address] - received[address])
+                connection.overstated_bytes = max(
+                    connection.overstated_bytes, explained[address] - received[address]
+                )
                 self._count(connection, connection.arrived(received[address]))
             elif not connection.call_count:
                 self._connections.pop(address, None)

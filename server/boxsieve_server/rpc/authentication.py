@@ -47,7 +47,11 @@ class TokenInterceptor(grpc.aio.ServerInterceptor):
         """Streaming, so that the body is never read."""
 
         async def refuse(_: object, context: Context) -> None:
-            await context.abort(*self._reporter.failed(RequestRecord(method, context, context.invocation_metadata() or ()), error))
+            await context.abort(
+                *self._reporter.failed(
+                    RequestRecord(method, context, context.invocation_metadata() or ()), error
+                )
+            )
 
         return grpc.stream_stream_rpc_method_handler(refuse)
 
@@ -63,7 +67,11 @@ class TokenInterceptor(grpc.aio.ServerInterceptor):
                         await call
             except TimeoutError:
                 error = Unauthenticated("the server's token was replaced; call again with the new one")
-                await context.abort(*self._reporter.failed(RequestRecord(method, context, context.invocation_metadata() or ()), error))
+                await context.abort(
+                    *self._reporter.failed(
+                        RequestRecord(method, context, context.invocation_metadata() or ()), error
+                    )
+                )
             finally:
                 self._open_streams.discard(lifetime)
 
