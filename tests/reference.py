@@ -90,7 +90,7 @@ def _suppress(boxes, scores, classes, order, head, options):
     def overlaps(kept, others):
         rivals = (options.class_agnostic | (classes[others] == classes[kept])) & (method != "none")
         overlap = np.zeros(len(others), F32)
-        overlap[rivals] = measure(boxes[kept], boxes[others[rivals]], options.overlap)
+        overlap[rivals] = measure(boxes[kept], boxes.take(others[rivals], axis=0), options.overlap)
         return overlap
 
     def decay(kept, others):

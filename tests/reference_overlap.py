@@ -31,8 +31,11 @@ def area_of(boxes):
 
 
 def intersection(box, others):
-    sides = np.maximum(0, np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2]))
-    return sides[:, 0] * sides[:, 1]
+    width, height = (
+        np.maximum(0, np.minimum(box[axis + 2], others[:, axis + 2]) - np.maximum(box[axis], others[:, axis]))
+        for axis in (0, 1)
+    )
+    return width * height
 
 
 def upright_overlap(box, others, measure="iou"):
