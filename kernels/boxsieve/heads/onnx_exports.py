@@ -1,154 +1,192 @@
-"""A head's fields, from an ONNX export's shapes and metadata."""
+"""A head's fields, from an ONNX export. What its shapes and metadata leave open is asked for."""
 
-import ast
+import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from boxsieve.basics import checks
 from boxsieve.basics.errors import InvalidInput
 from boxsieve.heads.fields import HeadFields
+from boxsieve.heads.input_sizes import _STRIDE_SETS
+from boxsieve.heads.layout import cells_covering
+from boxsieve.heads.onnx_files import Export, Shape, read_export
 from boxsieve.heads.table import COCO_CLASS_COUNT, USUAL_BIN_COUNT
 
 Fields = dict[str, Any]
-Shape = tuple[int, ...]  # 0 where a size is dynamic
 
 _COCO_KEYPOINT_COUNT = 17
+_USUAL_MAX_DETECTIONS = 300
+_MOST_ROW_COLUMNS = 64  # A pose has 57.
+# The channels of each output, where only one family has them.
+_FAMILIES = {
+    (1, 1, 1, 1, 1, 1, 4, 4, 4, 10, 10, 10): "yunet",
+    (1, 1, 1, 4, 4, 4, 10, 10, 10): "scrfd",
+    (4, 2, 10): "retinaface",
+    (1, 2, 2, 10): "centerface",
+    (16, 1): "blazeface",
+}
+# Models that pad in different ways share these layouts.
+_WITHOUT_OWN_RESIZE = ("yolov5", "rows", "end_to_end", "boxes_scores", "dense")
+_HINTS = {
+    "yolox": " for YOLOX without its decoding",
+    "yolov5": " for decoded boxes with an objectness",
+    "end_to_end": " for final detections",
+    "rows": " for candidates that still need NMS",
+    "detr": " for a softmax with a background",
+    "rtdetr": " for a DETR without a background",
+}
 
 
 def head_fields(path: str | os.PathLike[str], given: Mapping[str, Any]) -> Fields:
-    image, outputs, metadata = _read(path)
-    known: Fields = {}
-    if len(image) == 4 and all(size := image[1:3] if image[3] in (1, 3) else image[2:]):
-        known["input_size"] = size
-    if names := _literal(path, metadata, "names", (dict, list)):
-        known["class_names"] = names = _in_order(names)
-        known["class_count"] = len(names) if isinstance(names, list) else None
-    protos = [shape for shape in outputs.values() if len(shape) == 4]
-    tables = [shape for shape in outputs.values() if len(shape) == 3]
-    if len(protos) == 1 and len(tables) == 1:
-        # Prototypes have the input's order of axes.
-        known["channels_last"] = is_last = image[3:] in ((1,), (3,))
-        known["mask_count"] = protos[0][3 if is_last else 1]
-    if len(tables) == 1 and "task" in metadata:
-        candidates = list(_by_ultralytics_metadata(path, metadata, tables[0], known))
-    else:
-        candidates = list(_by_shapes(outputs, tables, known | dict(given)))
-    fitting = candidates
+    export = read_export(path)
+    stated, tables = _stated_fields(export), export.of_rank(3)
+    is_ultralytics = len(tables) == 1 and "task" in export.metadata
+    read = _by_ultralytics_metadata if is_ultralytics else _by_shapes
+    candidates = list(read(export, stated | dict(given)))
     for name, value in given.items():  # What is given chooses among the candidates, and otherwise wins.
-        agreeing = [each for each in fitting if each.get(name, getattr(HeadFields, name, None)) == value]
-        fitting = agreeing if agreeing or name == "layout" else fitting
-    if len(fitting) == 1 or (not fitting and "layout" in given):
-        return known | (fitting[0] if fitting else {}) | dict(given)
-    shapes = ", ".join(f"{checks.shown(name)} {list(shape)}" for name, shape in outputs.items())
-    heads = " or ".join(", ".join(f"{key}={value!r}" for key, value in each.items()) for each in fitting)
-    raise InvalidInput(
-        f"the outputs of {os.fspath(path)} ({shapes}) "
-        + (f"may be {heads}" if fitting else "fit no known head"),
-        cure="settle it with $class_count, or by naming the $layout",
+        agreeing = [each for each in candidates if each.get(name, getattr(HeadFields, name, None)) == value]
+        if name == "layout" or (agreeing and name != "resize"):
+            candidates = agreeing
+    if len(candidates) > 1 or not (candidates or "layout" in given):
+        raise _question(export, candidates)
+    fields = stated | (candidates[0] if candidates else {}) | dict(given)
+    if fields["layout"] in _WITHOUT_OWN_RESIZE and not is_ultralytics and not _is_yolov5(export):
+        fields.setdefault("resize", "unknown")
+    return fields
+
+
+def _question(export: Export, candidates: list[Fields]) -> InvalidInput:
+    shapes = ", ".join(f"{checks.shown(name)} {list(shape)}" for name, shape in export.outputs.items())
+    if not candidates:
+        return InvalidInput(
+            f"the outputs of {export.path} ({shapes}) do not tell its family", cure="set $layout"
+        )
+    choices = (
+        " and ".join(f"${{{name}={json.dumps(v) if isinstance(v, str) else v}}}" for name, v in each.items())
+        + _HINTS.get(each["layout"], "")
+        for each in candidates
+    )
+    is_padding_open = any(each["layout"] in _WITHOUT_OWN_RESIZE for each in candidates)
+    return InvalidInput(
+        f"the outputs of {export.path} ({shapes}) fit several heads",
+        cure=f"set {'; or '.join(choices)}" + ". Photo coordinates may also need $resize" * is_padding_open,
     )
 
 
-def _read(path: str | os.PathLike[str]) -> tuple[Shape, dict[str, Shape], dict[str, str]]:
-    try:
-        import onnx
-        from google.protobuf.message import DecodeError
-    except ImportError as error:
-        raise InvalidInput(
-            f"an ONNX file cannot be read here ({error})", cure="install the package onnx"
-        ) from None
-
-    try:
-        model = onnx.load(path, "protobuf", load_external_data=False)
-    except (OSError, DecodeError) as error:
-        raise InvalidInput(f"{os.fspath(path)} cannot be read as an ONNX model: {error}") from None
-    inputs, outputs = (
-        {value.name: tuple(axis.dim_value for axis in value.type.tensor_type.shape.dim) for value in values}
-        for values in (model.graph.input, model.graph.output)
-    )
-    return next(iter(inputs.values()), ()), outputs, {each.key: each.value for each in model.metadata_props}
+def _stated_fields(export: Export) -> Fields:
+    fields: Fields = {"input_size": export.input_size}
+    if names := export.literal("names", dict, list):
+        if isinstance(names, dict) and names.keys() == set(range(len(names))):
+            names = [names[label] for label in range(len(names))]
+        fields |= {"class_names": names, "class_count": len(names) if isinstance(names, list) else None}
+    if len(export.of_rank(3)) == len(protos := export.of_rank(4)) == 1:
+        # Prototypes have the image's order of axes.
+        mask_count = protos[0][3 if export.channels_last else 1]
+        fields |= {"channels_last": export.channels_last, "mask_count": mask_count}
+    return fields
 
 
-def _literal(path: Any, metadata: Mapping[str, str], key: str, kinds: tuple[type, ...]) -> Any:
-    try:
-        value = ast.literal_eval(metadata.get(key, "None"))
-    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-        value = metadata[key]
-    if value is None or isinstance(value, kinds):
-        return value
-    raise checks.refuse(f"the metadata {key} of {os.fspath(path)}", f"a {kinds[0].__name__}", value)
-
-
-def _in_order(names: Any) -> Any:
-    is_complete = isinstance(names, dict) and names.keys() == set(range(len(names)))
-    return [names[label] for label in range(len(names))] if is_complete else names
-
-
-def _by_ultralytics_metadata(
-    path: Any, metadata: Mapping[str, str], shape: Shape, known: Fields
-) -> Iterator[Fields]:
-    task, fields = metadata["task"], dict[str, Any]()
+def _by_ultralytics_metadata(export: Export, known: Fields) -> Iterator[Fields]:
+    task, fields = export.metadata["task"], dict[str, Any]()
     if task == "obb":
         fields["box_format"] = "cxcywhr"
     elif task == "pose":
-        keypoints = _literal(path, metadata, "kpt_shape", (list, tuple)) or (_COCO_KEYPOINT_COUNT, 3)
+        keypoints = export.literal("kpt_shape", list, tuple) or (_COCO_KEYPOINT_COUNT, 3)
         fields |= zip(("keypoint_count", "keypoint_dims"), keypoints, strict=False)
     elif task not in ("detect", "segment"):
         return
-    arguments = _literal(path, metadata, "args", (dict,)) or {}
-    if "rtdetr" in (metadata.get("head", "") + metadata.get("description", "")).lower().replace("-", ""):
-        fields |= {"box_format": "cxcywh", "normalized": True, "resize": "stretch"}
-        yield from [{"layout": "end_to_end"} | fields] * (shape[2] == 6)
-    elif metadata.get("end2end") == "True" or arguments.get("nms") or shape[2] == 6:
+    [(_, middle, last)] = export.of_rank(3)
+    extras = fields.get("keypoint_count", 0) * fields.get("keypoint_dims", 3) + known.get("mask_count", 0)
+    extras += task == "obb"
+    width = 4 + (known.get("class_count") or COCO_CLASS_COUNT) + extras
+    has_class_ids = last in (6 + extras, 0)
+    # The rest of the description is the data set's path, which may hold any word.
+    name = export.metadata.get("head") or export.metadata.get("description", "").partition(" model")[0]
+    older_rtdetr = {"layout": "rtdetr", "activation": "none"}
+    if re.search(r"\brt.?detr", name, re.IGNORECASE):
+        if has_class_ids:
+            yield {"layout": "end_to_end", "box_format": "cxcywh", "normalized": True, "resize": "stretch"}
+        if last in (width, 0) and "head" not in export.metadata:
+            yield older_rtdetr
+    elif has_class_ids and (
+        export.literal("end2end", bool) or (export.literal("args", dict) or {}).get("nms")
+    ):
         yield {"layout": "end_to_end"} | fields
+    elif middle == width or not (middle or last):
+        yield {"layout": "yolov8"} | fields
+    elif middle == width + 4 * (USUAL_BIN_COUNT - 1):  # The export was cut before its decode.
+        yield {"layout": "yolov8_raw"} | fields
     else:
-        extras = fields.get("keypoint_count", 0) * fields.get("keypoint_dims", 3) + known.get("mask_count", 0)
-        box_width = shape[1] - (known.get("class_count") or 0) - extras - (task == "obb")
-        if box_width == 4 or not shape[1] or not known.get("class_count"):
-            yield {"layout": "yolov8"} | fields
-        elif box_width == 4 * USUAL_BIN_COUNT:  # The export was cut before its decode.
-            yield {"layout": "yolov8_raw"} | fields
+        has_cells = _has_rows_per_cell(known["input_size"], middle, 1)
+        if last == width:
+            yield {"layout": "yolov8", "channels_last": True} | fields
+            yield from [older_rtdetr] * (not has_cells and task == "detect")
+        if has_class_ids:
+            yield from [{"layout": "end_to_end"} | fields] * (not has_cells)
+            yield from [{"layout": "rows"} | fields] * (has_cells or middle != _USUAL_MAX_DETECTIONS)
 
 
-def _by_shapes(outputs: Mapping[str, Shape], tables: Sequence[Shape], known: Fields) -> Iterator[Fields]:
-    if len(tables) == 2 and any(shape[2] == 4 for shape in tables):
-        if "pred_boxes" not in outputs:
-            yield {"layout": "boxes_scores"}
-        yield from ({"layout": "detr", "resize": "stretch"}, {"layout": "rtdetr"})
+def _has_rows_per_cell(size: Shape | None, row_count: int, rows: int) -> bool:
+    """Whether an input of that size has so many rows for each cell, under any usual strides."""
+    return size is not None and any(
+        row_count
+        == rows * sum(cells_covering(size[0], each) * cells_covering(size[1], each) for each in strides)
+        for strides in _STRIDE_SETS
+    )
+
+
+def _is_yolov5(export: Export) -> bool:
+    """YOLOv5 and YOLOv7 have three anchors a cell, and YOLOv5 writes its stride into the file."""
+    rows = [shape[1] for shape in export.of_rank(3)]
+    return len(rows) == 1 and (
+        "stride" in export.metadata or _has_rows_per_cell(export.input_size, rows[0], 3)
+    )
+
+
+def _by_shapes(export: Export, known: Fields) -> Iterator[Fields]:
+    tables, shapes = export.of_rank(3), export.outputs.values()
+    channels = tuple(shape[1 if len(shape) == 4 else -1] for shape in shapes if shape)
+    if channels in _FAMILIES:
+        yield {"layout": _FAMILIES[channels]}
+    elif len(tables) == 2 and any(shape[2] == 4 for shape in tables):
+        layouts = ["boxes_scores"] * ("pred_boxes" not in export.outputs) + ["detr", "rtdetr"]
+        yield from ({"layout": layout} for layout in layouts)
     elif len(tables) == 1:
-        yield from _by_one_table(tables[0], known)
-    elif not tables and len(outputs) > 1:
-        has_anchors = any(len(shape) == 5 for shape in outputs.values())
-        yield from ({"layout": layout} for layout in ["yolov5_raw", "yolov8_raw"][: 2 - has_anchors])
+        yield from _by_one_table(export, tables[0], known)
+    elif export.of_rank(5):
+        yield {"layout": "yolov5_raw"}
 
 
-def _by_one_table(shape: Shape, known: Fields) -> Iterator[Fields]:
+def _by_one_table(export: Export, shape: Shape, known: Fields) -> list[Fields]:
     """Without a count of classes, channels are settled only where they are COCO's."""
     _, middle, last = shape
-    height, width = known.get("input_size") or (0, 0)
-    cell_count = 21 * height * width // 32**2
-    channels_first = last == 0 or 0 < middle < last
-    spare = (middle - 4 if channels_first else last - 5) - known.get("mask_count", 0)
+    is_many = max(middle, _MOST_ROW_COLUMNS) < last and middle > 4
+    channels_first = not last or is_many or _has_rows_per_cell(known["input_size"], last, 1)
+    spare = (middle if channels_first else last) - 4 - known.get("mask_count", 0)
     pose = 3 * _COCO_KEYPOINT_COUNT
-    readings: list[Fields]
+    readings: list[Fields] = [{"layout": "yolov5", "class_count": spare - 1}]
     if channels_first:
         readings = [
             {"layout": "yolov8", "class_count": spare},
             {"layout": "yolov8", "class_count": spare - 1, "box_format": "cxcywhr"},
             {"layout": "yolov8", "class_count": spare - pose, "keypoint_count": _COCO_KEYPOINT_COUNT},
-            {"layout": "yolov8_raw", "class_count": spare + 4 - 4 * USUAL_BIN_COUNT},
+            {"layout": "yolov8_raw", "class_count": spare - 4 * (USUAL_BIN_COUNT - 1)},
         ]
-    elif middle == cell_count:
-        readings = [
-            {"layout": name, "class_count": spare, "resize": "top_left"} for name in ("yolox", "yolov5")
-        ]
-    elif middle == 3 * cell_count or (spare == COCO_CLASS_COUNT and middle % 63 == 0):
-        readings = [{"layout": "yolov5", "class_count": spare}]
-    else:
-        yield from ({"layout": name} for name in ("end_to_end", "rows", "yolov5"))
-        return
+    elif not _is_yolov5(export):
+        if not known["input_size"] or not middle or _has_rows_per_cell(known["input_size"], middle, 1):
+            readings += [{"layout": "yolox", "class_count": spare - 1}]
+        if known.get("channels_last", True):  # Otherwise its prototypes say that they are not.
+            readings += [{"layout": "yolov8", "class_count": spare, "channels_last": True}]
     readings = [each for each in readings if each["class_count"] > 0]
-    likely = [
-        each for each in readings if each["class_count"] == (known.get("class_count") or COCO_CLASS_COUNT)
-    ]
-    yield from likely or readings
+    names = known.get("class_names")
+    class_count = known.get("class_count") or (
+        len(names) if isinstance(names, list | tuple) else COCO_CLASS_COUNT
+    )
+    likely = [each for each in readings if each["class_count"] == class_count]
+    if channels_first or _is_yolov5(export) or (likely and spare != 2):
+        return likely or readings
+    # A row may also be a box, a score, a class id and extras.
+    extras = {"extra_count": spare - 2} if spare > 2 and not known.get("keypoint_count") else {}
+    return [{"layout": layout} | extras for layout in ("end_to_end", "rows")] + (likely or readings)

@@ -114,7 +114,7 @@ LAYOUTS = {
         takes_any_scores=True,
     ),
     "rtdetr": Layout(
-        (_PAIR,),
+        (_PAIR, (Input("output", ("box", "scores")),)),
         _FRACTIONS | {"activation": "sigmoid"},
         _BOX_FIELDS,
         families=r"(rt|rf|lw|deformable|conditional).?detr|d.?fine",
