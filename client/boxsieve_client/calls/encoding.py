@@ -9,9 +9,7 @@ from boxsieve.engine import (
     as_array,
     checks,
     listed_outputs,
-    named_arrays,
     prefilter,
-    prefilter_pays,
 )
 from boxsieve_client.calls.query import Query
 from boxsieve_client.calls.remote_ops import OperatorCall
@@ -22,6 +20,9 @@ from boxsieve_protos.merges import encode_merge
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 
 Arrays = dict[str, Array]
+
+# Below this, the wire's cost is for each message, not for each byte.
+_WORTH_PREFILTERING_BYTES = 2**17
 
 
 async def encode_frame(
@@ -35,7 +36,7 @@ async def encode_frame(
 ) -> EncodedRequest:
     """`reuses_inputs` if the caller may overwrite them before the answer has come."""
     transport, source = session.transport, query.source
-    given = _arrays(inputs, source)
+    given = {name: as_array(name or "inputs", value) for name, value in listed_outputs(inputs).items()}
     arrays, header = transport.staged(given), query.serialized
     sizes = () if image_sizes is None else _image_sizes(image_sizes, arrays)
     if label or sizes:
@@ -74,15 +75,16 @@ def _prefiltered(
     transport: str, header: bytes, arrays: Arrays, head: Head, options: Options, revision: str = ""
 ) -> tuple[bytes, Arrays]:
     """As they were, where `auto` would gain nothing."""
-    if transport == "auto" and not prefilter_pays(arrays):
+    is_large = sum(array.nbytes for array in arrays.values()) >= _WORTH_PREFILTERING_BYTES
+    if transport == "auto" and not (is_large and all(gpu_of(array) is None for array in arrays.values())):
         return header, arrays
-    arrays, subset = prefilter(arrays, head, options)
+    fewer, subset = prefilter(arrays.get("", arrays), head, options)
     if subset is None:
         return header, arrays
     fields = pb.PostprocessRequest(model_revision=revision)
     fields.row_subset.rows = subset.rows.astype("<i4", copy=False).tobytes()
     fields.row_subset.row_count = subset.row_count
-    return header + fields.SerializeToString(), arrays
+    return header + fields.SerializeToString(), fewer
 
 
 async def _prefiltered_for_model(
@@ -95,22 +97,13 @@ async def _prefiltered_for_model(
         return header, arrays, None
     head, options, revision = definition
     try:
-        named = named_arrays(arrays.get("", arrays), head)
-        fields, fewer = _prefiltered(session.transport.name, b"", named, head, options, revision)
+        fields, fewer = _prefiltered(session.transport.name, b"", arrays, head, options, revision)
     except InvalidInput:
         await session.refresh_info()
         return header, arrays, None
     if not fields:
         return header, arrays, None
     return header + fields, fewer, WholeFrame(header, arrays)
-
-
-def _arrays(inputs: Any, source: Head | str) -> Arrays:
-    if isinstance(source, Head):
-        return named_arrays(inputs, source)
-    return {
-        str(name): as_array(str(name) or "inputs", value) for name, value in listed_outputs(inputs).items()
-    }
 
 
 def _image_sizes(sizes: Any, arrays: Mapping[str, Array]) -> tuple[tuple[int, int], ...]:

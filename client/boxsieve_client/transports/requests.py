@@ -39,7 +39,7 @@ class EncodedRequest:
 
     Attributes:
         deliver: Moves a host result to where the caller's input was.
-        header: With `slots`, the body less the inputs that wait in them, which are `shared`.
+        header, copies: With `slots`, the body less its inputs, and those, in case they must go inline.
         slots: Each with the stamp that it was given when it was filled.
         expires: When the frame passes its age limit, by `time.monotonic()`.
     """
@@ -49,7 +49,7 @@ class EncodedRequest:
     deliver: Callable[[Any], Any] | None = None
     header: bytes = b""
     slots: dict[Slot, bytes] | None = None
-    shared: dict[str, Array] | None = None
+    copies: dict[str, Array] | None = None
     whole: WholeFrame | None = None
     expires: float | None = None
 

@@ -68,24 +68,27 @@ class Transport:
 
     async def encode(self, rpc: Rpc, header: bytes, arrays: Mapping[str, Array]) -> EncodedRequest:
         """Capture staged arrays."""
-        tensors, stamps, shared = [], {}, {}
-        for name, array in arrays.items():
-            if self.shares(array):
-                tensor, kind = describe(name, array.shape, array.dtype), SlotKind.of(array)
-                if slot := self._slots.acquire(kind) or await self._offload(self._new_slot, kind):
-                    tensor.region.CopyFrom(slot.place)
-                    tensors.append(tensor)
-                    stamps[slot], shared[name] = slot.fill(array)
-        if not shared:
+        if not any(map(self.shares, arrays.values())):
             return EncodedRequest(rpc, _with_inline(rpc, header, arrays))
-        header = _with_inline(rpc, header, {name: a for name, a in arrays.items() if name not in shared})
-        body = header + rpc.request_type(inputs=tensors).SerializeToString()
-        return EncodedRequest(rpc, body, None, header, stamps, shared)
+        # The tensors keep their order, since a head may tell them apart by it.
+        parts, stamps, copies = [header], {}, {}
+        for name, array in arrays.items():
+            tensor, kind = describe(name, array.shape, array.dtype), SlotKind.of(array)
+            if self.shares(array) and (
+                slot := self._slots.acquire(kind) or await self._offload(self._new_slot, kind)
+            ):
+                tensor.region.CopyFrom(slot.place)
+                stamps[slot], copies[name] = slot.fill(array)
+                parts.append(rpc.request_type(inputs=[tensor]).SerializeToString())
+            else:
+                copies[name] = to_host(array).copy()
+                parts.append(_with_inline(rpc, b"", {name: copies[name]}))
+        return EncodedRequest(rpc, b"".join(parts), None, header, stamps, copies)
 
     def must_resend(self, request: EncodedRequest, answer: Answer, was_replied: bool) -> bool:
         """Take back a request's slots. If the server did not know them, its tensors are put inline."""
-        stamps, shared = request.slots or {}, request.shared or {}
-        request.slots = request.shared = None
+        stamps, copies = request.slots or {}, request.copies or {}
+        request.slots = request.copies = None
         for slot, stamp in stamps.items():
             slot.check_stamp(stamp)
         if answer.status is not grpc.StatusCode.FAILED_PRECONDITION:
@@ -96,7 +99,7 @@ class Transport:
             if self.name != "auto":
                 return False
             self._unshared_until = dict.fromkeys(self._unshared_until, math.inf)
-        request.body = _with_inline(request.rpc, request.header, shared)
+        request.body = _with_inline(request.rpc, request.header, copies)
         return True
 
     def _new_slot(self, kind: SlotKind) -> Slot | None:
