@@ -7,7 +7,6 @@ python examples/detr_photo.py examples/sample/coffee.jpg detr.jpg
 import argparse
 
 import torch
-from PIL import Image, ImageOps
 from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
 import boxsieve
@@ -18,7 +17,7 @@ parser.add_argument("picture", help="where to save the drawing")
 parser.add_argument("--model", default="facebook/detr-resnet-50", help="a name on the hub, or a folder")
 arguments = parser.parse_args()
 
-photo = ImageOps.exif_transpose(Image.open(arguments.photo)).convert("RGB")
+photo = boxsieve.open_photo(arguments.photo)
 processor = AutoImageProcessor.from_pretrained(arguments.model)
 model = AutoModelForObjectDetection.from_pretrained(arguments.model)
 with torch.inference_mode():

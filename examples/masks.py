@@ -20,10 +20,9 @@ arguments = parser.parse_args()
 
 if arguments.model:
     import onnxruntime
-    from yolo_model import letterbox, open_photo
 
-    head, photo = boxsieve.Head.from_onnx(arguments.model), open_photo(arguments.photo)
-    pixels = np.asarray(letterbox(photo, *head.input_size), np.float32).transpose(2, 0, 1)[None] / 255
+    head, photo = boxsieve.Head.from_onnx(arguments.model), boxsieve.open_photo(arguments.photo)
+    pixels = head.normalize(head.prepare(photo)).transpose(2, 0, 1)[None]
     outputs = onnxruntime.InferenceSession(arguments.model).run(None, {"images": pixels})
 else:
     stored, names = np.load(Path(__file__).parent / "sample" / "bus_yolov8n_seg.npz"), ("output", "protos")

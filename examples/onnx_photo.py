@@ -6,7 +6,7 @@ python examples/onnx_photo.py yolov8n.onnx examples/sample/coffee.jpg
 
 import argparse
 
-from yolo_model import YoloModel, open_photo, print_detections
+from yolo_model import YoloModel, print_detections
 
 import boxsieve
 
@@ -17,6 +17,6 @@ parser.add_argument("--class-count", type=int, default=80)
 arguments = parser.parse_args()
 
 model = YoloModel(arguments.model, arguments.class_count)
-photo = open_photo(arguments.photo)
+photo = boxsieve.open_photo(arguments.photo)
 found = boxsieve.postprocess(model(photo), model.head, image_sizes=[(photo.height, photo.width)])
 print_detections(found[0])

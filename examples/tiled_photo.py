@@ -6,7 +6,7 @@ python examples/tiled_photo.py yolov8n.onnx aerial.jpg --tile 640
 
 import argparse
 
-from yolo_model import YoloModel, open_photo, print_detections
+from yolo_model import YoloModel, print_detections
 
 import boxsieve
 
@@ -18,7 +18,7 @@ parser.add_argument("--class-count", type=int, default=80)
 arguments = parser.parse_args()
 
 model = YoloModel(arguments.model, arguments.class_count)
-photo = open_photo(arguments.photo)
+photo = boxsieve.open_photo(arguments.photo)
 width, height = min(arguments.tile, photo.width), min(arguments.tile, photo.height)
 
 

@@ -2,6 +2,7 @@
 
 from boxsieve import ops, pickle_paths  # noqa: F401
 from boxsieve.basics.errors import DeviceUnavailable, InvalidInput
+from boxsieve.basics.photo_files import open_photo
 from boxsieve.heads.head import Head
 from boxsieve.merging.merge import merge
 from boxsieve.planning.options import Options
@@ -20,6 +21,7 @@ __all__ = [
     "Options",
     "Postprocessor",
     "merge",
+    "open_photo",
     "ops",
     "postprocess",
 ]

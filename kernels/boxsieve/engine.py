@@ -4,7 +4,6 @@ A host prepares a call, reads its cost, and runs it under its own `Control`. Not
 """
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from types import ModuleType
 from typing import Any, Protocol
 
@@ -23,8 +22,8 @@ from boxsieve.planning.cost import Cost, plan_cost
 from boxsieve.planning.plan import Plan
 from boxsieve.postprocessing.batching import can_join, run_joined
 from boxsieve.postprocessing.options import as_options, check_options
-from boxsieve.postprocessing.prefilter import prefilter, prefilter_pays
-from boxsieve.postprocessing.request import Request, RowSubset, named_arrays, prepare
+from boxsieve.postprocessing.prefilter import prefilter
+from boxsieve.postprocessing.request import Request, RowSubset, prepare
 from boxsieve.results import packing
 from boxsieve.running.backends import backend_for, cuda_device_count
 from boxsieve.running.inputs import as_array
@@ -57,11 +56,8 @@ __all__ = [
     "head_from_file",
     "listed_outputs",
     "measure_cost",
-    "named_arrays",
-    "open_photo",
     "packing",
     "prefilter",
-    "prefilter_pays",
     "prepare",
     "prepare_merge",
     "prepare_operator",
@@ -125,10 +121,3 @@ def cuda_device() -> ModuleType:
     from boxsieve.running.cuda import device
 
     return device
-
-
-def open_photo(path: Path) -> Any:
-    """As `draw` opens one. Asking loads Pillow."""
-    from boxsieve.results import drawing
-
-    return drawing.open_photo(path)

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from tests import dense_models
 from tests.servers import running_server
 
 onnx = pytest.importorskip("onnx")
@@ -82,6 +83,21 @@ def test_tiles_give_one_whole_box_for_an_object_that_their_edges_cut(tmp_path, b
     picture((200, 150), *boxes).save(tmp_path / "photo.png")
     with_small_tiles = boxes_from("tiled_photo.py", "photo.png", "--tile", "64")
     np.testing.assert_allclose(sorted(with_small_tiles.tolist()), boxes, atol=0.1)
+
+
+def test_faces_are_drawn_in_under_ten_lines(tmp_path):
+    (tmp_path / "examples").symlink_to(EXAMPLES)
+    subprocess.run([sys.executable, "examples/faces.py"], cwd=tmp_path, check=True)
+    drawn, photo = (
+        np.asarray(Image.open(tmp_path / name)) for name in ("faces.png", "examples/sample/faces.jpg")
+    )
+    changed = (drawn != photo).any(axis=2)
+    boxes = dense_models.load("yunet")["want_boxes"].clip(0, 639).round().astype(int)
+    assert all(
+        changed[bottom - 1 : bottom + 2, (left + right) // 2].any() for left, _, right, bottom in boxes
+    )
+    assert changed.mean() < 0.2
+    assert len(list(filter(None, (EXAMPLES / "faces.py").read_text().splitlines()))) < 10
 
 
 def test_masks_are_drawn(tmp_path):

@@ -8,7 +8,8 @@ import typer
 
 from boxsieve import DeviceUnavailable, InvalidInput
 from boxsieve_client import ServiceError
-from boxsieve_client.cli.detector import as_flag
+from boxsieve_client.cli.detect import detect
+from boxsieve_client.cli.detector import describe_error
 from boxsieve_client.cli.flags import with_flag_groups
 from boxsieve_client.cli.load import load
 from boxsieve_client.cli.run import run
@@ -31,14 +32,12 @@ def main(arguments: list[str] | None = None) -> None:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["--help", "-h"]},
     )
-    for command in (run, load, health, info):
+    for command in (detect, run, load, health, info):
         app.command()(with_flag_groups(command))
     try:
         app(arguments, prog_name="boxsieve")
-    except InvalidInput as error:
-        _fail(error.worded(as_flag), _BAD_INPUT)
-    except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}" if error.filename else error, _BAD_INPUT)
+    except (InvalidInput, OSError) as error:
+        _fail(describe_error(error), _BAD_INPUT)
     except MemoryError as error:
         _fail(f"out of memory: {error}", _FAILED)
     except (ServiceError, DeviceUnavailable, WorkerDied) as error:

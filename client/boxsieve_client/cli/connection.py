@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -23,6 +23,9 @@ TransportFlag = Annotated[
         metavar="NAME", help=f"How tensors travel: {', '.join(TRANSPORTS)}.", rich_help_panel=_PANEL
     ),
 ]
+DeviceFlag = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Without --server: cpu (the default), cuda or cuda:N.")
+]
 
 
 def _file_flag(meaning: str) -> Any:
@@ -35,7 +38,7 @@ class ConnectionFlags:
         str | None,
         typer.Option(
             metavar="HOST:PORT",
-            help=f"Or several, between commas. Unset: {DEFAULT_ADDRESS}, or for `run` its own process.",
+            help=f"Or several, between commas. Unset: {DEFAULT_ADDRESS}, or for run and detect this process.",
             rich_help_panel=_PANEL,
         ),
     ] = None
@@ -77,6 +80,15 @@ class ConnectionFlags:
             return self.token_file.read_text(encoding="utf-8-sig")
         except UnicodeDecodeError:
             raise InvalidInput(f"--token-file {self.token_file} is not UTF-8; save it as UTF-8") from None
+
+    def connect_if_remote(self, transport: str, device: str | None) -> AbstractContextManager[Client | None]:
+        if self.server is not None and device is not None:
+            raise InvalidInput(
+                "--device chooses where this process computes, and a server has its own; drop one"
+            )
+        if self.server is None and transport != "auto":
+            raise InvalidInput("--transport says how tensors travel to a server; pass --server too")
+        return nullcontext() if self.server is None else self.connect(transport)
 
     @contextmanager
     def connect(self, transport: str = "auto") -> Iterator[Client]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 import typer
@@ -25,7 +26,7 @@ ModelFlag = Annotated[
     str | None, typer.Option(metavar="NAME", help="One of the server's models, in place of --head.")
 ]
 
-_OTHER_FLAGS = {"image_sizes": "--image or --image-size", "font": "--font"}
+_FLAGS = FIELD_NAMES | {"font", "category_ids", "channel_order", "mean", "std"}
 
 
 class Detector(NamedTuple):
@@ -55,10 +56,12 @@ def choose_detector(
     head_flags: HeadFlags,
     option_flags: OptionFlags,
     server: ServerInfo | None,
+    export: Path | None = None,
 ) -> Detector:
+    """`export` is an ONNX file that gives whatever `source` and the flags leave unsaid."""
     head_fields, option_fields = given_fields(head_flags), given_fields(option_flags)
     if model is None:
-        return Detector(_read_head(source, head_fields), Options(**option_fields), None)
+        return Detector(_read_head(source, head_fields, export), Options(**option_fields), None)
     if source is not None:
         raise InvalidInput("--model takes its head from the server, so leave out --head")
     head, options = _find_model(model, server)
@@ -67,16 +70,24 @@ def choose_detector(
     )
 
 
-def _read_head(source: str | None, fields: Mapping[str, Any]) -> Head:
-    if source is None and "layout" not in fields:
+def _read_head(source: str | None, fields: Mapping[str, Any], export: Path | None) -> Head:
+    suffix = Path(source or "").suffix.lower()
+    if source and suffix == ".onnx":
+        return Head.from_onnx(source, **fields)
+    if source and suffix == ".json":
+        head = Head.from_transformers(source, **fields)
+        if export and "input_size" not in fields:
+            size = Head.from_onnx(export, layout=head.layout).input_size
+            return replace(head, input_size=size or head.input_size)
+        return head
+    fields = {"layout": source, **fields} if source else fields
+    if export:
+        return Head.from_onnx(export, **fields)
+    if "layout" not in fields:
         raise InvalidInput(
             "say how to read the tensor with --head: a layout such as yolov8, or a model's file"
         )
-    if source and source.lower().endswith(".onnx"):
-        return Head.from_onnx(source, **fields)
-    if source and source.lower().endswith(".json"):
-        return Head.from_transformers(source, **fields)
-    return Head(**{"layout": source, **fields})
+    return Head(**fields)
 
 
 def _find_model(name: str, server: ServerInfo | None) -> Model:
@@ -87,10 +98,16 @@ def _find_model(name: str, server: ServerInfo | None) -> Model:
     return server.models[name]
 
 
+def describe_error(error: InvalidInput | OSError) -> str:
+    if isinstance(error, InvalidInput):
+        return error.worded(as_flag)
+    return f"{error.filename}: {error.strerror}" if error.filename else str(error)
+
+
 def as_flag(name: str, value: str) -> str:
     """A field and its Python value, as they are typed on the command line."""
-    if name in _OTHER_FLAGS or name.partition("[")[0] not in FIELD_NAMES:
-        return _OTHER_FLAGS.get(name, name)
+    if name.partition("[")[0] not in _FLAGS:
+        return "--image or --image-size" if name == "image_sizes" else name
     if value in ("True", "False"):
         return flag_name(name if value == "True" else f"no_{name}")
     typed = value.strip("\"'") if value[:1] in "\"'" else value.strip("()").replace(" ", "").upper()

@@ -16,6 +16,7 @@ from boxsieve import InvalidInput
 T = TypeVar("T")
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+FontFlag = Annotated[Path | None, typer.Option(metavar="FILE", help="For drawing names outside ASCII.")]
 
 
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -8,9 +8,8 @@ from PIL import Image
 from boxsieve import InvalidInput
 
 
-def check_picture_name(path: Path) -> None:
-    if Image.registered_extensions().get(path.suffix.lower()) not in Image.SAVE:
-        raise InvalidInput(f"--draw needs a picture's file name, such as out.jpg or out.png, got {path}")
+def can_save(path: Path) -> bool:
+    return Image.registered_extensions().get(path.suffix.lower()) in Image.SAVE
 
 
 def save(photo: Image.Image, path: Path) -> None:

@@ -1,19 +1,17 @@
 """`boxsieve run`."""
 
-from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from boxsieve import InvalidInput
-from boxsieve.engine import open_photo
+from boxsieve import InvalidInput, open_photo
 from boxsieve_client.cli import picture_files, run_output
-from boxsieve_client.cli.connection import ConnectionFlags, TransportFlag
+from boxsieve_client.cli.connection import ConnectionFlags, DeviceFlag, TransportFlag
 from boxsieve_client.cli.detector import HeadFlag, ModelFlag, choose_detector
 from boxsieve_client.cli.field_flags import HeadFlags, OptionFlags
-from boxsieve_client.cli.flags import JsonFlag, check_output_path, parse_size
+from boxsieve_client.cli.flags import FontFlag, JsonFlag, check_output_path, parse_size
 from boxsieve_client.cli.tensor_files import Arrays, KeyFlag, image_count, read_inputs, select_images
 from boxsieve_client.cli.terminal import counted, describe_devices, say, say_json
 
@@ -53,7 +51,10 @@ class PhotoFlags:
                 )
         drawn = self.draw or []
         for position, path in enumerate(drawn):
-            picture_files.check_picture_name(path)
+            if not picture_files.can_save(path):
+                raise InvalidInput(
+                    f"--draw needs a picture's file name, such as out.jpg or out.png, got {path}"
+                )
             check_output_path("--draw", path, [*(self.image or []), *drawn[:position]])
 
 
@@ -66,21 +67,16 @@ def run(
     head: HeadFlag = None,
     model: ModelFlag = None,
     transport: TransportFlag = "auto",
-    device: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Without --server: cpu (the default), cuda or cuda:N.")
-    ] = None,
+    device: DeviceFlag = None,
     keys: KeyFlag = None,
     batch_index: Annotated[
         int | None, typer.Option(metavar="N", help="Only this image of the batch.")
     ] = None,
-    font: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="For drawing names outside ASCII.")
-    ] = None,
+    font: FontFlag = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Turn one saved tensor into detections, and print or draw them."""
-    _check_place(connection.server, device, transport)
-    with nullcontext() if connection.server is None else connection.connect(transport) as client:
+    with connection.connect_if_remote(transport, device) as client:
         server = client.server_info() if client else None
         detector = choose_detector(head, model, head_flags, option_flags, server)
         inputs = _choose_image(read_inputs(file, detector.head, keys), batch_index)
@@ -98,13 +94,6 @@ def run(
     say(f"{connection.server}, on {describe_devices(server.devices)}" if server else f"on {device or 'cpu'}")
     for number, image in enumerate(found, batch_index or 0):
         run_output.print_image(f"image {number}", image)
-
-
-def _check_place(server: str | None, device: str | None, transport: str) -> None:
-    if server is not None and device is not None:
-        raise InvalidInput("--device chooses where this process computes, and a server has its own; drop one")
-    if server is None and transport != "auto":
-        raise InvalidInput("--transport says how tensors travel to a server; pass --server too")
 
 
 def _choose_image(inputs: Arrays, index: int | None) -> Arrays:

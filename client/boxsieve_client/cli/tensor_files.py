@@ -10,10 +10,13 @@ import typer
 from numpy.typing import NDArray
 
 from boxsieve import Head, InvalidInput
-from boxsieve.engine import prepare
+from boxsieve.engine import describe, prepare
 from boxsieve_client.cli.detector import as_flag
 
 Arrays = dict[str, NDArray[Any]]
+
+_OPTIONAL_INPUTS = ("anchors", "objectness", "keypoints", "masks")
+_DETR_INPUTS = ("logits", "pred_logits", "pred_masks")
 
 KeyFlag = Annotated[
     list[str] | None,
@@ -69,23 +72,20 @@ def _held(path: Path, archive: Mapping[str, Any]) -> str:
     return f"{path} holds {', '.join(archive)}"
 
 
-def _input_names(head: Head, keys: Sequence[str]) -> Sequence[str]:
-    if "pred_boxes" in keys:
-        return "pred_boxes", "logits", "pred_logits", "pred_masks"
-    if "output" in keys or head.mask_count:
-        return "output", *["protos"] * bool(head.mask_count)
-    return "boxes", "scores", "anchors"
-
-
 def _choose_keys(path: Path, archive: Mapping[str, Any], head: Head, flags: Sequence[str]) -> dict[str, str]:
-    """Keys by input name: those that `flags` give, and those named after an input. With neither, all."""
+    """Keys by input name: those that `flags` give and those named after an input, or else every key."""
     given = {}
     for flag in flags:
         name, _, key = flag.partition("=") if "=" in flag and flag not in archive else (flag, "", flag)
-        if key not in archive and flag != "anchors=none":
+        if key not in archive and not (key == "none" and name in _OPTIONAL_INPUTS):
             raise InvalidInput(f"there is no key {key!r}; {_held(path, archive)}")
         given[name] = key
-    named = {name: name for name in _input_names(head, list(archive)) if name in archive}
+    is_detr = "pred_boxes" in archive
+    required = ["pred_boxes"] if is_detr else list(describe(head).inputs)
+    optional = _DETR_INPUTS if is_detr else _OPTIONAL_INPUTS if "boxes" in required else ()
+    named = {name: name for name in (*required, *optional) if name in archive}
+    if not given and not named.keys() >= set(required):
+        return {key: key for key in archive}
     if "anchors" in named and "anchors" not in given and "boxes" not in given and len(archive) > len(named):
         raise InvalidInput(
             f"{_held(path, archive)}; pass --key boxes=KEY for the deltas that go with the anchors, or "
@@ -94,7 +94,7 @@ def _choose_keys(path: Path, archive: Mapping[str, Any], head: Head, flags: Sequ
     if any(name == key and key not in named for name, key in given.items()):  # An output, or maps.
         named = {name: name for name in named if name == "protos"}
     keys = {name: key for name, key in named.items() if key not in given.values()} | given
-    return {name: key for name, key in keys.items() if key in archive} or {key: key for key in archive}
+    return {name: key for name, key in keys.items() if key in archive}
 
 
 def _with_batch_axis(arrays: Arrays) -> Arrays:

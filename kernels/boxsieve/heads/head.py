@@ -2,13 +2,17 @@
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import lru_cache
 from typing import Any, Self
 
+import numpy as np
+from numpy.typing import NDArray
+
 from boxsieve.basics import checks
 from boxsieve.basics.errors import InvalidInput
-from boxsieve.heads import onnx_exports, transformers_configs
+from boxsieve.heads import onnx_exports, preparing, transformers_configs
 from boxsieve.heads.fields import HeadFields, is_rotated
 from boxsieve.heads.table import LAYOUTS, with_defaults
 
@@ -77,9 +81,29 @@ class Head(HeadFields):
             (self.layout, self.class_count, self.input_size)
         )  # Every call hashes it, so not all fields.
 
+    def prepare(self, photo: Any) -> NDArray[np.uint8]:
+        """The photo as the RGB array [h, w, 3] that `resize` and `input_size` describe.
+
+        `photo` is a path, a Pillow image or a uint8 array. A file is opened as by `boxsieve.open_photo`.
+        """
+        return preparing.prepare_photo(self, photo)
+
+    def normalize(
+        self,
+        pixels: NDArray[np.uint8],
+        channel_order: str | None = None,
+        mean: float | Sequence[float] | None = None,
+        std: float | Sequence[float] | None = None,
+    ) -> NDArray[np.float32]:
+        """RGB pixels as the network takes them: in the order "rgb" or "bgr", less `mean` and over `std`.
+
+        What is unset is as the layout's family does it. Where families share a layout, it is asked for.
+        """
+        return preparing.normalize_pixels(self, pixels, channel_order, mean, std)
+
     @classmethod
     def from_onnx(cls, path: str | os.PathLike[str], **head_fields: Any) -> Self:
-        """The head of an ONNX export, from its shapes and metadata. Needs the package onnx.
+        """The head of an ONNX export, from its shapes and metadata.
 
         `head_fields` win over the file's. Where these do not settle the head, the error lists the candidates.
         """

@@ -58,7 +58,7 @@ def _table(head: HeadFields, image_sizes: Any, image_count: int, row_count: int)
         rule = f"one (height, width) for each of the {image_count} images, such as [(1080, 1920)]"
         raise checks.refuse("image_sizes", rule, image_sizes)
     sizes = checks.each("image_sizes", image_sizes, checks.size)
-    axes = {size: _axes(with_defaults(head), size) for size in sizes}
+    axes = {size: photo_axes(with_defaults(head), size) for size in sizes}
     if sizes:
         check_input_size(head, row_count, sizes[0])
     return np.array([axes[size] for size in sizes], np.float32).reshape(image_count, 2, 3)
@@ -68,7 +68,7 @@ def _table(head: HeadFields, image_sizes: Any, image_count: int, row_count: int)
 _cached_table = lru_cache(maxsize=64)(_table)
 
 
-def _axes(head: HeadFields, photo: Size) -> tuple[Axis, Axis]:
+def photo_axes(head: HeadFields, photo: Size) -> tuple[Axis, Axis]:
     resize = str(head.resize)
     if max(photo) > MAX_PHOTO_SIDE:
         cure = "run a larger photo as tiles, and join them with merge"

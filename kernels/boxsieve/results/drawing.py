@@ -2,17 +2,16 @@
 
 import colorsys
 import math
-import os
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageDraw, ImageFont
 
-from boxsieve.basics import checks
 from boxsieve.basics.errors import InvalidInput
+from boxsieve.basics.photo_files import as_photo
 from boxsieve.results.export import HostImage
 from boxsieve.results.masks import Masks
 from boxsieve.results.tables import printable
@@ -24,30 +23,6 @@ _VISIBLE = 0.5
 _MASK_OPACITY = 120
 # Which of COCO's 17 body keypoints are joined: the face, the arms, the trunk and the legs.
 _BODY_LINES = ((3, 1, 0, 2, 4), (9, 7, 5, 6, 8, 10), (5, 11, 12, 6), (15, 13, 11), (16, 14, 12))
-
-
-def open_photo(path: Path) -> Image.Image:
-    """The photo turned as its EXIF orientation says, which is how OpenCV gives it to a model."""
-    with path.open("rb") as file:
-        try:
-            photo = ImageOps.exif_transpose(Image.open(file))
-        except UnidentifiedImageError:
-            raise InvalidInput(f"{path} is not a picture that Pillow reads, such as JPEG or PNG") from None
-        except (OSError, Image.DecompressionBombError) as error:
-            raise InvalidInput(f"cannot read the picture {path}: {error}") from None
-    if photo.mode.startswith("I;16"):  # converting alone would clip all but the darkest pixels to white
-        photo = photo.convert("I").point(lambda value: value / 256)
-    return photo.convert("RGB")
-
-
-def _copy_of(photo: Any) -> Image.Image:
-    if isinstance(photo, str | os.PathLike):
-        return open_photo(Path(photo))
-    if isinstance(photo, np.ndarray) and photo.dtype == np.uint8 and photo.shape[2:] == (3,):
-        photo = Image.fromarray(photo)
-    if not isinstance(photo, Image.Image):
-        raise checks.refuse("photo", "a Pillow image, an RGB uint8 array [H, W, 3] or a path", photo)
-    return photo.convert("RGB")
 
 
 def _check_coordinates(image_size: tuple[int, int] | None, photo_size: tuple[int, int]) -> None:
@@ -65,7 +40,7 @@ def _check_coordinates(image_size: tuple[int, int] | None, photo_size: tuple[int
 
 def draw(original: Any, found: HostImage, font_file: Path | None) -> Image.Image:
     """Better detections go on top."""
-    photo, classes = _copy_of(original), found.classes.tolist()
+    photo, classes = as_photo(original), found.classes.tolist()
     _check_coordinates(found.image_size, (photo.height, photo.width))
     labels = found.names
     canvas = ImageDraw.Draw(photo)

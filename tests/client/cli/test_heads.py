@@ -1,11 +1,17 @@
 """`boxsieve run` with masks, maps, and heads that a model's file gives."""
 
+import re
+from dataclasses import fields
+
 import numpy as np
+import pytest
 from PIL import Image
 
 import boxsieve
 from boxsieve import Head
-from tests import raw_maps, real_tensors
+from boxsieve.engine import listed_outputs
+from boxsieve_client.cli.detector import as_flag
+from tests import dense_models, misreadings, raw_maps, real_tensors
 from tests.onnx_files import write_export
 from tests.reference_masks import real_segmentation
 
@@ -60,10 +66,44 @@ def test_the_head_of_an_export(cli, tensor, tmp_path):
     result = cli("run", tensor, "--json --head", write_export(tmp_path, [(1, 84, 8400)], names))
     assert result.json()["images"][0]["detections"][0]["name"] == "thing41"
     unsettled = write_export(tmp_path, [(1, 56, 8400)])
-    assert "keypoint_count=17" in cli("run", tensor, "--head", unsettled).refusal()
+    assert "--keypoint-count 17" in cli("run", tensor, "--head", unsettled).refusal()
 
 
-def test_rows_that_contradict_the_input_size(cli):
-    np.save("wide.npy", np.zeros((1, 84, 5040), "f4"))
-    refusal = cli("run wide.npy --head yolov8 --input-size 640 --image-size 1080,1920").refusal()
-    assert refusal.endswith("set --input-size 384,640")
+@pytest.mark.parametrize("family", dense_models.FAMILIES)
+def test_a_dense_models_outputs_in_an_archive(cli, family):
+    outputs, head, options = dense_models.call_of(family)
+    np.savez("outputs.npz", **outputs)
+    [boxes] = boxes_of(cli("run outputs.npz --json", *flags_of(head), *flags_of(options)))
+    assert boxes == boxsieve.postprocess(outputs, head, options)[0].boxes.tolist()
+
+
+def flags_of(settings):
+    for field in fields(settings):
+        if (value := getattr(settings, field.name)) != field.default:
+            yield as_flag(field.name, repr(value))
+
+
+@pytest.mark.parametrize("name", misreadings.cases())
+def test_a_misreading_is_refused_and_the_flags_that_it_names_cure_it(cli, address, name):
+    case = misreadings.cases()[name]
+    np.savez("in.npz", **{key or "output": array for key, array in listed_outputs(case.inputs).items()})
+    sizes = [f"--image-size {height},{width}" for height, width in case.image_sizes or ()]
+    command = "run in.npz --json", *flags_of(case.head), *flags_of(case.options), *sizes
+    cures = [as_flag(field, repr(value)) for field, value in case.cure.items()]
+    refusal = cli(*command).refusal()
+    assert [cure for cure in cures if cure not in refusal.replace("the layout", "--layout")] == []
+    assert cli(*command, "--server", address).refusal() == refusal
+    expected = boxsieve.postprocess(case.inputs, *case.cured(), image_sizes=case.image_sizes)
+    assert boxes_of(cli(*command, *cures)) == [image.boxes.tolist() for image in expected]
+
+
+def test_a_question_about_an_export_is_settled_by_each_answer_that_it_offers(cli, tmp_path):
+    np.save("out.npy", real_tensors.load("yolox_nano_416")["output"])
+    command = (
+        "run out.npy --json --image-size 416,416 --head",
+        write_export(tmp_path, [(1, 3549, 85)], image=(1, 3, 416, 416)),
+    )
+    decoded, undecoded = re.findall(r"(--layout \w+) and (--class-count 80)", cli(*command).refusal())
+    assert len(boxes_of(cli(*command, *undecoded))[0]) == 23
+    assert "--resize top_left" in cli(*command, *decoded).refusal()
+    assert cli(*command, *decoded, "--resize top_left").status == 0

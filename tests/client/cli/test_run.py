@@ -124,9 +124,9 @@ def test_layout_adjusts_a_head_like_any_other_field(cli, tensor):
         ("", "with --head: a layout"),
         ("--head yolo8", "did you mean yolov8"),
         ("--head yolov5", "--class-count"),
-        ("--head yolox", "needs --input-size HEIGHT,WIDTH"),
+        ("--head yolox", "needs --input-size"),
         ("--head yolo11", "uses the layout yolov8"),
-        ("--head yolov5 --class-count 80", "swapped"),
+        ("--head yolov5 --class-count 80", "use the layout yolov8"),
         ("--head yolov8 --iou-threshold 45", "--iou-threshold must be a number from 0 to 1"),
         ("--head yolox --strides 8,wide", "--strides[1] must be an integer"),
         ("--head yolov8 --max-detections all", "--max-detections must be an integer"),
@@ -196,7 +196,9 @@ def test_names_and_keys_stay_text(cli, tmp_path):
 
 def test_json_has_no_nan(cli):
     np.save("out.npy", np.array([[5, 5, 2, 2, 0.9, np.nan]]).T)
-    assert detections(cli("run out.npy --head yolov8 --class-count 1 --json"))[0]["extras"] == [None]
+    assert detections(cli("run out.npy --head yolov8 --class-count 1 --extra-count 1 --json"))[0][
+        "extras"
+    ] == [None]
 
 
 def test_an_ascii_terminal_gets_escapes_and_a_remote_run_loads_no_compiler(tmp_path, address):
