@@ -3,12 +3,13 @@
 import asyncio
 import ctypes
 import mmap
-from pathlib import Path
+import os
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 _MADV_POPULATE_WRITE = 23
 _PREFAULT_STEP_BYTES = 4 * 2**20  # During a step, no other thread can map memory.
 
+_statm = os.open("/proc/self/statm", os.O_RDONLY)
 _libc = ctypes.CDLL(None)
 _libc.malloc.argtypes, _libc.malloc.restype = [ctypes.c_size_t], ctypes.c_void_p
 _libc.free.argtypes = [ctypes.c_void_p]
@@ -27,7 +28,7 @@ def return_freed_memory() -> None:
 
 
 def resident_bytes() -> int:
-    return int(Path("/proc/self/statm").read_bytes().split()[1]) * mmap.PAGESIZE
+    return int(os.pread(_statm, 64, 0).split()[1]) * mmap.PAGESIZE
 
 
 async def prefault(size: int) -> None:

@@ -65,7 +65,7 @@ def _check_against_protobuf(method, body):
     """Our own reading of the wire format, which only large bodies meet, agrees with protobuf's."""
     field = method.payload_field
     with suppress(InvalidInput):
-        parsing.parsed_size(method.request_type.DESCRIPTOR, body)
+        parsing.parsed_size(method.request_type, body)
     try:
         emptied, payloads = parsing.detach_from(body, field, least=1) if field else (body, {})
         expected = method.request_type.FromString(body)

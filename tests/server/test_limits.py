@@ -110,7 +110,7 @@ def test_a_body_that_would_swell_is_refused_unparsed():
     )
     for body in (delimited(inputs, b"") * 2**22, delimited(inputs, delimited(shape, bytes(2**26)))):
         with pytest.raises(InvalidInput, match="too many separate fields or numbers"):
-            parsed_size(pb.PostprocessRequest.DESCRIPTOR, body)
+            parsed_size(pb.PostprocessRequest, body)
 
 
 def test_a_large_body_parses_whole_and_is_refused_when_cut_short():

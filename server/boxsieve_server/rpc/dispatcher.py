@@ -74,14 +74,14 @@ class Dispatcher:
     async def decode(
         self, endpoint: Endpoint, record: RequestRecord, body: bytes, share: Share
     ) -> Computation:
-        began, descriptor = time.perf_counter(), endpoint.request_type.DESCRIPTOR
+        began = time.perf_counter()
         self._check_room(share)
         rest, payloads = detach(body, endpoint.payload_field)
-        if is_quick_to_parse(descriptor, rest):
+        if is_quick_to_parse(endpoint.request_type, rest):
             job = self._translate(endpoint, record, parse(endpoint.request_type, rest), payloads)
         else:
             async with self._slow_decoding:
-                size = await asyncio.to_thread(parsed_size, descriptor, rest)
+                size = await asyncio.to_thread(parsed_size, endpoint.request_type, rest)
                 self.budget.resize(share, len(body) + size)
                 self._check_room(share)
                 request = await asyncio.to_thread(parse, endpoint.request_type, rest)

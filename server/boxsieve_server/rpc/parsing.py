@@ -55,15 +55,17 @@ def parse(message_type: Any, body: bytes) -> Any:
         raise InvalidInput(f"the request is not a valid {message_type.DESCRIPTOR.full_name}") from None
 
 
-def is_quick_to_parse(descriptor: Any, body: bytes) -> bool:
+def is_quick_to_parse(message_type: Any, body: bytes) -> bool:
     if len(body) <= _SHORT_BYTES:
         return True
-    return len(body) <= _QUICK_BYTES and _growth(descriptor, body, _QUICK_PARSED_BYTES) <= _QUICK_PARSED_BYTES
+    return (
+        len(body) <= _QUICK_BYTES and _growth(message_type, body, _QUICK_PARSED_BYTES) <= _QUICK_PARSED_BYTES
+    )
 
 
-def parsed_size(descriptor: Any, body: bytes) -> int:
+def parsed_size(message_type: Any, body: bytes) -> int:
     """What parsing may allocate beyond the body's own size."""
-    if (size := _growth(descriptor, body, _MOST_PARSED_BYTES)) > _MOST_PARSED_BYTES:
+    if (size := _growth(message_type, body, _MOST_PARSED_BYTES)) > _MOST_PARSED_BYTES:
         raise InvalidInput(
             "the request has too many separate fields or numbers; send a tensor's values as raw "
             "bytes, and fewer images or parts at a time"
@@ -113,9 +115,9 @@ def _payload_in(body: bytes, start: int, end: int, inner: int | None) -> tuple[i
     return end, end
 
 
-def _growth(descriptor: Any, body: bytes, limit: int) -> int:
+def _growth(message_type: Any, body: bytes, limit: int) -> int:
     """Counting stops once it is past the limit."""
-    total, unopened = 0, [(descriptor, 0, len(body))]
+    total, unopened = 0, [(message_type.DESCRIPTOR, 0, len(body))]
     while unopened:
         descriptor, position, end = unopened.pop()
         while position < end and total <= limit:

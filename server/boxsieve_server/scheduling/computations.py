@@ -17,7 +17,7 @@ from boxsieve_server.regions.memory import SharedTensor
 Inputs = Mapping[str, NDArray[Any] | SharedTensor]
 
 # A job runs inline, on the event loop, if its worst case takes about as long as receiving it did, or is tiny.
-_INLINE_BYTES, _INLINE_RESULT_BYTES = 10 * 2**20, 128 * 2**10
+_INLINE_BYTES, INLINE_RESULT_BYTES = 10 * 2**20, 128 * 2**10
 _INLINE_WORK, _INLINE_WORK_PER_BYTE = 500_000, 2
 # The server's own work on an image: reading its photo's size, or writing its counts, names and masks.
 IMAGE_WORK = 2000
@@ -132,7 +132,7 @@ class Postprocessing(Computation):
         self._request = self._prepare(self.inputs)
         cost, most_work = self._request.cost, max(_INLINE_WORK, _INLINE_WORK_PER_BYTE * self.nbytes)
         work = cost.work + IMAGE_WORK * cost.image_count
-        return self._request if cost.result_bytes <= _INLINE_RESULT_BYTES and work <= most_work else None
+        return self._request if cost.result_bytes <= INLINE_RESULT_BYTES and work <= most_work else None
 
     def _prepare(self, arrays: Mapping[str, Any]) -> Call:
         inputs = arrays[""] if len(arrays) == 1 and "" in arrays else arrays

@@ -7,11 +7,11 @@ from contextlib import ExitStack
 from typing import Any
 
 from boxsieve import engine
-from boxsieve.engine import Backend, Call, Cancellation, Control
+from boxsieve.engine import Backend, Call, Cancellation, Control, ResultTooLarge
 from boxsieve_server.config.settings import Settings
 from boxsieve_server.errors import Dropped, Expired, NeedsMemory, NotServing
 from boxsieve_server.observability.metrics import Metrics
-from boxsieve_server.scheduling.computations import IMAGE_WORK, Computation, Timing
+from boxsieve_server.scheduling.computations import IMAGE_WORK, INLINE_RESULT_BYTES, Computation, Timing
 from boxsieve_server.scheduling.lanes import Entry
 from boxsieve_server.scheduling.limits import check_shape, check_work
 
@@ -44,17 +44,20 @@ class Runner:
     ) -> None:
         self.backend, self._settings, self._metrics, self._most_work = backend, settings, metrics, most_work
         self.fault: Exception | None = None
+        self._inline_control = Control(min(settings.max_result_bytes, INLINE_RESULT_BYTES))
 
     def run_inline(self, job: Computation, call: Call) -> bytes | None:
-        """None if the job needs memory reserved."""
-        submitted, control = time.perf_counter(), self._control(job)
+        """None if its masks or names turn out too large for that."""
+        submitted, control = time.perf_counter(), self._inline_control
         self._checked_work(job, call, control)
         started = time.perf_counter()
         try:
             [result] = engine.run([call], self.backend, control)
             seconds = time.perf_counter() - started
-            reply = self._serialize(job, result, Timing(started - submitted, seconds))
-        except NeedsMemory:
+            timing = Timing(started - submitted, seconds)
+            reply = job.reply(result, timing, lambda size: control.check_result_size(size, 0))
+            control.check_result_size(len(reply), 0)
+        except ResultTooLarge:
             return None
         if self._metrics:
             self._metrics.record_batch(self.backend.name, [started - submitted], seconds)
@@ -124,17 +127,14 @@ class Runner:
                 return dict.fromkeys(calls, error)
         return {entry: self._run_together({entry: call})[entry] for entry, call in calls.items()}
 
-    def _serialize(self, job: Computation, result: Any, timing: Timing) -> bytes:
-        control = self._control(job)
-        reply = job.reply(result, timing, control.check_result_size)
-        Control.check_result_size(control, len(reply), 0)  # It is too late to reserve memory for it.
-        return reply
-
     def _reply(self, job: Computation, result: Any, timing: Timing) -> bytes | Exception:
         if isinstance(result, Exception):
             return self._explained(result)
+        control = self._control(job)
         try:
-            return self._serialize(job, result, timing)
+            reply = job.reply(result, timing, control.check_result_size)
+            Control.check_result_size(control, len(reply), 0)  # It is too late to reserve memory for it.
+            return reply
         except Exception as error:
             return self._explained(error)
 

@@ -65,7 +65,7 @@ class Translator:
         request_id = request.id
         if len(request_id) > MAX_ID_LENGTH:
             raise InvalidInput(f"id must have at most {MAX_ID_LENGTH} characters, got {len(request_id)}")
-        check_image_count(len(request.image_sizes), self._max_images)
+        check_image_count(photo_count := len(request.image_sizes), self._max_images)
         if (patience := _max_queue_seconds(request)) == 0:
             raise Dropped
         if (revision := request.model_revision) and revision != self._catalog.find(request.model).revision:
@@ -78,10 +78,10 @@ class Translator:
             partial(_postprocess_reply, request_id, revision, options.max_detections),
             head,
             options,
-            [(size.height, size.width) for size in request.image_sizes] or None,
+            [(size.height, size.width) for size in request.image_sizes] if photo_count else None,
             _row_subset(request.row_subset) if request.HasField("row_subset") else None,
             model=request.model,
-            decoding_work=IMAGE_WORK * len(request.image_sizes),
+            decoding_work=IMAGE_WORK * photo_count,
         )
         if patience < math.inf:
             job.max_queue_seconds = patience
@@ -130,7 +130,7 @@ class Translator:
     def _inputs(self, tensors: Any, payloads: Payloads) -> Inputs:
         _check_count("inputs", len(tensors))
         inputs = {}
-        for position, tensor in enumerate(tensors):
+        for position, tensor in enumerate(tensors[:]):
             name = tensor.name
             if name in inputs:
                 raise InvalidInput(f"{label(name)} was given more than once; give each input its own name")
