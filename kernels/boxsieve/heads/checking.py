@@ -12,8 +12,6 @@ from boxsieve.heads.runs import least_width
 from boxsieve.heads.table import LAYOUTS, USUAL_BIN_COUNT, with_defaults
 from boxsieve.planning.plan import Tensor
 
-_MOST_PROTOTYPE_CELLS = 2**14  # along a side
-
 
 def checked_matches(head: HeadFields, tensors: Sequence[Tensor], grid: Grid | None = None) -> list[Match]:
     """The tensors of a call, or of one grid, with every channel explained."""
@@ -138,28 +136,6 @@ def check_grid_rows(head: HeadFields, grids: Sequence[Grid], row_counts: Sequenc
             field="input_size",
             cure="set $input_size and $strides as the model was exported",
         )
-
-
-def checked_prototypes(head: HeadFields, protos: Tensor, image_count: int) -> Tensor:
-    """As [B, channels, h, w]."""
-    axes, count = (0, 3, 1, 2) if head.channels_last else (0, 1, 2, 3), head.mask_count
-    shape = tuple(protos.shape[axis] for axis in axes) if len(protos.shape) == 4 else ()
-    if shape[:2] != (image_count, count) or not all(0 < side <= _MOST_PROTOTYPE_CELLS for side in shape[2:]):
-        wanted = (
-            f"[{image_count}, h, w, {count}]" if head.channels_last else f"[{image_count}, {count}, h, w]"
-        )
-        raise refuse_shape(head, protos, wanted, "check $mask_count and $channels_last")
-    height, width = head.input_size or shape[2:]
-    if abs(shape[2] * width - shape[3] * height) >= max(
-        height, width
-    ):  # Either side may be rounded to a cell.
-        raise InvalidInput(
-            f"is {height} x {width}, but prototypes of {shape[2]} x {shape[3]} come from an input of other "
-            "proportions",
-            field="input_size",
-            cure=f"set it as the model was run, for most ${{input_size=({4 * shape[2]}, {4 * shape[3]})}}",
-        )
-    return protos._replace(shape=shape, strides=tuple(protos.strides[axis] for axis in axes))
 
 
 def check_classes(head: HeadFields, class_count: int, background: int | None) -> None:

@@ -57,6 +57,7 @@ class Layout:
         is_ordered: Tensors that neither name nor shape tells apart come in the order of their form.
         takes_any_scores: Without an activation, scores need not be probabilities.
         background_last: The last class is the background, unless the scores are sigmoids.
+        has_query_masks: It may also have the input "masks", with a whole mask for each row.
     """
 
     forms: tuple[Form, ...]
@@ -71,3 +72,4 @@ class Layout:
     is_ordered: bool = True
     takes_any_scores: bool = False
     background_last: bool = False
+    has_query_masks: bool = False

@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from boxsieve.basics import checks
 from boxsieve.basics.errors import InvalidInput
 from boxsieve.heads.fields import HeadFields
+from boxsieve.heads.table import LAYOUTS
 from boxsieve.planning.plan import TABLE_NAMES
 
 _DETR_NAMES = {"pred_boxes": "boxes", "logits": "scores", "pred_logits": "scores"}
+_DETR_NAMES |= {"pred_masks": "masks", "masks": "masks"}
 
 
 def label(name: str) -> str:
@@ -55,27 +56,31 @@ def listed_outputs(inputs: Any) -> Mapping[str, Any]:
     return dict(_flattened(dict(enumerate(inputs))))
 
 
+def mask_input(head: HeadFields) -> str | None:
+    """The name of the input that a head's masks come from."""
+    return "protos" if head.mask_count else "masks" if LAYOUTS[head.layout].has_query_masks else None
+
+
 def named_outputs(inputs: Any, head: HeadFields) -> dict[str, Any]:
-    """As `listed_outputs`, but prototypes are named "protos", and a lone tensor beside them "output"."""
-    if hasattr(inputs, "shape") and not head.mask_count:
+    """As `listed_outputs`, but masks have the name of `mask_input`, and a lone other tensor is "output"."""
+    if hasattr(inputs, "shape"):
         return {"output": inputs}
-    outputs = dict(listed_outputs(inputs))
-    protos = {"protos": outputs.pop(_name_of_prototypes(outputs, head))} if head.mask_count else {}
+    outputs, masks = dict(listed_outputs(inputs)), {}
+    if (name := mask_input(head)) and (given := name if name in outputs else _find_masks(outputs, head)):
+        masks[name] = outputs.pop(given)
     if len(outputs) == 1:
-        return {"output": outputs.popitem()[1]} | protos
+        return {"output": outputs.popitem()[1]} | masks
     for name in TABLE_NAMES & outputs.keys():
         raise InvalidInput(f"an input must not be named {name}, which boxsieve uses itself", cure="rename it")
-    return outputs | protos
+    return outputs | masks
 
 
-def _name_of_prototypes(outputs: Mapping[str, Any], head: HeadFields) -> str:
-    """Among maps with as many channels, they are the finest."""
-    if "protos" in outputs:
-        return "protos"
+def _find_masks(outputs: Mapping[str, Any], head: HeadFields) -> str | None:
+    """By shape. Among maps with as many channels as the prototypes have, they are the finest."""
+    if len(outputs) < (2 if head.mask_count else 3):
+        return None
     maps = {name: _shape(value) for name, value in outputs.items() if len(_shape(value)) == 4}
-    if not maps or len(outputs) < 2:
-        got = checks.shown([f"{name} {list(_shape(value))}".strip() for name, value in outputs.items()])
-        problem = f"needs the prototypes beside the detections, got {got}"
-        raise InvalidInput(problem, field="mask_count", cure="pass (output, protos)")
     channel_axis = 3 if head.channels_last else 1
-    return max(maps, key=lambda name: (maps[name][channel_axis] == head.mask_count, maps[name][2]))
+    return max(
+        maps, key=lambda name: (maps[name][channel_axis] == head.mask_count, maps[name][2]), default=None
+    )

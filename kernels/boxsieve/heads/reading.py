@@ -10,7 +10,9 @@ from boxsieve.heads import checking
 from boxsieve.heads.fields import HeadFields, is_rotated
 from boxsieve.heads.grids import USUAL_STRIDES, Grid, group_by_grid, list_grids
 from boxsieve.heads.layout import Dense
+from boxsieve.heads.masks import read_masks
 from boxsieve.heads.matching import Match
+from boxsieve.heads.naming import mask_input
 from boxsieve.heads.storage import quantised
 from boxsieve.heads.table import LAYOUTS, with_defaults
 from boxsieve.planning.job import (
@@ -46,9 +48,8 @@ _LEAST_SCORES_TO_JUDGE = 3
 
 def read_head(draft: Draft, given: HeadFields, signatures: Mapping[str, Signature], has_photos: bool) -> None:
     head, layout, job = with_defaults(given), LAYOUTS[given.layout], draft.job
-    tensors = [
-        Tensor(name, *each) for name, each in signatures.items() if name != "protos" or not head.mask_count
-    ]
+    masks = mask_input(head)
+    tensors = [Tensor(name, *each) for name, each in signatures.items() if name != masks]
     grids = list_grids(head, tensors) if layout.dense else []
     groups = group_by_grid(head, grids, tensors) if grids and not draft.is_subset else None
     matches = _read_maps(draft, head, grids, groups) if groups else _read_rows(draft, head, tensors)
@@ -73,15 +74,14 @@ def read_head(draft: Draft, given: HeadFields, signatures: Mapping[str, Signatur
         checking.check_grid_rows(head, grids, counts, draft.full_row_count)
     else:
         _check_anchors(head, "anchor" in runs)
-    if head.mask_count:
-        protos = quantised(head, Tensor("protos", *signatures["protos"]))
-        draft.prototypes = checking.checked_prototypes(head, protos, draft.image_count)
+    if masks and masks in signatures:
+        read_masks(draft, head, masks, signatures)
     is_quantised = any(dtype.kind in "iu" for _, _, dtype in signatures.values())
     if head.scale is not None and not is_quantised and not draft.is_subset:  # The prefilter dequantises maps.
         problem = "the head has a scale, but no input is int8 or uint8"
         raise InvalidInput(problem, cure="leave $scale and $zero_point unset")
     _read_classes(job, head, has_ids="id" in runs)
-    _expect_values(draft, head, needs_pixels=has_photos or bool(head.mask_count))
+    _expect_values(draft, head, needs_pixels=has_photos or masks in signatures)
 
 
 def _view(head: HeadFields, found: Match, run: str, row_axis: str) -> tuple[Tensor, View, int]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from boxsieve.basics.arrays import Array, all_to_host, to_host
 from boxsieve.basics.contradictions import check_counts
+from boxsieve.basics.errors import InvalidInput
 from boxsieve.heads.head import Head
 from boxsieve.planning.masks import list_windows, sampling_of
 from boxsieve.planning.plan import Plan, Tensor, signature
@@ -22,13 +23,16 @@ def draw_masks(
     head: Head,
     plan: Plan,
     logits: Array,
-    photos: Array | None,
+    tables: Mapping[str, Array],
     found: Mapping[str, Array],
-    row_numbers: Array | None = None,
 ) -> tuple[Masks, ...]:
     """`logits` is placed: prototypes, or a mask for each row. On a device this waits for the detections."""
     layout = plan.prototypes
     assert layout is not None
+    photos, row_numbers = tables.get("photos"), tables.get("row_numbers")
+    if photos is None and head.input_size is None:
+        cure = "pass $image_sizes, set ${input_size=(height, width)}, or skip them with ${masks=False}"
+        raise InvalidInput("masks need a size in pixels", cure=cure)
     input_height, input_width = head.input_size or (1, 1)
     if photos is None:
         photos = np.broadcast_to([[0, 1, input_width], [0, 1, input_height]], (plan.image_count, 2, 3))
@@ -81,7 +85,7 @@ def _extents(
     stages: Stages, layout: Tensor, logits: Array, images: Array, rows: Array, sampling: Array
 ) -> Array:
     """For each row's own mask, a box in pixels that holds all of it. It is found at a pixel for each cell."""
-    image_count, row_count, height, width = layout.shape
+    image_count, row_count, height, width = logits.shape
     # A query that is several detections is looked at once.
     queries, which = np.unique(images * row_count + rows, return_inverse=True)
     sides = np.broadcast_to([width, height], (image_count, 2))

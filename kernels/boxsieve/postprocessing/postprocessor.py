@@ -11,6 +11,7 @@ from boxsieve.basics.contradictions import check_counts
 from boxsieve.basics.control import UNATTENDED
 from boxsieve.basics.errors import InvalidInput
 from boxsieve.heads.head import Head
+from boxsieve.heads.naming import mask_input
 from boxsieve.heads.photos import photo_table, plain_sizes
 from boxsieve.planning.options import Options
 from boxsieve.planning.plan import Plan, Signature, signature
@@ -51,15 +52,16 @@ class Postprocessor:
         if request.plan.width is None:
             rule = "a number, since a Postprocessor allocates its results once"
             raise checks.refuse("max_detections", rule, None, "set one, or call postprocess")
-        if request.head.mask_count:
-            problem = "must be unset for a Postprocessor, since the size of masks is known only after a wait"
-            raise InvalidInput(problem, field="mask_count", cure="call postprocess")
+        if request.plan.prototypes is not None:
+            problem = "must be False for a Postprocessor, since their size is known only after a wait"
+            raise InvalidInput(problem, field="masks", cure="or call postprocess")
         backend = backend_of(request.inputs.values(), device)
         if len(set(map(on_host, request.inputs.values()))) > 1:
             name = next(name for name, array in request.inputs.items() if on_host(array))
             raise InvalidInput(
                 f"{name} is on the host, but the other inputs are not; move it to {backend.name}"
             )
+        self._mask_input = mask_input(request.head) or ""
         self._head, self._signatures = request.head, _signatures(request.inputs)
         photos = np.zeros((request.plan.image_count, 2, 3), np.float32)
         self._sizes: object = None  # Those that `_photos` was last made from.
@@ -76,6 +78,7 @@ class Postprocessor:
     def __call__(self, inputs: Any, image_sizes: Any = None) -> Detections:
         """The next call overwrites the results. A graph keeps the `image_sizes` of its capture."""
         arrays = named_arrays(inputs, self._head, self._dedicated.take)
+        arrays.pop(self._mask_input, None)
         if (signatures := _signatures(arrays)) != self._signatures:
             _check_alike(signatures, self._signatures)
             self._signatures = signatures

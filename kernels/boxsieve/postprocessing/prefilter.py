@@ -8,7 +8,7 @@ import numpy as np
 from boxsieve.basics.arrays import Array, on_host
 from boxsieve.heads.head import Head
 from boxsieve.planning.options import Options
-from boxsieve.postprocessing.request import RowSubset, named_arrays, prepare
+from boxsieve.postprocessing.request import RowSubset, prepare
 from boxsieve.running.backends import cpu_kernels
 
 # Below this the wire's cost is per message, not per byte.
@@ -20,8 +20,6 @@ def prefilter(inputs: Any, head: Head, options: Options) -> tuple[dict[str, Arra
 
     Maps are joined. Without a `RowSubset`, the inputs could not be cut and are whole.
     """
-    if head.mask_count and head.input_size is None:  # Only its photos give it a size to plan by.
-        return named_arrays(inputs, head), None
     request = prepare(inputs, head, options)
     plan, arrays = request.plan, request.inputs
     if not plan.row_axes and not plan.joined_inputs:
@@ -37,9 +35,9 @@ def prefilter(inputs: Any, head: Head, options: Options) -> tuple[dict[str, Arra
         cpu_kernels().ACTIVE.copy_rows(plan.program, bound, rows, len(rows), table)
         for name, (width, row_axis) in plan.joined_inputs.items():
             smaller[name], table = np.moveaxis(table[..., :width], 1, row_axis), table[..., width:]
-    return smaller | ({"protos": arrays["protos"]} if head.mask_count else {}), RowSubset(
-        rows, plan.row_count
-    )
+    if head.mask_count and getattr(options, "masks", True):
+        smaller["protos"] = arrays["protos"]
+    return smaller, RowSubset(rows, plan.row_count)
 
 
 def prefilter_pays(arrays: Mapping[str, Array]) -> bool:

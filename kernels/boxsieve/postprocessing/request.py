@@ -12,7 +12,7 @@ from boxsieve.basics.arrays import Array
 from boxsieve.basics.errors import InvalidInput
 from boxsieve.heads.fields import is_rotated
 from boxsieve.heads.head import Head, as_head
-from boxsieve.heads.naming import label, named_outputs
+from boxsieve.heads.naming import label, mask_input, named_outputs
 from boxsieve.heads.photos import input_picture, photo_table
 from boxsieve.heads.reading import read_head
 from boxsieve.planning.cost import Cost, plan_cost
@@ -56,7 +56,7 @@ class Request(NamedTuple):
     @property
     def mask_pixels(self) -> int:
         """Of the largest mask that it could draw."""
-        if not self.head.mask_count:
+        if self.plan.prototypes is None:
             return 0
         photos = self.tables.get("photos")
         sizes = [self.head.input_size] if photos is None else photos[:, :, 2].tolist()
@@ -90,7 +90,7 @@ class Request(NamedTuple):
         if plan.prototypes is None:
             return stages.detect(plan, placed, **self.attributes)
         found = stages.sieve(plan, placed)
-        masks = draw_masks(stages, self.head, plan, placed["protos"], self.tables.get("photos"), found)
+        masks = draw_masks(stages, self.head, plan, placed[plan.prototypes.name], self.tables, found)
         return from_fields(found | {"masks": masks} | self.attributes)
 
     def plan_for(self, inputs: Mapping[str, Array]) -> Plan:
@@ -112,6 +112,8 @@ def prepare(
 ) -> Request:
     head, options = as_head(head), as_options(options, {})
     arrays = named_arrays(inputs, head)
+    if not getattr(options, "masks", True):
+        arrays.pop(mask_input(head) or "", None)
     full_row_count = None if row_subset is None else checks.integer("row_count", row_subset.row_count)
     plan = _plan_for(head, options, arrays, image_sizes is not None, full_row_count)
     tables: dict[str, Array] = {}
@@ -153,8 +155,9 @@ def _plan(
     names: tuple[str, ...],
     *signatures: Signature,
 ) -> Plan:
-    if head.mask_count and head.input_size is None and not has_photos:
-        raise InvalidInput("masks need a size in pixels", cure="set ${input_size=(height, width)}")
+    if getattr(options, "masks", True) and head.mask_count and "protos" not in names:
+        problem = "needs the prototypes beside the detections"
+        raise InvalidInput(problem, field="mask_count", cure="pass (output, protos), or set ${masks=False}")
     draft = Draft(full_row_count)
     read_head(draft, head, dict(zip(names, signatures, strict=True)), has_photos)
     read_options(draft, head, options)

@@ -134,7 +134,7 @@ class Detections(_Result):
         invalid_counts: int32 [B], the rows dropped for a NaN score or a box that is not finite.
         truncated: bool [B], whether `max_candidates` removed a candidate, or `max_detections` was
             reached while a lower-ranked candidate exists.
-        masks: Each image's `Masks`, if the head has a `mask_count`; otherwise None.
+        masks: Each image's `Masks`, if the model has masks; otherwise None.
         class_names: The head's, or None.
         image_sizes: For each image, the (height, width) of the picture whose pixels its coordinates are in:
             the photo, or else the network's input. It is (0, 0) for fractions, and for an input of unknown

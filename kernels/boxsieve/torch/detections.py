@@ -18,6 +18,7 @@ from boxsieve.basics.errors import InvalidInput
 from boxsieve.heads.head import Head, as_head
 from boxsieve.heads.naming import listed_outputs
 from boxsieve.heads.photos import input_picture
+from boxsieve.heads.table import LAYOUTS
 from boxsieve.planning.allocation import result_layout
 from boxsieve.planning.options import Options
 from boxsieve.postprocessing import pipeline
@@ -48,7 +49,8 @@ def postprocess(
     """
     if not torch.compiler.is_compiling():
         head, options, option_fields = as_head(head), as_options(options, option_fields), {}
-    if not isinstance(head, str) and head.mask_count:
+    wants_masks = option_fields.get("masks", options is None or getattr(options, "masks", True))
+    if wants_masks and _has_masks(inputs, head):
         found: Detections = _with_masks(inputs, head, options, image_sizes, option_fields)
         return found
     tensors = {name: calls.detached(name, value) for name, value in listed_outputs(inputs).items()}
@@ -66,6 +68,12 @@ def postprocess(
             image_sizes = [size] * outputs[0].shape[0]
         locate(found, copy.copy(image_sizes))
     return found
+
+
+def _has_masks(inputs: Any, head: Head | str) -> bool:
+    outputs = listed_outputs(inputs)
+    layout = LAYOUTS.get(head if isinstance(head, str) else head.layout)
+    return bool(getattr(head, "mask_count", 0) or (layout and layout.has_query_masks and len(outputs) > 2))
 
 
 def _sides(image_sizes: Any) -> list[int]:
