@@ -133,6 +133,19 @@ def test_options_that_suit_the_head_load(load, head, options):
     assert list(load(f'[models."v1.5"]\nhead = {head}\noptions = {{ {options} }}')[1]) == ["v1.5"]
 
 
+def test_a_dense_head_and_the_newer_fields_load(load):
+    dense = {"input_size": [64, 64], "strides": [8], "cell_offset": 0.5, "coding": "sides", "unit": "stride"}
+    lines = [f"dense.head.{key} = {value!r}" for key, value in ({"layout": "dense"} | dense).items()]
+    lines += [
+        'named.head = { layout = "yolov8", extra_count = 2, class_names = "coco" }',
+        "named.options = { multi_label = false }",
+    ]
+    models = load("\n".join(["[models]", *lines]))[1]
+    assert models["dense"].head == Head("dense", **dense)
+    assert models["named"].head == Head("yolov8", extra_count=2, class_names="coco")
+    assert models["named"].options == Options(multi_label=False)
+
+
 def test_an_error_says_where_the_value_came_from(monkeypatch):
     monkeypatch.setenv("BOXSIEVE_STREAM_WINDOW", "0")
     with pytest.raises(CannotStart, match=r"(?s)--max-streams: .*'many'.*BOXSIEVE_STREAM_WINDOW: .*'0'"):

@@ -1,7 +1,8 @@
 """The TOML file's `[models.NAME]` tables. `Head` and `Options` give their own keys, and check the values."""
 
+import re
 from collections.abc import Collection
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -97,8 +98,17 @@ class _Model(_Table):
             part = "options"
             check_options(head, self.options)
         except InvalidInput as error:
-            raise InvalidInput(f"{part} do not suit the head: {_in_toml(error)}") from None
+            fault = f"{part} do not suit the head: {_in_toml(error)}"
+            if not _was_once_allowed(error):
+                raise InvalidInput(fault) from None
+            return replace(model, fault=fault)
         return model
+
+
+def _was_once_allowed(error: InvalidInput) -> bool:
+    """A file that an earlier release loaded must still start the server, for its other models."""
+    needs_field = re.search("extra_count|max_detections", error.cure) and "transpose" not in error.cure
+    return bool(needs_field) or error.field in ("method", "input_size", "class_names")
 
 
 _MODELS: TypeAdapter[Any] = TypeAdapter(dict[str, Annotated[_Model, AfterValidator(_Model.checked)]])

@@ -35,12 +35,16 @@ class TensorSpec:
 
 @dataclass(frozen=True)
 class Model:
-    """`inputs` only describes, for tools that make requests from metadata. No request is held to it."""
+    """`inputs` only describes, for tools that make requests from metadata. No request is held to it.
+
+    `fault` says why its calls will be refused, if they will.
+    """
 
     head: Head
     options: Options
     inputs: Mapping[str, TensorSpec] | None = None
     head_file: Path | None = field(default=None, compare=False)
+    fault: str = ""
 
     @cached_property
     def revision(self) -> str:
@@ -57,6 +61,8 @@ class Model:
         try:
             prepare(arrays, replace(self.head, input_size=self.head.input_size or (1, 1)), self.options)
         except InvalidInput as error:
+            if error.field == "input_size" and not self.head.input_size:
+                return  # Masks may take their size from each request's photos.
             if self.inputs is not None and (is_fixed or error.field in ("inputs", "mask_count")):
                 raise
 

@@ -51,6 +51,7 @@ class Reloader:
 
     def watch(self, apply: Callable[[Reloadable], None]) -> None:
         """From now on, a thread calls `apply` after each reload."""
+        _log_faults(self.current.models)
         threading.Thread(target=self._watch, args=[apply], name="reload", daemon=True).start()
 
     def _watch(self, apply: Callable[[Reloadable], None]) -> None:
@@ -91,6 +92,7 @@ class Reloader:
             raise CannotStart(f"{settings.config} has no models; to serve none, restart the server")
         if changed := [key for key, value in settings if value != getattr(self.settings, key)]:
             log.warning("a change of %s needs a restart", " and ".join(changed))
+        _log_faults(models)
         return models
 
     def _versions(self, part: str) -> Versions:
@@ -101,3 +103,9 @@ class Reloader:
             "token": [settings.token_file],
         }
         return {path: self._watcher.version(path) for path in paths[part] if path}
+
+
+def _log_faults(models: Mapping[str, Model]) -> None:
+    for name, model in models.items():
+        if model.fault:
+            log.error("calls to the model %s will be refused, since its %s", name, model.fault)
