@@ -13,19 +13,22 @@ PINNED := --constraint constraints.txt
 CUDA := $(shell sh scripts/cuda-extra.sh .venv)
 # Without a driver the benchmarks still compile the kernels, to count registers. PyTorch brings CUDA 13.
 BENCH_CUDA := $(or $(shell sh scripts/cuda-extra.sh .venv-bench),cuda13)
-CXX_SOURCES = $(shell find kernels tests benchmarks -name '*.cu' -o -name '*.cuh' -o -name '*.cpp' -o -name '*.h')
-NATIVE := CMakeLists.txt $(wildcard $(addprefix kernels/boxsieve/native/,common/* cpu/*))
+CXX_SOURCES = $(shell find kernels tests benchmarks examples -name '*.cu' -o -name '*.cuh' -o -name '*.c' -o -name '*.cpp' -o -name '*.h')
+NATIVE := CMakeLists.txt $(wildcard $(addprefix kernels/boxsieve/native/,common/* cpu/* capi/* onnxruntime/*))
 # Each environment keeps its build of the kernels. With CMake on the PATH, an editable one rebuilds them on import.
 REBUILD_ON_IMPORT ?= $(shell command -v cmake)
 BUILD = --no-build-isolation --config-settings=build-dir=$(1)/native --config-settings=cmake.define.BOXSIEVE_WERROR=ON
 EDITABLE = $(call BUILD,$(@D)) $(if $(REBUILD_ON_IMPORT),--config-settings=editable.rebuild=true) --editable
 unexport MAKEFLAGS  # Under --jobs, CMake's builds would look for a job server that they cannot reach.
 WHEEL := build/wheel/boxsieve-*.whl
-SANITIZED = BOXSIEVE_TEST_KERNELS=build/sanitized \
+SANITIZE := -O1;-g1;-fsanitize=address,undefined;-fno-sanitize-recover=all
+INSTRUMENTED = $(BIN)/cmake -S . -B $(1) -DPython_EXECUTABLE=$(CURDIR)/$(BIN)/python --log-level=WARNING \
+	'-DBOXSIEVE_INSTRUMENT=$(2)' && $(BIN)/cmake --build $(1) --parallel $(WORKERS)
+SANITIZED = BOXSIEVE_TEST_KERNELS=build/$(if $(1),fuzzed,sanitized) \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1$(if $(1),:verify_asan_link_order=0) \
 	LD_PRELOAD="$(1) $$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)"
 
-.PHONY: help demo quick test wheel test-sanitized sanitized-kernels arm64-check test-peers soak fuzz lint format stubs bench gpu-kit gpu-check gpu-tune package-check minimums-check image-check perf-analyzer-check constraints
+.PHONY: help demo quick test wheel test-sanitized sanitized-kernels arm64-check test-peers soak fuzz embedding-check lint format stubs bench gpu-kit gpu-check gpu-tune package-check minimums-check image-check perf-analyzer-check constraints
 
 help:
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-20s %s\n", $$1, $$2 }' Makefile
@@ -53,20 +56,25 @@ test-peers: .venv-peers/.has-peers wheel ## test a wheel beside torch, ultralyti
 
 test-sanitized: .venv/.has-test sanitized-kernels ## test the CPU kernels under the address and undefined-behaviour sanitizers
 	$(SANITIZED) $(BIN)/python -m pytest --numprocesses $(WORKERS) --capture=sys -k 'not cuda' tests/library \
-		tests/compatibility/test_answers.py --ignore tests/library/test_memory.py $(ARGS)
+		tests/compatibility/test_answers.py tests/embedding/test_programs.py --ignore tests/library/test_memory.py $(ARGS)
 
 sanitized-kernels: .venv/.has-builder
-	$(BIN)/cmake -S . -B build/sanitized -DPython_EXECUTABLE=$(CURDIR)/$(BIN)/python --log-level=WARNING \
-		'-DBOXSIEVE_INSTRUMENT=-O1;-g1;-fsanitize=address,undefined;-fno-sanitize-recover=all'
-	$(BIN)/cmake --build build/sanitized --parallel $(WORKERS)
+	$(call INSTRUMENTED,build/sanitized,$(SANITIZE))
 
 soak: .venv/.has-test ## kill, drain, flood and overload servers on loopback (5 minutes; needs nginx)
 	$(BIN)/python -m tests.soak
 
 # libFuzzer is loaded before the address sanitizer, which would otherwise take its coverage.
-fuzz: .venv/.has-fuzz sanitized-kernels ## fuzz requests and the CPU kernels for 5 minutes; ARGS goes to libFuzzer
+FUZZ ?= requests programs
+FUZZER = build/libcoverage.so $$(echo $(SITE)/atheris/custom_mutator.*.so) build/libfuzzer.so
+fuzz: .venv/.has-fuzz ## fuzz requests, then saved programs, for 5 minutes each; FUZZ picks one, and ARGS goes to libFuzzer
+	$(call INSTRUMENTED,build/fuzzed,$(SANITIZE);-fsanitize-coverage=trace-pc)
+	gcc -O2 -shared -fPIC -o build/libcoverage.so tests/fuzz/coverage.c
 	g++ -shared -o build/libfuzzer.so -Wl,--whole-archive $(SITE)/libclang_rt.fuzzer_no_main.a -Wl,--no-whole-archive
-	$(call SANITIZED,$$(echo $(SITE)/atheris/custom_mutator.*.so) build/libfuzzer.so) $(BIN)/python -m tests.fuzz $(ARGS)
+	for target in $(FUZZ); do $(call SANITIZED,$(FUZZER)) $(BIN)/python -m tests.fuzz $$target $(ARGS) || exit; done
+
+embedding-check: .venv/.has-test .venv-onnxruntime/.has-headers ## build against ONNX Runtime's own headers (needs micromamba)
+	BOXSIEVE_TEST_ONNXRUNTIME=$(CURDIR)/.venv-onnxruntime $(BIN)/python -m pytest tests/embedding/test_builds.py $(ARGS)
 
 lint: .venv/.has-lint .venv-protoc/.has-protoc ## check format, types, imports and the generated stubs
 	$(BIN)/ruff check
@@ -151,6 +159,10 @@ constraints: ## pin the newest versions of every dependency
 .venv-bench/.has-peers$(BENCH_CUDA): benchmarks/requirements.txt .venv-bench/.has-builder
 	.venv-bench/bin/python $(INSTALL) --requirement $<
 	.venv-bench/bin/python $(INSTALL) $(call BUILD,$(@D)) '.[$(BENCH_CUDA)]'
+	@touch $@
+
+.venv-onnxruntime/.has-headers:
+	micromamba create --quiet --yes --prefix $(CURDIR)/$(@D) --channel conda-forge 'onnxruntime-cpp=1.24=*cpu' dlpack pkg-config
 	@touch $@
 
 # Needs micromamba. perf_analyzer is built for glibc 2.38, so a newer one is fetched to run it under.

@@ -12,7 +12,7 @@ from benchmarks.suites import chosen, run_suite
 from benchmarks.targets import Section
 
 # The wire suite retunes this process's allocator, so it follows the others that use the CPU.
-SUITES = ("cpu", "heads", "merge", "wire", "gpu")
+SUITES = ("cpu", "heads", "merge", "onnx_operator", "wire", "gpu")
 _CHART = "images/benchmarks.svg"
 
 

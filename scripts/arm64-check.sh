@@ -37,4 +37,5 @@ BOXSIEVE_TEST_KERNELS="$work/native" PYTHONPATH="kernels:$work/packages" \
     qemu-aarch64 -L "$work/root" "$work/root/usr/bin/python$version" -m pytest -q -k 'not cuda and not exports' \
     -o timeout=3000 tests/compatibility/test_answers.py tests/library/ops/test_conformance.py \
     tests/library/test_contract.py tests/library/test_pitfalls.py tests/library/test_real_tensors.py \
-    tests/library/test_masks.py tests/library/test_raw_heads.py tests/library/test_screen.py "$@"
+    tests/library/test_masks.py tests/library/test_raw_heads.py tests/library/test_screen.py \
+    tests/embedding/test_programs.py "$@"

@@ -27,6 +27,7 @@ def requirements() -> list[str]:
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
     package, tests = project["project"], project["dependency-groups"]["test"]
     wanted = [*package["dependencies"], *package["optional-dependencies"]["otel"], *tests]
+    wanted += [each for each in project["build-system"]["requires"] if each.startswith("nlohmann-json")]
     return [each for each in wanted if re.split(r"[^\w-]", each)[0] not in ON_THE_MACHINE + LEFT_OUT]
 
 

@@ -1,6 +1,6 @@
 #!/bin/sh
-# Install a wheel built from the working tree's sdist, then the last commit from git, each into a new environment,
-# and have each serve and answer from outside the checkout.
+# Install the working tree's sdist, a wheel built from it, and the last commit from git, each into a new environment.
+# Have each serve and answer from outside the checkout, and run inside a model and a C program.
 set -eu
 root=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
@@ -17,6 +17,9 @@ check() {
         ls "$work/$1"/lib/python*/site-packages/"${file#*/}" >/dev/null
     done
     PATH="$work/$1/bin:$PATH" sh "$root/scripts/probe.sh" "$root/examples/sample"
+
+    "$work/$1/bin/pip" install --quiet onnxruntime
+    PATH="$work/$1/bin:$PATH" sh "$root/scripts/probe-embedding.sh" "$root/examples"
 }
 
 "${PYTHON:-python3}" -m venv wheel
@@ -31,6 +34,9 @@ small/bin/pip install --quiet grpcio protobuf 2>/dev/null
 small/bin/python -c 'import boxsieve_client'
 
 check wheel "$work"/dist/boxsieve-*.whl
+
+"${PYTHON:-python3}" -m venv sdist
+check sdist "$work"/dist/boxsieve-*.tar.gz
 
 "${PYTHON:-python3}" -m venv git
 check git "git+file://$root"

@@ -8,6 +8,7 @@ from boxsieve.merging.merge import merge
 from boxsieve.planning.options import Options
 from boxsieve.postprocessing.pipeline import postprocess
 from boxsieve.postprocessing.postprocessor import Postprocessor
+from boxsieve.postprocessing.saving import saved_program
 from boxsieve.results.detections import Detections, ImageDetections
 from boxsieve.results.masks import Masks
 
@@ -24,4 +25,5 @@ __all__ = [
     "open_photo",
     "ops",
     "postprocess",
+    "saved_program",
 ]

@@ -1,5 +1,6 @@
-"""`make fuzz`. The corpus, and any input that fails, are kept in build/fuzz."""
+"""`make fuzz`: python -m tests.fuzz requests|programs [FLAGS]. What it finds is kept in build/fuzz."""
 
+import ctypes
 import gc
 import inspect
 import random
@@ -11,14 +12,15 @@ import grpc
 
 from tests import other_kernels
 
-FOLDER = Path("build/fuzz")
-
 other_kernels.load_if_named()
-from tests.fuzz.mutation import mutated  # noqa: E402
-from tests.fuzz.seeds import seeds  # noqa: E402
+from tests.fuzz import mutation, programs, seeds  # noqa: E402
 from tests.fuzz.target import serve  # noqa: E402
 
-unanswered = 0
+# Each target's seeds, its mutation, and what runs an input and tells whether it reached the kernels.
+TARGETS = {
+    "requests": (seeds.seeds, mutation.mutated, lambda data: serve(data) is grpc.StatusCode.OK),
+    "programs": (programs.seeds, programs.mutated, lambda data: programs.run(data) == "ran"),
+}
 
 
 def instrument_our_functions():
@@ -28,24 +30,32 @@ def instrument_our_functions():
             atheris.instrument_func(each)
 
 
-def try_request(data):
-    global unanswered
-    unanswered = 0 if data and serve(data) is grpc.StatusCode.OK else unanswered + 1
-    assert unanswered < 5000, "no request reaches the kernels; does libFuzzer see any coverage?"
+def fuzz(name, flags):
+    list_seeds, mutated, reaches_kernels = TARGETS[name]
+    unanswered = 0
 
+    def try_input(data):
+        nonlocal unanswered
+        unanswered = 0 if data and reaches_kernels(data) else unanswered + 1
+        assert unanswered < 5000, "no input reaches the kernels; does libFuzzer see any coverage?"
 
-def mutate(data, max_size, seed):
-    draw = random.Random(seed)
-    return mutated(data, draw)[:max_size] if data and draw.random() < 0.7 else atheris.Mutate(data, max_size)
+    def mutate(data, max_size, seed):
+        draw = random.Random(seed)
+        return (
+            mutated(data, draw)[:max_size] if data and draw.random() < 0.7 else atheris.Mutate(data, max_size)
+        )
+
+    corpus = Path("build/fuzz", name)
+    corpus.mkdir(parents=True, exist_ok=True)
+    for number, seed in enumerate(list_seeds()):
+        (corpus / f"seed-{number}").write_bytes(seed)
+        reaches_kernels(seed)  # Loads what is imported late.
+    instrument_our_functions()
+    ctypes.CDLL(None).report_coverage_to_libfuzzer()
+    limits = ["-max_total_time=300", "-timeout=10", "-rss_limit_mb=2048", f"-artifact_prefix={corpus}-"]
+    atheris.Setup([sys.argv[0], *limits, *flags, str(corpus)], try_input, custom_mutator=mutate)
+    atheris.Fuzz()
 
 
 if __name__ == "__main__":
-    (FOLDER / "corpus").mkdir(parents=True, exist_ok=True)
-    for number, seed in enumerate(seeds()):
-        (FOLDER / "corpus" / f"seed-{number}").write_bytes(seed)
-        serve(seed)  # Loads what is imported late.
-    instrument_our_functions()
-    flags = ["-max_total_time=300", "-timeout=10", "-rss_limit_mb=2048", f"-artifact_prefix={FOLDER}/"]
-    arguments = [sys.argv[0], *flags, *sys.argv[1:], str(FOLDER / "corpus")]
-    atheris.Setup(arguments, try_request, custom_mutator=mutate)
-    atheris.Fuzz()
+    fuzz(sys.argv[1], sys.argv[2:])

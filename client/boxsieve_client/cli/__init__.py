@@ -10,6 +10,7 @@ from boxsieve import DeviceUnavailable, InvalidInput
 from boxsieve_client import ServiceError
 from boxsieve_client.cli.detect import detect
 from boxsieve_client.cli.detector import describe_error
+from boxsieve_client.cli.export import export
 from boxsieve_client.cli.flags import with_flag_groups
 from boxsieve_client.cli.load import load
 from boxsieve_client.cli.run import run
@@ -32,7 +33,7 @@ def main(arguments: list[str] | None = None) -> None:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["--help", "-h"]},
     )
-    for command in (detect, run, load, health, info):
+    for command in (detect, run, export, load, health, info):
         app.command()(with_flag_groups(command))
     try:
         app(arguments, prog_name="boxsieve")

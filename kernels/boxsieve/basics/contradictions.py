@@ -28,9 +28,16 @@ _REFUSALS = {
 }
 
 
+def refusals(image: str) -> list[InvalidInput]:
+    """In the order of their keys."""
+    return [
+        InvalidInput(problem.format(image), field=field, cure=cure)
+        for field, problem, cure in _REFUSALS.values()
+    ]
+
+
 def check_counts(counts: Sequence[int]) -> None:
     """Call with a result's counts when they first reach the host."""
     if counts and min(counts) - _CONTRADICTED in _REFUSALS:
         image = counts.index(min(counts))
-        field, problem, cure = _REFUSALS[counts[image] - _CONTRADICTED]
-        raise InvalidInput(problem.format(f"image {image}"), field=field, cure=cure)
+        raise refusals(f"image {image}")[counts[image] - _CONTRADICTED - 1]

@@ -17,9 +17,17 @@ _MOST_SIDE = 4096
 _USUAL_LONG_SIDES = (320, 416, 480, 512, 640, 768, 800, 960, 1024, 1280, 1536, 1920)
 
 
-def _gives(head: HeadFields, size: Size, strides: tuple[int, ...], row_count: int) -> bool:
+def _row_counts(head: HeadFields, size: Size, strides: tuple[int, ...]) -> set[int]:
     cells = sum(cells_covering(size[0], stride) * cells_covering(size[1], stride) for stride in strides)
-    return any(row_count == rows * cells for rows in LAYOUTS[head.layout].rows_per_cell)
+    return {rows * cells for rows in LAYOUTS[head.layout].rows_per_cell}
+
+
+def own_row_counts(head: HeadFields) -> set[int]:
+    """Those that the head's `input_size` can give. Empty where rows say nothing of the size."""
+    if head.input_size is None or head.strides:
+        return set()
+    stride_sets = (*_STRIDE_SETS, (4, *_STRIDE_SETS[1]))
+    return {count for strides in stride_sets for count in _row_counts(head, head.input_size, strides)}
 
 
 def _fitted(photo: Size, size: Size, block: int) -> Size:
@@ -43,13 +51,11 @@ def _likely_inputs(size: Size, photo: Size) -> Iterator[tuple[Size, tuple[int, .
 @lru_cache(maxsize=256)
 def check_input_size(head: HeadFields, row_count: int, photo: Size) -> None:
     """Refuses the rows of another input. A count that no likely input gives is that of a cut tensor."""
-    size = head.input_size
-    if size is None or head.strides or not LAYOUTS[head.layout].rows_per_cell:
-        return
-    if any(_gives(head, size, strides, row_count) for strides in (*_STRIDE_SETS, (4, *_STRIDE_SETS[1]))):
+    size, own = head.input_size, own_row_counts(head)
+    if size is None or not own or row_count in own:
         return
     for other, strides in _likely_inputs(size, photo):
-        if _gives(head, other, strides, row_count):
+        if row_count in _row_counts(head, other, strides):
             raise InvalidInput(
                 f"is {size[0]} x {size[1]}, but the {row_count} rows of inputs are those of {other[0]} x "
                 f"{other[1]} under the strides {strides}",

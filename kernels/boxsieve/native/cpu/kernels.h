@@ -24,4 +24,4 @@ struct Kernels {
 };
 
 // Those that this processor can run, widest first. Exported for the Python module, and no part of boxsieve.h.
-[[gnu::visibility("default")]] std::span<const Kernels* const> usable_kernels();
+std::span<const Kernels* const> usable_kernels();

@@ -1,0 +1,44 @@
+"""`boxsieve export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from boxsieve_client.cli.detector import choose_detector
+from boxsieve_client.cli.field_flags import HeadFlags, OptionFlags
+from boxsieve_client.cli.flags import check_output_path
+from boxsieve_client.cli.terminal import say
+
+
+def export(
+    source: Annotated[Path, typer.Argument(metavar="IN.onnx", help="A detector, exported without NMS.")],
+    target: Annotated[
+        Path,
+        typer.Argument(
+            metavar="OUT", help="The new .onnx, or a .json for the program that boxsieve.h loads."
+        ),
+    ],
+    head_flags: HeadFlags,
+    option_flags: OptionFlags,
+    head: Annotated[
+        str | None,
+        typer.Option(
+            metavar="LAYOUT|FILE", help="A layout or a config.json, where IN.onnx does not settle the head."
+        ),
+    ] = None,
+    image_sizes: Annotated[
+        bool,
+        typer.Option("--image-sizes", help="Add an input for the photos' sizes, and report in their pixels."),
+    ] = False,
+) -> None:
+    """Append the post-processing to an ONNX model, for ONNX Runtime to run without Python."""
+    import boxsieve.onnx  # onnx is slow to import.
+
+    check_output_path("OUT", target, [source])
+    detector = choose_detector(head, None, head_flags, option_flags, None, export=source)
+    model = boxsieve.onnx.append(source, detector.head, detector.options, image_sizes=image_sizes)
+    is_program = target.suffix.lower() == ".json"
+    target.write_bytes(model.graph.node[-1].attribute[0].s if is_program else model.SerializeToString())
+    say(f"wrote {target}, for the layout {detector.head.layout}")
+    say(f"{'link with' if is_program else 'register with ONNX Runtime:'} {boxsieve.onnx.library_path()}")

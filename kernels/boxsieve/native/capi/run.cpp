@@ -1,0 +1,61 @@
+#include "run.h"
+
+#include "binding.h"
+#include "photos.h"
+
+Run::Run(const Program& program, std::span<const boxsieve_tensor> inputs)
+    : program_(program), job_(program.rules) {
+  const Binding binding(program, inputs);
+  binding.fill_in(job_);
+  input_bytes_ = binding.byte_count();
+  if (program.photos) {
+    photos_ = photo_table(*program.photos, binding.tensor(program.photos->input), box_size(job_) == 5);
+    job_.photos = {reinterpret_cast<const char*>(photos_.data()), 24, 12, 4, Storage::FLOAT32, 3, 1, 0};
+  }
+  kept_.resize(job_.image_count);
+}
+
+void Run::sieve(int image) {
+  Watch never_stops([] { return false; });
+  kept_[image] = usable_kernels()[0]->sieve(job_, image, never_stops);
+}
+
+int Run::most_kept() const {
+  int most = 0;
+  for (const Kept& each : kept_) most = std::max(most, each.count);
+  return most;
+}
+
+i64 Run::padded_width() const {
+  const i64 width = job_.max_detections == kNoLimit ? most_kept() : job_.max_detections;
+  const double words = box_size(job_) + 3.0 + job_.extras.column_count + 3.0 * job_.keypoint_count;
+  // The limits are those of planning/plan.py and basics/control.py.
+  if (width > std::max(1ll << 20, i64(job_.row_count) * job_.scores.column_count) ||
+      4 * words * double(width) * job_.image_count > std::max(0x1p31, 32.0 * double(input_bytes_)))
+    refuse("the result would be too large, since it is padded to " + std::to_string(width) +
+           " detections an image; lower max_detections, or pass less input at a time");
+  return width;
+}
+
+void Run::gather(Addresses addresses, i64 width) {
+  std::vector<int> own_counts(addresses[0] ? 0 : job_.image_count);  // They tell of contradictions.
+  if (!addresses[0]) addresses[0] = own_counts.data();
+  Results& results = job_.results;
+  results.address = reinterpret_cast<char*>(&results);  // Any origin will do that no output lies just before.
+  results.width = width;
+  results.wide_indices = results.float_classes = kAbsent;
+  for (std::size_t field = 0; field < kFieldCount; ++field)
+    results.*kFields[field].offset =
+        addresses[field] ? intptr_t(addresses[field]) - intptr_t(results.address) : kAbsent;
+
+  Watch never_stops([] { return false; });
+  for (int image = 0; image < job_.image_count; ++image) {
+    kept_[image].gather(job_, never_stops);
+    const int count = static_cast<int*>(addresses[0])[image];
+    if (count >= 0) continue;
+    const std::size_t kind = count - kContradicted - 1;
+    const bool is_worded = kind < program_.contradictions.size();
+    refuse("image " + std::to_string(image) + " contradicts the head that the program was saved with" +
+           (is_worded ? ": " + program_.contradictions[kind] : ""));
+  }
+}

@@ -1,0 +1,195 @@
+"""The saved form of a plan: its rules by name, and its views as steps along the axes of its inputs.
+
+docs/embedding.md describes the form, and native/capi/program.cpp reads it. It is stored data: a later release
+may add to it, but must open what this one wrote.
+"""
+
+import ctypes
+import math
+from collections.abc import Callable, Mapping, Sequence
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+from boxsieve.planning.job import Activation, BoxFormat, Coding, Job, Map, Method, Overlap, ScoreKind, View
+from boxsieve.planning.plan import Plan
+
+VERSION = 1
+
+Saved = dict[str, Any]
+
+
+def _number(value: float) -> float | str:
+    """JSON has no NaN or infinity, so they are text."""
+    return value if math.isfinite(value) else str(value)
+
+
+def _numbers(values: Any) -> list[float | str]:
+    return [_number(float(each)) for each in values]
+
+
+def _name_in(kind: type[IntEnum]) -> Callable[[int], str]:
+    return lambda value: kind(value).name.lower()
+
+
+RULES: dict[str, Callable[[Any], Any]] = {
+    "activation": _name_in(Activation),
+    "has_background": bool,
+    "background": int,
+    "id_limit": int,
+    "multi_label": bool,
+    "trust_objectness": bool,
+    "takes_root": bool,
+    "drops_outside_photo": bool,
+    "score_threshold": _number,
+    "screen": _number,
+    "expected_scores": _name_in(ScoreKind),
+    "least_extent": _number,
+    "most_extent": _number,
+    "box_format": _name_in(BoxFormat),
+    "x_scale": _number,
+    "y_scale": _number,
+    "y_first": bool,
+    "variances": _numbers,
+    "coding": _name_in(Coding),
+    "cell_offset": _number,
+    "anchors_first": bool,
+    "keypoint_count": int,
+    "keypoint_dims": int,
+    "keypoint_x_scale": _number,
+    "keypoint_y_scale": _number,
+    "keypoint_offset": _number,
+    "keypoint_x_gain": _number,
+    "keypoint_y_gain": _number,
+    "keypoints_in_box": bool,
+    "visibility_is_logit": bool,
+    "method": _name_in(Method),
+    "overlap": _name_in(Overlap),
+    "class_agnostic": bool,
+    "iou_threshold": _number,
+    "least_iou": _number,
+    "decay_rate": _number,
+    "max_detections": int,
+    "max_per_class": int,
+    "max_candidates": int,
+}
+"""The fields of a job that are saved as they are, and how each is written."""
+
+_TABLES: dict[str, Callable[[Any], Any]] = {
+    "score_thresholds": _numbers,
+    "iou_thresholds": _numbers,
+    "wanted_classes": lambda table: table.tolist(),
+}
+_MAP_ROLES = ("scores", "objectness", "boxes", "sizes", "extras")
+_ROLES = (*_MAP_ROLES, "ids", "anchors", "row_counts")
+
+
+class Input(NamedTuple):
+    shape: tuple[int, ...]
+    type: str
+    item_size: int
+
+
+class _Source(NamedTuple):
+    """Where one plan finds a view, in bytes."""
+
+    input: str
+    view: View
+    offsets: dict[str, int]
+    strides: dict[str, int]
+
+
+def saved_form(plans: Sequence[Plan], inputs: Mapping[str, Input], has_free_rows: bool) -> Saved:
+    """`plans[axis]` is for inputs whose stride is one element along that axis, and 0 along the others.
+
+    A plan is linear in its inputs' strides, so that one tells how far each view moves along that axis.
+    """
+    plan, job = plans[0], plans[0].template
+    sources = {role: list(zip(*(_sources(each, role) for each in plans), strict=True)) for role in _ROLES}
+    read = {by_axis[0].input: by_axis[0].view for listed in sources.values() for by_axis in listed}
+    inputs = {name: each for name, each in inputs.items() if name in read}
+    views = {
+        role: [_view(by_axis, inputs) for by_axis in listed] for role, listed in sources.items() if listed
+    }
+
+    entries = [_input(name, each, read[name]) for name, each in inputs.items()]
+    free = {"image": "images", "row": "rows"} if has_free_rows else {"image": "images"}
+    for view in (view for listed in views.values() for view in listed):
+        for step in free.keys() & view.keys():
+            entries[view["input"]]["shape"][view[step][0]] = free[step]
+    rows = {"rows": "rows" if has_free_rows else plan.row_count}
+    return {
+        "boxsieve_program": VERSION,
+        "inputs": entries,
+        "images": "images" if "image" in views["scores"][0] else 1,
+        **({"grids": _grids(plan), "has_maps": bool(job.has_maps)} if job.grid_count else rows),
+        "views": views,
+        "rules": {name: written(getattr(job, name)) for name, written in RULES.items()},
+        "tables": {
+            name: written(plan.tables[name]) for name, written in _TABLES.items() if name in plan.tables
+        },
+    }
+
+
+def _sources(plan: Plan, role: str) -> list[_Source]:
+    """One for each grid if the role is in maps, and otherwise one or none."""
+    job = plan.template
+    bound = {8 * word: (name, offset) for word, name, offset in plan.bindings}
+
+    def source(place: int, view: View, **more: int) -> _Source:
+        name, start = bound[place]
+        offsets = {"start": start}
+        strides = {"image": view.image_stride, "row": view.row_stride, "column": view.column_stride, **more}
+        if role == "boxes":
+            strides["class"] = job.box_class_stride
+            offsets |= (
+                {"angle_start": start + job.angle_offset} if job.box_format == BoxFormat.CXCYWHR else {}
+            )
+        return _Source(name, view, offsets, strides)
+
+    if not (job.sizes_maps != job.boxes_maps if role == "sizes" else getattr(Job, role).offset in bound):
+        return []
+    if not job.has_maps or role not in _MAP_ROLES:
+        return [source(getattr(Job, role).offset, getattr(job, role))]
+    first = getattr(job, f"{role}_maps")
+    return [
+        source(
+            Job.maps.offset + at * ctypes.sizeof(Map),
+            each.view,
+            line=each.line_stride,
+            anchor=each.anchor_stride,
+        )
+        for at, each in enumerate(job.maps[first : first + job.grid_count], first)
+    ]
+
+
+def _view(by_axis: Sequence[_Source], inputs: Mapping[str, Input]) -> Saved:
+    first = by_axis[0]
+    shape, _, item_size = inputs[first.input]
+    view: Saved = {"input": list(inputs).index(first.input), "columns": first.view.column_count}
+    view |= {
+        name: [each.offsets[name] // item_size for each in by_axis[: len(shape)]] for name in first.offsets
+    }
+    for axis, each in enumerate(by_axis):
+        view |= {name: [axis, stride // item_size] for name, stride in each.strides.items() if stride}
+    return view
+
+
+def _input(name: str, given: Input, view: View) -> Saved:
+    scaling = (
+        {"scale": _number(view.scale), "zero_point": int(view.zero_point)} if given.item_size == 1 else {}
+    )
+    return {"name": name, "type": given.type, "shape": list(given.shape), **scaling}
+
+
+def _grids(plan: Plan) -> list[Saved]:
+    job, sizes = plan.template, plan.tables.get("anchor_sizes")
+    return [
+        {
+            "lines": grid.cell_count // grid.column_count,
+            "columns": grid.column_count,
+            "anchors": grid.anchor_count,
+            **{name: getattr(grid, name) for name in ("x_step", "y_step", "unit")},
+            **({} if sizes is None else {"anchor_sizes": _numbers(sizes[at, : grid.anchor_count].flat)}),
+        }
+        for at, grid in enumerate(job.grids[: job.grid_count])
+    ]
