@@ -10,14 +10,14 @@ from boxsieve_server.config.settings import Settings
 from boxsieve_server.counters import SharedCounters
 from boxsieve_server.errors import RegionUnavailable
 from boxsieve_server.regions.memory import CudaAddress, HostRegion, Region
-from boxsieve_server.regions.registry import Key, Loan, Name, Registry
+from boxsieve_server.regions.registry import Key, Name, Registration, Registry
 
 _IPC_HANDLE_BYTES = 64
 
 
-class Opened(NamedTuple):
+class OpenRegion(NamedTuple):
     region: Region
-    loan: Loan
+    registration: Registration
 
 
 class Regions:
@@ -33,7 +33,7 @@ class Regions:
         self._is_allowed, self._devices = settings.shared_memory, devices
         self._counters = counters or SharedCounters()
         self.registry = registry or Registry(settings.max_regions, self._counters)
-        self._opened: dict[Key, Opened] = {}
+        self._opened: dict[Key, OpenRegion] = {}
         self._releases_seen = 0
 
     def check_allowed(self) -> None:
@@ -58,19 +58,19 @@ class Regions:
             )
         return CudaAddress(handle, device_index).open()
 
-    def register(self, region: Region, name: Name | None = None, terms: Any = None) -> str:
+    def register(self, region: Region, name: Name | None = None, details: Any = None) -> str:
         """Returns its id, which is its key unless it has a name. A region that is refused is released."""
-        loan = Loan(
-            secrets.token_urlsafe(16), region.address, None if name else self._counters.worker_index, terms
+        registration = Registration(
+            secrets.token_urlsafe(16), region.address, None if name else self._counters.worker_index, details
         )
         try:
-            self.registry.add(name or loan.serial, loan)
+            self.registry.add(name or registration.serial, registration)
         except BaseException:
             region.release()
             raise
         self.drop_released()
-        self._opened[name or loan.serial] = Opened(region, loan)
-        return loan.serial
+        self._opened[name or registration.serial] = OpenRegion(region, registration)
+        return registration.serial
 
     def release(self, key: Key) -> None:
         self.registry.remove(key)
@@ -80,16 +80,18 @@ class Regions:
         """Let go of what any worker has released."""
         if self._releases_seen != (releases := self._counters.releases[0]):
             self._releases_seen, live = releases, self.registry.serials()
-            for key in [key for key, opened in self._opened.items() if opened.loan.serial not in live]:
+            for key in [
+                key for key, opened in self._opened.items() if opened.registration.serial not in live
+            ]:
                 self._opened.pop(key).region.release()
 
-    def find(self, key: Key) -> Opened:
+    def find(self, key: Key) -> OpenRegion:
         self.drop_released()
         if key not in self._opened:
             self.check_allowed()
-            if (loan := self.registry.get(key)) is None:
+            if (registration := self.registry.get(key)) is None:
                 raise missing(key)
-            self._opened[key] = Opened(loan.address.open(), loan)
+            self._opened[key] = OpenRegion(registration.address.open(), registration)
         return self._opened[key]
 
 

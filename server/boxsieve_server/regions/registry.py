@@ -18,19 +18,19 @@ class Name(NamedTuple):
 Key = str | Name
 
 
-class Loan(NamedTuple):
+class Registration(NamedTuple):
     """A registered region.
 
     Attributes:
         serial: Tells it from any other that has had its key.
         owner: The index of the worker whose call keeps it, or None if it lasts until it is unregistered.
-        terms: What its protocol needs to remember.
+        details: What its protocol needs to remember.
     """
 
     serial: str
     address: HostAddress | CudaAddress
     owner: int | None
-    terms: Any = None
+    details: Any = None
 
 
 class Registry:
@@ -38,30 +38,36 @@ class Registry:
 
     def __init__(self, limit: int, counters: SharedCounters) -> None:
         self._limit, self._counters = limit, counters
-        self._loans: dict[Key, Loan] = {}
+        self._registrations: dict[Key, Registration] = {}
 
-    def add(self, key: Key, loan: Loan) -> None:
-        if isinstance(key, Name) and key in self._loans:
+    def add(self, key: Key, registration: Registration) -> None:
+        if isinstance(key, Name) and key in self._registrations:
             raise InvalidInput(
                 f"the region {checks.shown(key.text)} is already registered; unregister it first"
             )
-        if len(self._loans) >= self._limit:
+        if len(self._registrations) >= self._limit:
             raise OverLimit(f"the server holds its limit of {self._limit} regions (--max-regions)")
-        self._loans[key] = loan
+        self._registrations[key] = registration
 
-    def get(self, key: Key) -> Loan | None:
-        return self._loans.get(key)
+    def get(self, key: Key) -> Registration | None:
+        return self._registrations.get(key)
 
-    def named(self) -> dict[str, Loan]:
-        return {key.text: loan for key, loan in self._loans.items() if isinstance(key, Name)}
+    def named(self) -> dict[str, Registration]:
+        return {
+            key.text: registration
+            for key, registration in self._registrations.items()
+            if isinstance(key, Name)
+        }
 
     def serials(self) -> set[str]:
-        return {loan.serial for loan in self._loans.values()}
+        return {registration.serial for registration in self._registrations.values()}
 
     def remove(self, key: Key) -> None:
-        if self._loans.pop(key, None):
+        if self._registrations.pop(key, None):
             self._counters.releases[0] += 1
 
     def remove_owned(self, worker_index: int) -> None:
-        for key in [key for key, loan in self._loans.items() if loan.owner == worker_index]:
+        for key in [
+            key for key, registration in self._registrations.items() if registration.owner == worker_index
+        ]:
             self.remove(key)

@@ -117,8 +117,8 @@ class Runner:
         if not calls:
             return {}
         # Only quick jobs are joined, and those are over before stopping them would matter.
-        poorest = min(calls, key=lambda entry: entry.job.spare_bytes)
-        control = self._control(poorest.job, poorest.cancellation if len(calls) == 1 else None)
+        tightest = min(calls, key=lambda entry: entry.job.spare_bytes)
+        control = self._control(tightest.job, tightest.cancellation if len(calls) == 1 else None)
         try:
             results = engine.run([*calls.values()], self.backend, control)
             return dict(zip(calls, results, strict=True))

@@ -78,8 +78,8 @@ class SharedMemory:
             return None
         if not isinstance(values.get(_REGION), str) or _SIZE not in values:
             raise InvalidInput(f"{tensor} needs both a string {_REGION} and a {_SIZE} to be in shared memory")
-        region, loan = self._regions.find(Name(values[_REGION]))
-        window: _Window = loan.terms
+        region, registration = self._regions.find(Name(values[_REGION]))
+        window: _Window = registration.details
         size, offset = (
             checks.integer(f"the {name} of {tensor}", values.get(name, 0), high=checks.INT64_MAX)
             for name in (_SIZE, _OFFSET)
@@ -111,11 +111,11 @@ class SharedMemory:
 
     def _matching(self, name: str, is_cuda: bool) -> dict[str, Any]:
         """An empty name stands for all."""
-        loans = self._regions.registry.named().items()
+        registrations = self._regions.registry.named().items()
         return {
-            each: loan.terms.status
-            for each, loan in loans
-            if loan.terms.is_cuda == is_cuda and name in ("", each)
+            each: registration.details.status
+            for each, registration in registrations
+            if registration.details.is_cuda == is_cuda and name in ("", each)
         }
 
     def _statuses(self, name: str, is_cuda: bool) -> dict[str, Any]:
