@@ -59,7 +59,9 @@ def test_an_unknown_model_lists_the_known_ones(client):
 @pytest.mark.parametrize(("model", "channels"), [("yolo", 84), ("pose", 56)])
 def test_the_usual_outputs_are_those_of_the_metadata(client, model, channels):
     listed = client.get_model_metadata(model).outputs
-    response = client.infer(model, inputs_of(output=random_yolov8(2)[:, :channels])).get_response()
+    frames = random_yolov8(2)[:, :channels]
+    frames[:, :4] /= 320 if model == "pose" else 1  # Its boxes are fractions.
+    response = client.infer(model, inputs_of(output=frames)).get_response()
     assert [output.name for output in response.outputs] == [output.name for output in listed]
     assert ("detection_keypoints" in shapes(listed)) == (model == "pose")
     for output, stated in zip(response.outputs, listed, strict=True):
@@ -82,7 +84,7 @@ def test_a_config_leaves_out_a_free_batch_axis(client):
 
 def test_stated_inputs_are_listed_and_size_the_extras():
     description = described("""
-        head = { layout = "yolov8", class_count = 80, input_size = [640, 640] }
+        head = { layout = "yolov8", class_count = 80, extra_count = 32, input_size = [640, 640] }
         inputs.output0 = { shape = [1, 116, 8400], dtype = "bfloat16" }
         inputs.image_sizes = { shape = [1, 2] }
     """)

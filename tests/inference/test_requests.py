@@ -143,7 +143,7 @@ def test_tritons_own_parameters_are_ignored(client):
         ({"score_threshold": True}, "score_threshold must be a number"),
         ({"score_threshold": float("nan")}, "score_threshold must be a number"),
         ({"max_detections": -2}, '-1 or "unlimited" means no limit'),
-        ({"max_detections": 2**30}, "--max-result-bytes"),
+        ({"max_detections": 2**30}, "padded to at most"),
         ({"classes": "[" * 5000}, "classes must be a value or a list"),
         ({"classes": "1," * 2**16}, "classes must have at most 65536 characters"),
         ({"classes": "{}"}, r"classes\[0\] must be an integer"),

@@ -37,7 +37,8 @@ def call(function):
 
 
 def postprocess(rows):
-    return Postprocessing({"": rows}, as_is, Head("rows"), Options())
+    head = Head("rows", extra_count=max(rows.shape[2] - 6, 0))
+    return Postprocessing({"": rows}, as_is, head, Options())
 
 
 @asynccontextmanager

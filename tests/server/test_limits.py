@@ -170,18 +170,18 @@ def test_a_body_is_counted_as_it_arrives_and_refused_once_it_passes_its_stated_s
         wait_until(lambda: held_bytes(server) == 0)
 
 
-def test_a_frame_passes_large_bodies_that_wait_for_memory(impatient, connect):
-    stub, nothing = connect(impatient)[0], SimpleQueue()
-    with grpc.insecure_channel(impatient.address) as channel:
-        method = channel.stream_unary(f"/{SERVICE}/Postprocess")
-        metadata = [(REQUEST_BYTES_KEY, str(200 * 2**20))]
-        waiting = [method.future(iter(nothing.get, None), metadata=metadata) for _ in range(20)]
-        wait_until(lambda: impatient.metrics()["open_calls", "unary"] >= 10)
+def test_large_bodies_that_never_come_hold_up_no_frame_and_soon_hold_nothing(connect):
+    nothing, metadata = SimpleQueue(), [(REQUEST_BYTES_KEY, str(200 * 2**20))]
+    with running_server("--metrics-port", 0) as server, grpc.insecure_channel(server.address) as channel:
+        stub, method = connect(server)[0], channel.stream_unary(f"/{SERVICE}/Postprocess")
+        silent = [method.future(iter(nothing.get, None), metadata=metadata) for _ in range(6)]
+        wait_until(lambda: server.metrics()["open_calls", "unary"] == 6)
         assert stub.Postprocess(with_rows(100_000)).detections.counts
-        assert not waiting[-1].done()
-    for _ in waiting:
+        assert held_bytes(server) >= 200 * 2**20
+        wait_until(lambda: held_bytes(server) < 2**20)
+        assert not any(call.done() for call in silent)
+    for _ in silent:
         nothing.put(None)
-    wait_until(lambda: held_bytes(impatient) == 0)
 
 
 def test_large_results_on_a_stream_take_turns_and_keep_their_order(impatient):

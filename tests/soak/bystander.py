@@ -1,5 +1,6 @@
 """Ordinary frames from a process of their own, whose waits no other caller's copying can lengthen."""
 
+import math
 import select
 import subprocess
 import sys
@@ -8,7 +9,7 @@ from contextlib import contextmanager
 from itertools import cycle
 
 import boxsieve
-from boxsieve_client import Client
+from boxsieve_client import Client, ServiceError
 from tests.compare import assert_identical
 from tests.frames import random_yolov8
 
@@ -18,7 +19,7 @@ _PAUSE_S = 0.03
 
 @contextmanager
 def bystander(address, token):
-    """Gives a function, which returns the longest wait since it was last called. No frame may fail."""
+    """Gives a function, which returns the longest wait since it was last called. A failed frame waits forever."""
 
     def longest_wait():
         print(file=process.stdin, flush=True)
@@ -40,9 +41,12 @@ def main(address, token):
         client.postprocess(frame, "yolov8")
     for client in cycle(clients):
         began = time.monotonic()
-        found = client.postprocess(frame, "yolov8")
-        longest = max(longest, time.monotonic() - began)
-        assert_identical(found, expected)
+        try:
+            found = client.postprocess(frame, "yolov8")
+            longest = max(longest, time.monotonic() - began)
+            assert_identical(found, expected)
+        except ServiceError:
+            longest = math.inf
         if select.select([sys.stdin], [], [], _PAUSE_S)[0]:
             if not sys.stdin.readline():
                 return

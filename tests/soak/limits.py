@@ -83,8 +83,8 @@ def slow_readers_of_padding(scale):
         inputs=[tensor(boxes, name="boxes"), tensor(scores, name="scores")],
         parameters=[{"name": name, "int_value": value} for name, value in limits.items()],
     )
-    outcomes = "DEADLINE_EXCEEDED", "max_total_size"
-    return Callers(OPERATOR, [message.SerializeToString()], 12, outcomes, None, 1 + 10 / scale, {"down": 1e5})
+    body, outcomes = message.SerializeToString(), ("DEADLINE_EXCEEDED", "padded to at most")
+    return Callers(OPERATOR, [body], 12, outcomes, None, 1 + 10 / scale, {"down": 1e5})
 
 
 def health_checks(scale):
@@ -107,7 +107,13 @@ def padded_masks(scale):
 def padded_names(scale):
     parameters = {"max_detections": {"int64_param": 9 * 10**6 // scale}}
     body = _infer("named", parameters, output=np.float32([[[0, 0, 8, 8, 0.9, 0]]]))
-    return Callers(INFER, [body], 1, ("--max-result-bytes", "max_detections"))
+    return Callers(INFER, [body], 1, ("--max-result-bytes", "padded to at most"))
+
+
+def most_padded_names(scale):
+    parameters = {"max_detections": {"int64_param": 2**20 // scale}}
+    body = _infer("named", parameters, output=np.tile(np.float32([0, 0, 8, 8, 0.9, 0]), (2, 1, 1)))
+    return Callers(INFER, [body], 4, ("OK",))
 
 
 def slow_senders(scale):
@@ -116,7 +122,7 @@ def slow_senders(scale):
 
 
 def thin_masks(scale):
-    return Callers(INFER, [_masks([(1, 2**24)], 18)], 4, ("65536", "65,536", "--max-result-bytes"))
+    return Callers(INFER, [_masks([(1, 2**24)], 18)], 4, ("65536", "65,536"))
 
 
 def many_parts(scale):
@@ -168,9 +174,10 @@ def growing_frames(scale):
 # Each kind, and the server's --max-in-flight-bytes for it.
 KINDS = {
     **dict.fromkeys([slow_readers, slow_readers_of_padding, slow_senders], 2048 * MIB),
-    **dict.fromkeys([health_checks, health_watches, reflection, padded_masks, padded_names], 2048 * MIB),
+    **dict.fromkeys([health_checks, health_watches, reflection, compressed_bodies], 2048 * MIB),
+    **dict.fromkeys([padded_masks, padded_names, most_padded_names], 2048 * MIB),
     **dict.fromkeys([thin_masks, many_parts, too_many_parts, many_photos], 2048 * MIB),
-    **dict.fromkeys([false_sizes, unstated_sizes, growing_frames, compressed_bodies], 512 * MIB),
+    **dict.fromkeys([false_sizes, unstated_sizes, growing_frames], 512 * MIB),
 }
 
 

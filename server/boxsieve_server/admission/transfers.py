@@ -20,6 +20,7 @@ from boxsieve_server.errors import Expired, OverLimit
 
 # Sockets are looked at whenever the process has grown by this much, and otherwise twice a second.
 _POLL_SECONDS, _GROWTH_BYTES, _SCAN_SECONDS = 0.02, 8 * 2**20, 0.5
+_FIRST_BYTE_SECONDS = 0.5
 _UNEXPLAINED_BYTES = 2**20  # Such as the beginnings of calls that gRPC has not yet handed over.
 
 NO_MEMORY = (
@@ -147,6 +148,14 @@ class Transfers:
         if not (reads := list(connection.reads)):
             connection.explained_bytes += arrived
             return
+        for read in reads:
+            # A body that is too slow to arrive in time has no right to keep others waiting.
+            late_seconds = time.monotonic() - read.began - _FIRST_BYTE_SECONDS
+            if (
+                read.share.is_reserved
+                and arrived < read.share.size * late_seconds / self._settings.stall_seconds
+            ):
+                self._budget.resize(read.share, 0)
         unreserved = [read for read in reads if not read.share.is_reserved]
         excess = arrived - sum(read.share.size for read in reads if read.share.is_reserved)
         for read in unreserved:
