@@ -101,7 +101,7 @@ class Queue:
             self._append(lambda: value)
 
     def keep_until_reused(self, buffer, allocated_at):
-        """A pool gives a dropped block to this stream's next work, whatever other streams still have queued."""
+        """A pool gives a dropped block to this stream's next work, whatever others still have queued."""
         others = (queue for queue in all_queues() if queue is not self)
         if any(queue._tasks and queue._worked_at > allocated_at for queue in others):
             self._dropped.append(buffer)

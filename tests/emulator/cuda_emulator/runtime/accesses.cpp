@@ -60,9 +60,11 @@ __attribute__((always_inline)) inline void check(const void* pointer, Address si
   const Buffer& buffer = buffer_at(address);
   const bool reachable = buffer.device == launch.device || buffer.device == kEveryDevice;
   if (address >= buffer.begin && address < buffer.end && size <= buffer.end - address && reachable) {
-    if (launch.has_several_blocks)
-      use_global(buffer.words + (address - buffer.begin) / 4, address, size, use, is_volatile, CALLER);
-    return;
+    if (!launch.has_several_blocks) return;
+    GlobalWord* word = buffer.words + (address - buffer.begin) / 4;
+    if (use == Use::kRead && !is_volatile && size == 4 && address % 4 == 0 && note_routine_read(*word))
+      return;
+    return use_global(word, address, size, use, is_volatile, CALLER);
   }
   if (use != Use::kRead || !launch.constants.holds(address)) report(address, size, use, CALLER);
 }

@@ -22,7 +22,6 @@ struct Overwrite {
 
 using Values = std::map<std::uint32_t*, std::uint32_t>;
 
-std::uint32_t first_epoch, epoch;
 std::vector<bool> was_fenced;  // By epoch, from the launch's first.
 std::vector<Overwrite> overwrites;
 Values before_stores;  // What the words held before this epoch's volatile stores.
@@ -63,7 +62,8 @@ void begin_blocks() {
 void use_global(GlobalWord* word, Address address, Address size, Use use, bool is_volatile, CodeOffset code) {
   const bool reads = use == Use::kRead, is_marked = is_volatile || use == Use::kAtomic;
   const unsigned own = is_marked ? (reads ? kMarkedRead : kMarkedWrite) : (reads ? kPlainRead : kPlainWrite);
-  const unsigned rivals = (reads ? kPlainWrite | kMarkedWrite : ~0u) & (is_marked ? kPlainRead | kPlainWrite : ~0u);
+  const unsigned rivals =
+      (reads ? kPlainWrite | kMarkedWrite : ~0u) & (is_marked ? kPlainRead | kPlainWrite : ~0u);
   const Address end = address + size;
   for (Address start = address & ~Address{3}; start < end; start += 4, ++word) {
     if (word->epoch < first_epoch) {
