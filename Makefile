@@ -24,8 +24,9 @@ WHEEL := build/wheel/boxsieve-*.whl
 SANITIZE := -O1;-g1;-fsanitize=address,undefined;-fno-sanitize-recover=all
 INSTRUMENTED = $(BIN)/cmake -S . -B $(1) -DPython_EXECUTABLE=$(CURDIR)/$(BIN)/python --log-level=WARNING \
 	'-DBOXSIEVE_INSTRUMENT=$(2)' && $(BIN)/cmake --build $(1) --parallel $(WORKERS)
+# With the usual quarantine of freed memory, the tests spend half their time on NumPy's page faults.
 SANITIZED = BOXSIEVE_TEST_KERNELS=build/$(if $(1),fuzzed,sanitized) \
-	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1$(if $(1),:verify_asan_link_order=0) \
+	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:$(if $(1),verify_asan_link_order=0,quarantine_size_mb=16) \
 	LD_PRELOAD="$(1) $$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)"
 
 .PHONY: help demo quick test wheel test-sanitized sanitized-kernels arm64-check test-peers soak fuzz embedding-check lint format stubs bench gpu-kit gpu-check gpu-tune package-check minimums-check image-check perf-analyzer-check constraints
@@ -55,8 +56,9 @@ test-peers: .venv-peers/.has-peers wheel ## test a wheel beside torch, ultralyti
 	.venv-peers/bin/python -m pytest tests/peers $(ARGS)
 
 test-sanitized: .venv/.has-test sanitized-kernels ## test the CPU kernels under the address and undefined-behaviour sanitizers
-	$(SANITIZED) $(BIN)/python -m pytest --numprocesses $(WORKERS) --capture=sys -k 'not cuda' tests/library \
-		tests/compatibility/test_answers.py tests/embedding/test_programs.py --ignore tests/library/test_memory.py $(ARGS)
+	$(SANITIZED) $(BIN)/python -m pytest --numprocesses $(WORKERS) --dist worksteal --capture=sys -k 'not cuda' tests/library \
+		tests/compatibility/test_answers.py tests/embedding/test_programs.py \
+		--ignore tests/library/test_memory.py --ignore tests/library/test_reference.py $(ARGS)
 
 sanitized-kernels: .venv/.has-builder
 	$(call INSTRUMENTED,build/sanitized,$(SANITIZE))

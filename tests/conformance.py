@@ -44,6 +44,10 @@ CASES = tuple(
 )
 
 
+def cases_of(operator):
+    return [case for case in CASES if case.operator == operator]
+
+
 def check(ops, case, **keywords):
     """Run one case through `ops`, adding `keywords` to the call, and compare with the peer's outputs."""
     inputs, expected = case.arrays()

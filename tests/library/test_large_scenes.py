@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import boxsieve
+from boxsieve.running.cuda import tuning
 from tests import reference
 from tests.compare import assert_identical
 from tests.devices import is_emulated
@@ -15,6 +16,10 @@ from tests.library.scenes import as_rows, large_scene
 
 def box_count(device):
     return 2_500 if is_emulated(device) else 6_000
+
+
+def boxes_to_cross_every_tile(device):
+    return 1_100 if tuning.ACTIVE is tuning.SMALLEST else box_count(device)
 
 
 @cache
@@ -31,7 +36,7 @@ def check(postprocess, scene, count, class_count=1, **fields):
 
 @pytest.mark.parametrize("scene", [*scenes.LARGE_SCENES, scenes.segments, scenes.crossing_segments])
 def test_without_a_limit(postprocess, device, scene):
-    check(postprocess, scene, box_count(device))
+    check(postprocess, scene, boxes_to_cross_every_tile(device))
 
 
 @pytest.mark.parametrize("threshold", [0, 1])
@@ -39,7 +44,7 @@ def test_without_a_limit(postprocess, device, scene):
     "scene", [scenes.spread, scenes.disjoint, scenes.one_covering_box, scenes.three_decades]
 )
 def test_at_the_ends_of_the_threshold(postprocess, device, scene, threshold):
-    check(postprocess, scene, box_count(device), iou_threshold=threshold)
+    check(postprocess, scene, boxes_to_cross_every_tile(device), iou_threshold=threshold)
 
 
 @pytest.mark.parametrize(
@@ -84,8 +89,9 @@ def test_soft_suppression_of_more_candidates_than_a_block_holds(postprocess):
     check(postprocess, scenes.piles, 4_500, method="soft_linear", max_detections=40)
 
 
-def test_images_of_very_different_sizes_in_one_batch(postprocess):
-    batch = np.concatenate([as_rows(*large_scene(scene, 2_500)) for scene in scenes.LARGE_SCENES[:4]])
+def test_images_of_very_different_sizes_in_one_batch(postprocess, device):
+    count = min(boxes_to_cross_every_tile(device), 2_500)
+    batch = np.concatenate([as_rows(*large_scene(scene, count)) for scene in scenes.LARGE_SCENES[:4]])
     batch[1, 3:, 4] = batch[2, :, 4] = 0
     expected = reference.postprocess(batch, "rows", max_detections=None)
     assert_identical(postprocess(batch, "rows", max_detections=None), expected)

@@ -30,6 +30,8 @@ def test_a_deadline_gives_every_image_or_an_error(server):
     assert (answered[0], answered[-1]) == (False, True)
 
 
-@pytest.mark.parametrize("case", conformance.CASES, ids=str)
-def test_conformance(client, case):
-    conformance.check(client.ops, case)
+@pytest.mark.parametrize("operator", conformance.OPERATORS)
+def test_conformance(server, client, operator):
+    """The library's tests run every case on each device, and a request travels alike to either."""
+    for case in conformance.cases_of(operator)[:: 1 if server.device == "cpu" else 8]:
+        conformance.check(client.ops, case)

@@ -7,13 +7,10 @@ from tests import conformance, reference_ops
 from tests.compare import as_outputs, assert_same_outputs
 
 
-def cases_of(operator):
-    return [case for case in conformance.CASES if case.operator == operator]
-
-
-@pytest.mark.parametrize("case", conformance.CASES, ids=str)
-def test_the_peers_output(ops, case):
-    conformance.check(ops, case)
+@pytest.mark.parametrize("operator", conformance.OPERATORS)
+def test_the_peers_output(ops, operator):
+    for case in conformance.cases_of(operator):
+        conformance.check(ops, case)
 
 
 @pytest.mark.parametrize("operator", conformance.OPERATORS)
@@ -33,7 +30,7 @@ def test_exactly_the_ten_operators_are_public():
 @pytest.mark.parametrize("operator", conformance.OPERATORS)
 def test_device_input_gives_the_same_bits_on_the_device(cupy, operator):
     function = getattr(boxsieve.ops, operator)
-    for case in cases_of(operator)[::5]:
+    for case in conformance.cases_of(operator)[::5]:
         inputs, _ = case.arrays()
         on_device = {name: cupy.asarray(array) for name, array in inputs.items()}
         result = function(**on_device, **case.params)
@@ -48,7 +45,7 @@ def test_device_input_gives_the_same_bits_on_the_device(cupy, operator):
 def test_an_output_is_the_callers_own(ops, operator):
     """It is neither the input nor a workspace that the next call overwrites."""
     results = []
-    for case in cases_of(operator)[::4]:
+    for case in conformance.cases_of(operator)[::4]:
         inputs, _ = case.arrays()
         outputs = as_outputs(getattr(ops, operator)(**inputs, **case.params))
         results.append((tuple(outputs), tuple(output.copy() for output in outputs)))
