@@ -1,8 +1,11 @@
 """boxsieve's operator beside ONNX's standard ones, inside ONNX Runtime."""
 
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import cycle
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -12,8 +15,8 @@ import onnxruntime
 import boxsieve.onnx
 from benchmarks.checks import same_items
 from benchmarks.frames import DEPLOYMENT, as_video, real_frames
-from benchmarks.harness import OURS, Contender, in_turn, race
-from benchmarks.targets import Case, Row, compare, faster
+from benchmarks.harness import BURST_SECONDS, OURS, Call, Clock, Contender, in_turn, race, wall_clock
+from benchmarks.targets import FOR_THE_RECORD, Case, Row, compare, faster
 
 TITLE = "Inside ONNX Runtime, one thread each"
 _STANDARD = "standard operators"
@@ -38,7 +41,9 @@ def method() -> str:
         "Each contender is a session that holds only the post-processing of a real YOLOv8n frame, at the "
         "deployment setting with every class of a row offered. The time is that of `session.run`. The "
         "*standard operators* are Split, Transpose and NonMaxSuppression, which give only indices; boxsieve "
-        "also gathers the boxes and scores."
+        "also gathers the boxes and scores. *Just written* is how a model leaves its output: before each call, "
+        "and outside the timing, a video's next frame is copied into one buffer. *From memory* rotates among "
+        "the frames themselves, which no longer lie in the cache."
     )
 
 
@@ -54,11 +59,21 @@ def _session(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
 
 
+def _after_writing(frames: Iterator[np.ndarray], target: np.ndarray, call: Call) -> float:
+    samples, end = [], time.perf_counter() + BURST_SECONDS
+    while time.perf_counter() < end:
+        target[...] = next(frames)
+        start = time.perf_counter()
+        call()
+        samples.append(time.perf_counter() - start)
+    return median(samples)
+
+
 def _frame(photo: str, rounds: int) -> list[Row]:
     ours = _session(boxsieve.onnx.append(onnx.parser.parse_model(_NO_NETWORK), "yolov8", _OPTIONS))
     standard = _session(onnx.parser.parse_model(_STANDARD_MODEL))
 
-    def contenders(frame: np.ndarray) -> list[Contender]:
+    def contenders(frame: np.ndarray, clock: Clock = wall_clock) -> list[Contender]:
         feeds = {"output": frame}
 
         def check(outputs: Any) -> str:
@@ -67,9 +82,15 @@ def _frame(photo: str, rounds: int) -> list[Row]:
             return same_items(kept, map(tuple, outputs[0][:, 1:].tolist()))
 
         return [
-            Contender(OURS, partial(ours.run, ["counts", "boxes", "scores", "classes"], feeds), None),
-            Contender(_STANDARD, partial(standard.run, ["picks"], feeds), check),
+            Contender(OURS, partial(ours.run, ["counts", "boxes", "scores", "classes"], feeds), None, clock),
+            Contender(_STANDARD, partial(standard.run, ["picks"], feeds), check, clock),
         ]
 
-    timings = race(in_turn(map(contenders, as_video(real_frames()[photo]))), rounds)
-    return [compare(f"{photo} frame", timings, _STANDARD, faster(4))]
+    video = as_video(real_frames()[photo])
+    written = video[0].copy()
+    fresh = race(contenders(written, partial(_after_writing, cycle(video), written)), rounds)
+    stale = race(in_turn(map(contenders, video)), rounds)
+    return [
+        compare(f"{photo} frame, just written", fresh, _STANDARD, faster(4)),
+        compare(f"{photo} frame, from memory", stale, _STANDARD, FOR_THE_RECORD),
+    ]

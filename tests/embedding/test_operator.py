@@ -1,5 +1,6 @@
 """`boxsieve.onnx.append`, `boxsieve export`, and the operator in ONNX Runtime."""
 
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -13,6 +14,7 @@ import boxsieve
 import boxsieve.onnx
 from boxsieve import Head, InvalidInput
 from boxsieve_client.cli import main
+from tests import dense_models
 from tests.compare import assert_identical
 from tests.embedding.calling import Program
 from tests.embedding.cases import CASES, case
@@ -35,21 +37,25 @@ assert "boxsieve" not in sys.modules
 
 
 def test_a_process_without_boxsieve_gets_the_librarys_bits_for_every_real_tensor(tmp_path):
-    with open(boxsieve.onnx.library_path(), "rb") as library:
-        (tmp_path / "copy.so").write_bytes(library.read())
-    expected = {}
-    for model in MODELS:
-        detector, feeds = passing_on(model.inputs())
-        np.savez(fed := tmp_path / f"{model}.npz", **feeds, image_sizes=np.int32(model.image_sizes()))
-        for setting in SETTINGS:
-            path, call = tmp_path / f"{model}-{setting}.onnx", (model.head, model.options(setting))
-            onnx.save(boxsieve.onnx.append(detector, *call, image_sizes=True), path)
-            path.with_suffix(".onnx.fed.npz").symlink_to(fed)
-            expected[path] = boxsieve.postprocess(model.inputs(), *call, image_sizes=model.image_sizes())
+    shutil.copy(boxsieve.onnx.library_path(), tmp_path / "copy.so")
+    calls = {
+        f"{model}-{setting}": (model.inputs(), model.head, model.options(setting), model.image_sizes())
+        for model in MODELS
+        for setting in SETTINGS
+    }
+    calls |= {family: (*dense_models.call_of(family), [(480, 640)]) for family in dense_models.FAMILIES}
+    queries = {name: load("rtdetr_untrained")[name] for name in ("logits", "pred_boxes")}
+    calls["rtdetr"] = queries, "rtdetr", boxsieve.Options(score_threshold=0.001), [(400, 600)]
+    for name, (inputs, head, options, sizes) in calls.items():
+        detector, feeds = passing_on(inputs)
+        onnx.save(boxsieve.onnx.append(detector, head, options, image_sizes=True), tmp_path / f"{name}.onnx")
+        np.savez(tmp_path / f"{name}.onnx.fed.npz", **feeds, image_sizes=np.int32(sizes))
     subprocess.run([sys.executable, "-c", WITHOUT_BOXSIEVE], cwd=tmp_path, check=True)
-    for path, found in expected.items():
-        with np.load(f"{path}.found.npz") as theirs:
-            assert_identical(SimpleNamespace(**theirs), found)
+    for name, (*call, sizes) in calls.items():
+        with np.load(tmp_path / f"{name}.onnx.found.npz") as found:
+            assert_identical(SimpleNamespace(**found), boxsieve.postprocess(*call, image_sizes=sizes))
+            assert found["counts"].any()
+        (tmp_path / f"{name}.onnx.fed.npz").unlink()  # They are large.
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

@@ -157,7 +157,7 @@ def on_a_gpu(array):
 
 COUNTS = {"counts": np.zeros(1, "i4")}
 BAD_CALLS = [
-    ([FRAME, FRAME], COUNTS, r"takes the inputs \(output\), got 2"),
+    ([FRAME, FRAME], COUNTS, 'takes the input "output", but the number of inputs is 2'),
     ([FRAME.mT], COUNTS, r"must have the shape \[any, 84, any\], got \[1, 8400, 84\]"),
     ([FRAME[0]], COUNTS, r"must have the shape \[any, 84, any\]"),
     ([FRAME.view("i4")], COUNTS, "must be of a float type"),

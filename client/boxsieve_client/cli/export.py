@@ -5,10 +5,15 @@ from typing import Annotated
 
 import typer
 
-from boxsieve_client.cli.detector import choose_detector
+from boxsieve import InvalidInput
+from boxsieve_client.cli.detector import as_flag, choose_detector
 from boxsieve_client.cli.field_flags import HeadFlags, OptionFlags
 from boxsieve_client.cli.flags import check_output_path
 from boxsieve_client.cli.terminal import say
+
+
+def _as_own_flag(name: str, value: str) -> str:
+    return "--image-sizes" if name == "image_sizes" else as_flag(name, value)
 
 
 def export(
@@ -37,7 +42,10 @@ def export(
 
     check_output_path("OUT", target, [source])
     detector = choose_detector(head, None, head_flags, option_flags, None, export=source)
-    model = boxsieve.onnx.append(source, detector.head, detector.options, image_sizes=image_sizes)
+    try:
+        model = boxsieve.onnx.append(source, detector.head, detector.options, image_sizes=image_sizes)
+    except InvalidInput as error:
+        raise InvalidInput(error.worded(_as_own_flag)) from None
     is_program = target.suffix.lower() == ".json"
     target.write_bytes(model.graph.node[-1].attribute[0].s if is_program else model.SerializeToString())
     say(f"wrote {target}, for the layout {detector.head.layout}")

@@ -11,12 +11,12 @@ class Binding {
   Binding(const Program& program, std::span<const boxsieve_tensor> given) : program_(program) {
     if (given.size() != program.inputs.size()) {
       std::string names;
-      for (const Input& input : program.inputs) names += (names.empty() ? "" : ", ") + input.name;
-      refuse("the program takes the inputs (" + names + "), got " + std::to_string(given.size()));
+      for (const Input& input : program.inputs) names += (names.empty() ? "" : ", ") + input.label;
+      refuse("the program takes " + names + ", but the number of inputs is " + std::to_string(given.size()));
     }
     for (std::size_t at = 0; at < given.size(); ++at) {
       const Input& input = program.inputs[at];
-      tensors_.emplace_back(given[at], label(input));
+      tensors_.emplace_back(given[at], input.label);
       storages_.push_back(storage_of(input, given[at]));
       match_shape(input, tensors_.back().shape);
       byte_count_ += tensors_.back().element_count * (given[at].dtype.bits / 8);
@@ -48,15 +48,13 @@ class Binding {
     i64 images, rows, lines = 1, anchors = 1, box_classes = 1;
   };
 
-  static std::string label(const Input& input) { return "the input \"" + input.name + "\""; }
-
   static Storage storage_of(const Input& input, const boxsieve_tensor& tensor) {
     const bool takes_floats = input.storage <= Storage::FLOAT64;
     for (int at = 0; at < int(std::size(kStoredTypes)); ++at)
       if (kStoredTypes[at].is_of(tensor) &&
           (takes_floats ? Storage(at) <= Storage::FLOAT64 : Storage(at) == input.storage))
         return Storage(at);
-    refuse(label(input) + " must be " +
+    refuse(input.label + " must be " +
            (takes_floats ? "of a float type" : kStoredTypes[int(input.storage)].name) +
            ", as when the program was saved");
   }
@@ -74,7 +72,7 @@ class Binding {
     for (std::size_t axis = 0; axis < std::min(shape.size(), before.size()); ++axis)
       if (before[axis] < 0) (before[axis] == kAnyImages ? images_ : rows_) = shape[axis];
     if (shape != wanted())
-      refuse(label(input) + " must have the shape " + shown(before, "any") + ", got " + shown(shape) +
+      refuse(input.label + " must have the shape " + shown(before, "any") + ", got " + shown(shape) +
              "; save a program for this model and input size");
   }
 
@@ -132,7 +130,7 @@ class Binding {
     for (std::size_t axis = 0; axis < most.size(); ++axis)
       fits &= least[axis] >= 0 && most[axis] < tensor.shape[axis];
     if (!fits)
-      refuse("the saved program reads more of " + label(input) + " than its shape " + shown(tensor.shape) +
+      refuse("the saved program reads more of " + input.label + " than its shape " + shown(tensor.shape) +
              " holds; save it again");
 
     for (std::size_t axis = 0; axis < most.size(); ++axis)

@@ -37,7 +37,7 @@ std::size_t field_named(std::string_view name) {
 }
 
 void* address_of_output(const boxsieve_tensor& output, const Field& field, const Shape& wanted) {
-  const std::string name = std::string("the output ") + field.name;
+  const std::string name = field.name;
   const Tensor tensor(output, name);
   if (!field.type.is_of(output)) refuse(name + " must be " + field.type.name);
   if (tensor.shape != wanted)

@@ -99,7 +99,7 @@ void read_rules(Json rules, Job& job) {
 
 Input read_input(Json saved) {
   Input input;
-  input.name = saved.take("name").text();
+  input.label = "the input \"" + saved.take("name").text() + "\"";
   for (const Json& size : saved.take("shape").items(1, kMostAxes)) input.shape.push_back(read_size(size));
   std::vector<const char*> type_names;
   for (const ElementType& type : kStoredTypes) type_names.push_back(type.name);

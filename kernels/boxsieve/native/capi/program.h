@@ -9,7 +9,7 @@
 constexpr i64 kAnyImages = -1, kAnyRows = -2;
 
 struct Input {
-  std::string name;
+  std::string label;  // In messages.
   Shape shape;
   Storage storage;  // Any float stands for any other.
   float scale = 1, zero_point = 0;
