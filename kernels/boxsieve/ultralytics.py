@@ -1,7 +1,6 @@
 """Makes an ultralytics model post-process with boxsieve: `model = accelerate(YOLO("yolo11n.pt"))`."""
 
 import math
-from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any, TypeVar
 
@@ -61,25 +60,26 @@ def _class_for(classes: dict[str, type], role: str) -> type:
 
 
 def _detect(
-    output: Any, args: Any, is_end_to_end: bool, head: dict[str, Any], sizes: Any, **options: Any
+    output: Any, args: Any, is_end_to_end: bool, head: dict[str, Any], **options: Any
 ) -> list[ImageDetections]:
-    """On the host. `head` has the fields that the task adds."""
+    """On the host, in the input's pixels. `head` has the fields that the task adds."""
     if is_end_to_end or output.shape[-1] == 6:
-        head["layout"], options["method"] = "end_to_end", "none"
-    elif args.task == "detect":
-        head["class_count"] = output.shape[1] - 4
+        head["layout"], options["method"] = "end_to_end", "none"  # ultralytics ignores its `iou` there.
+        extra_count = output.shape[2] - 6
+    else:
+        if args.task == "detect":
+            head["class_count"] = output.shape[1] - 4
+        extra_count = output.shape[1] - 4 - head["class_count"]
+    if args.task in ("segment", "pose") and "keypoint_count" not in head:
+        head["extra_count"] = extra_count
     if args.task == "obb":
         head["box_format"], options["overlap"] = "cxcywhr", "probiou"
-    if "layout" in head:
-        options["method"] = "none"  # ultralytics passes its suppression settings to every model.
     options |= {
         "score_threshold": args.conf,
         "max_detections": args.max_det,
         "max_candidates": _MAX_CANDIDATES,
     }
-    return list(
-        map(copy_to_host, postprocess(_readable(output), _head(**head), image_sizes=sizes, **options))
-    )
+    return list(map(copy_to_host, postprocess(_readable(output), _head(**head), **options)))
 
 
 def _readable(tensor: Any) -> Any:
@@ -95,9 +95,9 @@ def _outputs(preds: Any, count: int) -> list[Any]:
     return list(listed_outputs(preds).values())[:count]
 
 
-def _table(image: ImageDetections, device: Any, *more: Any) -> Any:
+def _table(boxes: Any, image: ImageDetections, device: Any, *more: Any) -> Any:
     """Rows of box, score and class."""
-    columns = image.boxes, image.scores[:, None], image.classes[:, None], *more
+    columns = boxes, image.scores[:, None], image.classes[:, None], *more
     return torch.from_numpy(np.concatenate(columns, axis=1, dtype=np.float32)).to(device)
 
 
@@ -132,7 +132,7 @@ class _Predicting:
             orig_imgs = ops.convert_torch2numpy_batch(orig_imgs)[..., ::-1]
         has_masks = args.task == "segment"
         output, *prototypes = _outputs(preds, 1 + has_masks)
-        head = {"class_count": len(names), "input_size": input_size}
+        head = {"class_count": len(names)}
         if args.task == "pose":
             head["keypoint_count"], head["keypoint_dims"] = self.model.kpt_shape
         wanted = (
@@ -145,45 +145,46 @@ class _Predicting:
             args,
             getattr(self.model, "end2end", False),
             head,
-            None if has_masks else [photo.shape[:2] for photo in orig_imgs],
             iou_threshold=kwargs.get("iou", args.iou),
             class_agnostic=args.agnostic_nms,
             classes=wanted,
         )
         results = []
         for at, (image, photo, path) in enumerate(zip(found, orig_imgs, self.batch[0], strict=False)):
-            table = _table(image, output.device)
-            fields = {"obb" if args.task == "obb" else "boxes": table}
+            # By ultralytics' own mapping, which also keeps a box that lies in the padding.
+            boxes, is_rotated = image.boxes.copy(), args.task == "obb"
+            ops.scale_boxes(input_size, boxes[:, :4], photo.shape, xywh=is_rotated)
+            fields = {"obb" if is_rotated else "boxes": _table(boxes, image, output.device)}
             if args.task == "pose":
-                keypoints = image.keypoints[..., : self.model.kpt_shape[1]]
+                keypoints = ops.scale_coords(
+                    input_size, image.keypoints[..., : head["keypoint_dims"]], photo.shape
+                )
                 fields["keypoints"] = torch.from_numpy(keypoints).to(output.device)
             elif has_masks and len(image):
-                fields = self._with_masks(image, prototypes[0][at], input_size, photo.shape[:2])
+                cells, coefficients = _readable(prototypes[0][at : at + 1]), image.extras[None]
+                if args.retina_masks:
+                    masks = _draw(
+                        *_without_padding(cells, coefficients, photo.shape[:2]), boxes, photo.shape[:2]
+                    )
+                else:
+                    masks = _draw(cells, coefficients, image.boxes, input_size)
+                fields = _with_masks(fields["boxes"], masks)
             results.append(Results(photo, path=path, names=names, **fields))
         return results
 
-    def _with_masks(
-        self, image: ImageDetections, prototypes: Any, input_size: Size, photo_size: Size
-    ) -> dict[str, Any]:
-        """`image` is in the input's pixels, as the masks will be unless they are `retina_masks`."""
-        in_photo = replace(image, boxes=ops.scale_boxes(input_size, image.boxes.copy(), photo_size))
-        logits, coefficients, boxes, size = (
-            _readable(prototypes)[None],
-            image.extras[None],
-            image.boxes,
-            input_size,
-        )
-        if self.args.retina_masks:
-            logits, coefficients = _without_padding(logits, coefficients, photo_size)
-            boxes, size = in_photo.boxes, photo_size
-        cells = as_array("prototypes", logits)
-        with stages_for([cells], None, originals=(logits,)) as stages:
-            # ultralytics keeps a pixel whose first corner is in the box, where we go by its centre.
-            masks = draw_stretched(stages, cells, coefficients, boxes.astype(np.float64) + 0.5, size)
-        table, (dense, has_pixels) = _table(in_photo, prototypes.device), _dense(masks, prototypes.device)
-        if not all(has_pixels):  # ultralytics drops a detection whose mask is empty.
-            table, (dense, _) = table[has_pixels], _dense(masks[has_pixels], prototypes.device)
-        return {"boxes": table, "masks": dense}
+
+def _draw(logits: Any, coefficients: Any, boxes: Any, size: Size) -> Masks:
+    cells = as_array("prototypes", logits)
+    with stages_for([cells], None, originals=(logits,)) as stages:
+        # ultralytics keeps a pixel whose first corner is in the box, where we go by its centre.
+        return draw_stretched(stages, cells, coefficients, boxes.astype(np.float64) + 0.5, size)
+
+
+def _with_masks(table: Any, masks: Masks) -> dict[str, Any]:
+    dense, has_pixels = _dense(masks, table.device)
+    if not all(has_pixels):  # ultralytics drops a detection whose mask is empty.
+        table, (dense, _) = table[has_pixels], _dense(masks[has_pixels], table.device)
+    return {"boxes": table, "masks": dense}
 
 
 def _without_padding(logits: Any, coefficients: Any, photo_size: Size) -> tuple[Any, Any]:
@@ -214,13 +215,11 @@ class _DetectionValidator(yolo.detect.DetectionValidator):  # type: ignore[misc]
     def postprocess(self, preds: Any) -> list[dict[str, Any]]:
         args, (output,) = self.args, _outputs(preds, 1)
         options = {"iou_threshold": args.iou, "class_agnostic": args.single_cls or args.agnostic_nms}
-        found = _detect(
-            output, args, self.end2end, {"class_count": self.nc}, None, multi_label=True, **options
-        )
+        found = _detect(output, args, self.end2end, {"class_count": self.nc}, multi_label=True, **options)
         tables = []
         for image in found:
             boxes, angles = np.split(image.boxes, [4], axis=1)
-            tables.append(_table(replace(image, boxes=boxes), output.device, image.extras, angles))
+            tables.append(_table(boxes, image, output.device, image.extras, angles))
         return [
             {"bboxes": each[:, :4], "conf": each[:, 4], "cls": each[:, 5], "extra": each[:, 6:]}
             for each in tables
