@@ -69,7 +69,6 @@ def test_a_dense_family_is_known_by_its_outputs(tmp_path, family):
         ([(1, 56, 8400)], {}, ["yolov8", "yolov8", "yolov8"]),
         ([(1, 8400, 85)], {}, ["yolov5", "yolox"]),
         ([(1, 300, 6)], {}, ["end_to_end", "rows", "yolov5", "yolov8"]),
-        ([(1, 300, 57)], {}, ["end_to_end", "rows", "yolov5", "yolov8"]),
         ([(1, 300, 38), (1, 32, 160, 160)], {}, ["end_to_end", "rows", "yolov5"]),
         ([(1, 8400, 6)], NAMES | {"task": "detect"}, ["yolov8", "rows"]),
         ([(1, 300, 84)], DETECTOR, ["yolov8", "rtdetr"]),
@@ -134,6 +133,7 @@ def test_an_older_rtdetr_has_boxes_and_then_probabilities(tmp_path):
         ([(1, 56, 8400)], {}, {"keypoint_count": 17}, {"class_count": 1}),
         ([(1, 7, 8400)], {}, {"class_names": ("a", "b", "c")}, {"class_count": 3}),
         ([(1, 300, 57)], {}, {"layout": "end_to_end", "keypoint_count": 17}, {"extra_count": 0}),
+        ([(1, 300, 7)], {}, {"layout": "end_to_end"}, {"extra_count": 0}),
         ([(1, 7, 8400)], NAMES | {"task": "obb"}, {"layout": "yolov8"}, {"box_format": "cxcywhr"}),
         (
             [(1, 300, 6)],
@@ -162,6 +162,8 @@ def test_files_that_are_no_export(tmp_path):
     for path in (tmp_path / "text.onnx", tmp_path / "absent.onnx"):
         with pytest.raises(InvalidInput, match="cannot be read as an ONNX model"):
             Head.from_onnx(path)
+    with pytest.raises(InvalidInput, match="class_count must be an integer"):
+        Head.from_onnx(write_export(tmp_path, [(1, 84, 8400)], DETECTOR), class_count="many")
     with pytest.raises(InvalidInput, match="metadata names"):
         Head.from_onnx(write_export(tmp_path, [(1, 84, 8400)], {"names": "__import__('os')"}))
 

@@ -33,7 +33,8 @@ def export(name):
 @pytest.mark.parametrize("name", ["yolo11n", "yolo11n-seg", "yolo11n-pose", "yolo11n-obb"])
 def test_an_export_gives_ultralytics_results(name, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    Image.fromarray(PHOTO[:, 100:]).save("photo.jpg")
+    # Its padding is whole cells of the prototypes, since ultralytics rounds it to those.
+    Image.fromarray(PHOTO[:375, 100:]).save("photo.jpg")
     path, is_rotated = export(name), name.endswith("obb")
     with upstream():
         [theirs] = YOLO(path).predict("photo.jpg", max_det=12, retina_masks=True, verbose=False)
@@ -52,5 +53,4 @@ def test_an_export_gives_ultralytics_results(name, tmp_path, monkeypatch, capsys
         np.testing.assert_allclose(ours["keypoints"], theirs.keypoints.data, atol=0.01)
     if name.endswith("seg"):
         masks, expected = coco_masks.decode(ours["mask"]).transpose(2, 0, 1), theirs.masks.data.numpy()
-        print((masks & expected).sum((1, 2)) / (masks | expected).sum((1, 2)))
-        assert (masks & expected).sum() / (masks | expected).sum() > 0.95
+        assert ((masks & expected).sum((1, 2)) / (masks | expected).sum((1, 2))).min() > 0.99

@@ -9,8 +9,7 @@ from typing import Any
 from boxsieve.basics import checks
 from boxsieve.basics.errors import InvalidInput
 from boxsieve.heads.fields import HeadFields
-from boxsieve.heads.input_sizes import _STRIDE_SETS
-from boxsieve.heads.layout import cells_covering
+from boxsieve.heads.input_sizes import own_row_counts
 from boxsieve.heads.onnx_files import Export, Shape, read_export
 from boxsieve.heads.table import COCO_CLASS_COUNT, USUAL_BIN_COUNT
 
@@ -40,7 +39,8 @@ _HINTS = {
 
 
 def head_fields(path: str | os.PathLike[str], given: Mapping[str, Any]) -> Fields:
-    export = read_export(path)
+    checked = HeadFields(**{"layout": "", **given})
+    export, given = read_export(path), {name: getattr(checked, name) for name in given}
     stated, tables = _stated_fields(export), export.of_rank(3)
     is_ultralytics = len(tables) == 1 and "task" in export.metadata
     read = _by_ultralytics_metadata if is_ultralytics else _by_shapes
@@ -128,13 +128,9 @@ def _by_ultralytics_metadata(export: Export, known: Fields) -> Iterator[Fields]:
             yield from [{"layout": "rows"} | fields] * (has_cells or middle != _USUAL_MAX_DETECTIONS)
 
 
-def _has_rows_per_cell(size: Shape | None, row_count: int, rows: int) -> bool:
+def _has_rows_per_cell(size: Any, row_count: int, rows: int) -> bool:
     """Whether an input of that size has so many rows for each cell, under any usual strides."""
-    return size is not None and any(
-        row_count
-        == rows * sum(cells_covering(size[0], each) * cells_covering(size[1], each) for each in strides)
-        for strides in _STRIDE_SETS
-    )
+    return row_count / rows in own_row_counts(HeadFields("yolov8", input_size=size))
 
 
 def _is_yolov5(export: Export) -> bool:
@@ -187,6 +183,4 @@ def _by_one_table(export: Export, shape: Shape, known: Fields) -> list[Fields]:
     likely = [each for each in readings if each["class_count"] == class_count]
     if channels_first or _is_yolov5(export) or (likely and spare != 2):
         return likely or readings
-    # A row may also be a box, a score, a class id and extras.
-    extras = {"extra_count": spare - 2} if spare > 2 and not known.get("keypoint_count") else {}
-    return [{"layout": layout} | extras for layout in ("end_to_end", "rows")] + (likely or readings)
+    return [{"layout": "end_to_end"}, {"layout": "rows"}, *(likely or readings)]

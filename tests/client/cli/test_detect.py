@@ -85,9 +85,9 @@ def test_a_folder_is_drawn_and_an_unreadable_photo_fails_the_run_at_its_end(cli)
 def test_each_question_is_settled_by_the_flags_that_it_names(cli):
     write_echo((1, 3, 16, 16))
     command = "detect echo.onnx orange.png --json"
-    for cure in ("--layout rows and --extra-count 3", "--resize stretch", "--channel-order bgr", "--std 1"):
+    for cure in ("--layout rows", "--resize stretch", "--channel-order bgr", "--std 1", "--extra-count 3"):
         assert cure in cli(command).refusal()
-        command += " " + cure.replace(" and ", " ")
+        command += " " + cure
     [found] = cli(command).json()["images"][0]["detections"]
     assert (found["box"], found["extras"]) == ([8, 16, 16, 32], [50, 100, 200])
 
