@@ -58,8 +58,12 @@ def _fail(context, fault):
 @contextmanager
 def running_relay(faults=()):
     with grpc.insecure_channel(shared_server().address, CHANNEL_OPTIONS) as channel:
-        relay, server = Relay(faults, Methods(channel)), grpc.server(ThreadPoolExecutor(8))
+        methods = Methods(channel)
+        relay, server = Relay(faults, methods), grpc.server(ThreadPoolExecutor(8))
         handlers = {
+            "GetServerInfo": grpc.unary_unary_rpc_method_handler(
+                lambda body, _: methods.unary["GetServerInfo"](body)
+            ),
             "Postprocess": grpc.unary_unary_rpc_method_handler(relay.unary),
             "PostprocessStream": grpc.stream_stream_rpc_method_handler(relay.stream),
         }

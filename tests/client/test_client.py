@@ -140,10 +140,11 @@ def test_an_unknown_operator_or_argument_lists_the_valid_ones(client):
 
 
 def test_an_enormous_result_is_refused(client):
+    rows = ROWS[:1].repeat(64, axis=0)
     with pytest.raises(InvalidInput, match="--max-result-bytes"):
-        client.ops.combined_nms(ROWS[:, :, None, :4], ROWS[..., 4:5], 1, 2**31 - 1)
+        client.ops.combined_nms(rows[:, :, None, :4], rows[..., 4:5], 1, 2**20)
     with pytest.raises(InvalidInput, match="--max-result-bytes"):
-        client.postprocess(ROWS, "rows", max_detections=2**31 - 1)
+        client.postprocess(rows, "rows", max_detections=2**20)
 
 
 def test_the_async_client_has_the_same_methods():

@@ -107,7 +107,7 @@ def test_masks_and_names_survive_a_merge(client):
 
 def test_masks_past_the_servers_limit_are_refused(client):
     with pytest.raises((InvalidInput, ServiceError), match="max-result-bytes"):
-        client.postprocess(SEGMENTED, SEGMENTING, image_sizes=[(2**17, 2**17)] * 3)
+        client.postprocess(SEGMENTED, SEGMENTING, image_sizes=[(2**16, 2**16)] * 3)
 
 
 @pytest.mark.parametrize(
