@@ -47,3 +47,18 @@ def test_contiguous_scores_give_what_scattered_ones_give(cpu_variant, any_values
                 )
                 head, scattered = Head("boxes_scores", **fields), pair | {"scores": scattered[..., 5:]}
                 assert_identical(*(boxsieve.postprocess(each, head, **options) for each in (pair, scattered)))
+
+
+@pytest.mark.parametrize("dtype", ["float16", ml_dtypes.bfloat16, "int8", "uint8"])
+def test_every_stored_value_is_the_same_score_in_a_vector(cpu_variant, dtype):
+    size = np.dtype(dtype).itemsize
+    scores = np.arange(256**size).astype(f"u{size}").view(dtype).reshape(1, -1, 1)
+    boxes = np.ones((*scores.shape[:2], 4), dtype)
+    head = Head("boxes_scores", **({"scale": 0.37, "zero_point": 3} if size == 1 else {}))
+    options = boxsieve.Options(score_threshold=-np.inf, method="none", max_detections=None)
+    in_vectors, alone = (
+        boxsieve.postprocess({"boxes": boxes, "scores": each}, head, options)
+        for each in (scores, spread_out(scores))
+    )
+    assert in_vectors.counts[0] + in_vectors.invalid_counts[0] == scores.size - (size == 2)  # All but -inf.
+    assert_identical(in_vectors, alone)

@@ -43,6 +43,19 @@ __device__ inline float4 apply_anchor(const Job& job, int row, float4 delta) {
       exact_exp(delta.z * job.variances[2]) * anchor.z, exact_exp(delta.w * job.variances[3]) * anchor.w);
 }
 
+// `Four` is a float4, or on the CPU four vectors with a box in each lane.
+template <class Four>
+__device__ inline Four scaled(const Job& job, Four v) {
+  return {v.x * job.x_scale, v.y * job.y_scale, v.z * job.x_scale, v.w * job.y_scale};
+}
+
+template <class Four>
+__device__ inline Four to_corners(BoxFormat format, Four v) {
+  if (format == BoxFormat::XYXY) return v;
+  if (format == BoxFormat::XYWH) return {v.x, v.y, v.x + v.z, v.y + v.w};
+  return {v.x - v.z * 0.5f, v.y - v.w * 0.5f, v.x + v.z * 0.5f, v.y + v.w * 0.5f};
+}
+
 __device__ inline Box decode_box(const Job& job, int image, int row, int column) {
   const int box_set = job.images_per_box_set == 1 ? image : image / job.images_per_box_set;
   const char* at = job.boxes.at(box_set, row) + column * job.box_class_stride;
@@ -52,18 +65,10 @@ __device__ inline Box decode_box(const Job& job, int image, int row, int column)
     v = apply_anchor(job, row, v);
     format = BoxFormat::CXCYWH;
   }
-  v = make_float4(v.x * job.x_scale, v.y * job.y_scale, v.z * job.x_scale, v.w * job.y_scale);
-  switch (format) {
-    case BoxFormat::XYXY:
-      return {v, 0.0f, v.z - v.x, v.w - v.y};
-    case BoxFormat::XYWH:
-      return {make_float4(v.x, v.y, v.x + v.z, v.y + v.w), 0.0f, v.z, v.w};
-    case BoxFormat::CXCYWHR:
-      return {v, load(job.boxes, at + job.angle_offset), v.z, v.w};
-    default:
-      return {make_float4(v.x - v.z * 0.5f, v.y - v.w * 0.5f, v.x + v.z * 0.5f, v.y + v.w * 0.5f), 0.0f, v.z,
-              v.w};
-  }
+  v = scaled(job, v);
+  if (format == BoxFormat::XYXY) return {v, 0.0f, v.z - v.x, v.w - v.y};
+  if (format == BoxFormat::CXCYWHR) return {v, load(job.boxes, at + job.angle_offset), v.z, v.w};
+  return {to_corners(format, v), 0.0f, v.z, v.w};
 }
 
 __device__ inline bool is_finite(const Box& box) {
@@ -75,7 +80,10 @@ __device__ inline bool is_finite(const Box& box) {
 struct PhotoAxis {
   float padding, gain, side;
 
-  __device__ float moved(float value) const { return (value - padding) * gain; }
+  template <class Number>
+  __device__ Number moved(Number value) const {
+    return (value - padding) * gain;
+  }
   __device__ float clipped(float value) const { return clamp(moved(value), 0.0f, side); }
 };
 

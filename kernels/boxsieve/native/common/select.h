@@ -59,11 +59,15 @@ __device__ inline float screen_factor(const Job& job, float objectness) {
   return job.activation == Activation::NONE || isnan(objectness) ? objectness : 1.0f;
 }
 
-__device__ inline float score_at(const Job& job, const Row& row, int column) {
-  float score = stored_score(job, row.image, row.row, column);
+__device__ inline float score_from(const Job& job, const Row& row, float stored) {
+  float score = stored;
   if (job.activation == Activation::SIGMOID) score = sigmoid(score);
   if (job.activation == Activation::SOFTMAX) score = exact_exp(score - row.softmax_peak) / row.softmax_sum;
   return score_of_product(job, score * row.objectness);
+}
+
+__device__ inline float score_at(const Job& job, const Row& row, int column) {
+  return score_from(job, row, stored_score(job, row.image, row.row, column));
 }
 
 __device__ inline bool is_wanted(const View& wanted, i64 label) {
@@ -83,11 +87,14 @@ __device__ inline bool competes(const Job& job, const Row& row, int column, floa
   return !job.has_background || label_of(job, row.image, row.row, column) != job.background;
 }
 
+// The CPU checks boxes later, many at a time.
+template <bool kChecksBox = true>
 __device__ inline bool passes(const Job& job, const Row& row, int column, float score) {
   const i64 label = label_of(job, row.image, row.row, column);
   if (score <= for_class(job.score_thresholds, job.score_threshold, label)) return false;
   if (job.wanted_classes.address && !is_wanted(job.wanted_classes, label)) return false;
-  return job.nan_rule != NanRule::DROP_SCORE || is_finite(decode_box(job, row.image, row.row, column));
+  return !kChecksBox || job.nan_rule != NanRule::DROP_SCORE ||
+         is_finite(decode_box(job, row.image, row.row, column));
 }
 
 __device__ inline u64 key_at(const Job& job, const Row& row, int column, float score) {

@@ -40,11 +40,15 @@ __device__ inline void set_geometry(const Job&, const Box& box, RotatedShape& sh
 }
 
 template <class Shape>
-__device__ inline Shape decode_shape(const Job& job, int image, u64 key) {
-  const int row = row_of(job, key), column = column_of(job, key);
+__device__ inline Shape shape_of(const Job& job, int image, u64 key, const Box& box) {
   Shape shape;
-  shape.label = label_of(job, image, row, column);
+  shape.label = label_of(job, image, row_of(job, key), column_of(job, key));
   shape.iou_threshold = for_class(job.iou_thresholds, job.iou_threshold, shape.label);
-  set_geometry(job, decode_box(job, image, row, column), shape);
+  set_geometry(job, box, shape);
   return shape;
+}
+
+template <class Shape>
+__device__ inline Shape decode_shape(const Job& job, int image, u64 key) {
+  return shape_of<Shape>(job, image, key, decode_box(job, image, row_of(job, key), column_of(job, key)));
 }

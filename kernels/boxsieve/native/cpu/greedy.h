@@ -38,17 +38,13 @@ class ClassCounts {
 
 // Apart from suppression's branches, the cache misses of many boxes overlap.
 template <class Shape>
-[[gnu::noinline]] void decode_shapes(const Job& job, int image, const u64* keys, int count, Shape* shapes) {
+[[gnu::noinline, gnu::flatten]] void decode_shapes(const Job& job, int image, const u64* keys, int count,
+                                                   Shape* shapes) {
   if constexpr (std::is_same_v<Shape, UprightShape>) {
-    if (has_plain_corners(job) && job.corner_rule == CornerRule::AS_GIVEN && !job.iou_thresholds.address) {
-      const char* first = job.boxes.at(image, 0);
-      const i64 stride = job.boxes.row_stride;
-      for (int i = 0; i < count; ++i) {
-        const float4 hull = read<float4>(first + u32(keys[i]) * stride);
-        shapes[i] = {hull, (hull.z - hull.x) * (hull.w - hull.y), job.iou_threshold, 0};
-      }
-      for (int i = 0; job.ids.address && i < count; ++i)
-        shapes[i].label = label_of(job, image, u32(keys[i]), 0);
+    if (has_plain_boxes(job) && job.corner_rule != CornerRule::ZERO_AREA) {
+      const PlainBoxes boxes(job, image, keys, count);
+      for (int i = 0; i < count; ++i)
+        shapes[i] = shape_of<Shape>(job, image, keys[i], {boxes.corners(i), 0, 0, 0});
       return;
     }
   }
@@ -77,17 +73,17 @@ template <class Shape, bool kMerges>
   while (rank < end && kept_count < job.max_detections) {
     const int first = rank, size = std::min(kBlockSize, end - first);
     rank += size;
-    if (kept.has_cells() &&
-        has_plain_corners(job)) {  // The next block's boxes arrive while this one is settled.
+    if (kept.has_cells() && has_plain_boxes(job) && job.scores.column_count == 1) {
+      // The next block's boxes arrive while this one is settled.
       const int ahead = rank + std::min(kBlockSize, end - rank);
+      const char* boxes = job.boxes.at(image / job.images_per_box_set, 0);
       ranking.rank_until(ahead);
-      for (int i = rank; i < ahead; ++i) __builtin_prefetch(job.boxes.at(image, u32(keys[i])));
+      for (int i = rank; i < ahead; ++i) __builtin_prefetch(boxes + u32(keys[i]) * job.boxes.row_stride);
     }
     ranking.rank_until(rank);
     watch.spend(size);
     decode_shapes(job, image, &keys[first], size, shapes);
-    const Screening screened =
-        kMerges ? Screening{~0ull >> (kBlockSize - size), 0, 0} : kept.screen(shapes, size);
+    const Screening screened = kMerges ? Screening{lowest_bits(size), 0, 0} : kept.screen(shapes, size);
     for (u64 open = screened.open; open; open &= open - 1) {
       const int i = std::countr_zero(open);
       const Shape& shape = shapes[i];

@@ -3,15 +3,15 @@
 // While they are few, a search sweeps their tiles. Then cells hash to chains of tiles, and the table is
 // rebuilt each time that they have grown by a factor.
 #pragma once
+#include <utility>
 #include <vector>
 
 #include "../common/overlap.h"
+#include "boxes.h"
 #include "buffer.h"
 #include "cells.h"
 #include "tiles.h"
 #include "watch.h"
-
-constexpr int kBlockSize = 64;  // Candidates that are decoded and screened together.
 
 // A bit for each candidate of a block.
 struct Screening {
@@ -52,8 +52,7 @@ class KeptBoxes {
     if (has_cells())
       for_each_home(shapes_[position], [&](int bucket) {
         for (int tile = bucket; tile != kNone; tile = next_[tile])
-          for (Lanes<int> own(tiles_[tile].positions == position); own;)
-            tiles_[tile].groups[own.pop()] = kVacant;
+          tiles_[tile].groups = tiles_[tile].positions == position ? splat(kVacant) : tiles_[tile].groups;
       });
     shapes_[position] = shape;
     enter(position);
@@ -67,8 +66,8 @@ class KeptBoxes {
     int best = kNone;
     float best_claim = -1.0f;
     const auto settles = [&](const Tile& tile) {
-      for (Lanes<int> suspects(tile.suspects(box)); suspects;) {
-        const int position = tile.positions[suspects.pop()];
+      for (u32 suspects = lane_bits(tile.suspects(box)); suspects; suspects &= suspects - 1) {
+        const int position = tile.positions[std::countr_zero(suspects)];
         const float overlap = rival_overlap(position, shape);
         if (overlap > shape.iou_threshold) {
           const float claim = job_.method == Method::FUSE ? overlap : 0.0f;
@@ -97,11 +96,10 @@ class KeptBoxes {
       suspect_by_sweep(shapes, count, suspects);
     u64 suspected = 0, open = 0;
     for (int i = count - 1; i >= 0; --i) suspected = suspected * 2 + (suspects[i] != kNone);
-    for (u64 rest = suspected; rest; rest &= rest - 1) {
-      const int i = std::countr_zero(rest);
+    for_each_bit(suspected, [&](int i) {
       open |= u64(!(rival_overlap(suspects[i], shapes[i]) > shapes[i].iou_threshold)) << i;
-    }
-    const u64 clear = ~suspected & ~0ull >> (kBlockSize - count);
+    });
+    const u64 clear = ~suspected & lowest_bits(count);
     return {open | clear, has_cells() ? 0 : clear, count_};
   }
 
@@ -122,31 +120,42 @@ class KeptBoxes {
     return int(u64(hash_cell(seed, column, row)) * bucket_count_ >> 32);
   }
 
+  // Of lanes that each hold a position or kNone.
+  static int any_position(Vector<int> positions) {
+    return positions[std::countr_zero(lane_bits(positions != kNone) | 1u << (kTileLanes - 1))];
+  }
+
   void suspect_by_sweep(const Shape* shapes, int count, int* suspects) const {
     for (int i = 0; i < count; ++i) {
       const Outline box(job_, shapes[i], share_);
       Vector<int> found = {};  // Complements, so that 0 stands for kNone.
       for (const Tile& tile : tiles_) found = smaller(found, tile.suspects(box) & ~tile.positions);
-      suspects[i] = ~found[Lanes<int>(found < 0).first_or_last()];
+      suspects[i] = any_position(~found);
     }
     watch_.spend(count + tiles_.size());
   }
 
-  // Looks only in the cell at each shape's centre. The shapes' cache misses overlap.
+  // Looks only in the first tiles of the cell at each shape's centre. The shapes' cache misses overlap.
   void suspect_by_cells(const Shape* shapes, int count, int* suspects) const {
+    int tiles[kBlockSize];
     for (int i = 0; i < count; ++i) {
       const float4 hull = shapes[i].hull;
       const i64 column = cell_at((double(hull.x) + hull.z) * 0.5 * x_scale_.cells_per_unit);
       const i64 row = cell_at((double(hull.y) + hull.w) * 0.5 * y_scale_.cells_per_unit);
-      suspects[i] = bucket_at(seed_of(group_of(job_, shapes[i]), 0, 0), column, row);
+      tiles[i] = bucket_at(seed_of(group_of(job_, shapes[i]), 0, 0), column, row);
+#pragma GCC unroll 8
       for (std::size_t line = 0; line < sizeof(Tile); line += 64)
-        __builtin_prefetch(reinterpret_cast<const char*>(&tiles_[suspects[i]]) + line);
+        __builtin_prefetch(reinterpret_cast<const char*>(&tiles_[tiles[i]]) + line);
     }
-    for (int i = 0; i < count; ++i) {
-      const Tile& tile = tiles_[suspects[i]];
-      const Vector<int> found = tile.suspects(Outline(job_, shapes[i], share_));
-      suspects[i] = (~found | tile.positions)[Lanes<int>(found).first_or_last()];
-      __builtin_prefetch(&shapes_[std::max(suspects[i], 0)]);
+    u64 looking = lowest_bits(count);
+    for (int depth = 0; depth < 3; ++depth) {
+      for_each_bit(std::exchange(looking, 0), [&](int i) {
+        const Tile& tile = tiles_[tiles[i]];
+        suspects[i] = any_position(~tile.suspects(Outline(job_, shapes[i], share_)) | tile.positions);
+        tiles[i] = next_[tiles[i]];
+        looking |= u64((suspects[i] == kNone) & (tiles[i] != kNone)) << i;
+        __builtin_prefetch(&shapes_[suspects[i] + (suspects[i] == kNone)]);
+      });
     }
   }
 
@@ -201,7 +210,7 @@ class KeptBoxes {
         tile = next_[tile];
         watch_.spend(1);
       }
-      tiles_[tile].set(tiles_[tile].vacancies().first(), box, position);
+      tiles_[tile].set(std::countr_zero(tiles_[tile].vacancies()), box, position);
     });
   }
 

@@ -4,24 +4,8 @@
 #pragma once
 #include <cmath>
 
-#include "../common/contradictions.h"
-#include "../common/select.h"
-#include "buffer.h"
+#include "candidates.h"
 #include "screen.h"
-#include "watch.h"
-
-// Float32 corners, as torchvision's operators usually get them, need no decoding.
-inline bool has_plain_corners(const Job& job) {
-  return job.boxes.storage == Storage::FLOAT32 && job.boxes.column_stride == 4 &&
-         job.box_format == BoxFormat::XYXY && !job.anchors.address && !job.grid_count && !job.y_first &&
-         job.x_scale == 1.0f && job.y_scale == 1.0f && job.images_per_box_set == 1 &&
-         job.scores.column_count == 1;
-}
-
-inline void prefetch_box(const Job& job, int image, int row) {
-  for (int side = 0; side < 4; ++side)
-    __builtin_prefetch(job.boxes.at(image / job.images_per_box_set, row, side));
-}
 
 // Rows whose scores one view holds, numbered from `first` by `step` in their image.
 struct RowRun {
@@ -33,58 +17,36 @@ struct RowRun {
 
 class Selection {
  public:
-  // `matters`, unless null, is set for each row that is a candidate or invalid.
   Selection(const Job& job, int image, u64* keys, u8* matters, Watch& watch)
-      : job_(job), image_(image), keys_(keys), matters_(matters), watch_(watch) {}
+      : job_(job), image_(image), watch_(watch), candidates_(job, image, keys, matters) {}
 
   Tally run() {
-    if (job_.nan_rule == NanRule::RANK_FIRST && has_plain_corners(job_) &&
-        job_.scores.storage == Storage::FLOAT32 && (!job_.ids.address || job_.ids.storage >= Storage::INT8)) {
-      take_every_finite_box();
-    } else if (job_.has_maps) {
+    if (job_.has_maps) {
       select_in_maps();
+    } else if (job_.nan_rule == NanRule::RANK_FIRST && job_.scores.storage == Storage::FLOAT32 &&
+               job_.scores.column_count == 1 && (!job_.ids.address || job_.ids.storage >= Storage::INT8)) {
+      take_every_score();
     } else {
       select_in({job_.scores, job_.objectness, 0, job_.row_count});
     }
-    if (matters_) mark_rows();
-    return {0, count_, invalid_count_, ~outside_key_};
+    return candidates_.finish(watch_);
   }
 
  private:
+  static constexpr int kLanes = kLanesOf<float>;
   static constexpr float kLowest = -3e38f;
 
-  // A bit for each row of a run.
-  class RowSet {
-   public:
-    explicit RowSet(int row_count) : word_count_(row_count / 64 + 1), words_(word_count_) {
-      std::fill_n(words_.data(), word_count_, 0);
-    }
-    bool has(int row) const { return words_[row >> 6] >> (row & 63) & 1; }
-    void add(int row) { words_[row >> 6] |= 1ull << (row & 63); }
+  // One column of values that are stored as those of `like` are.
+  template <class T>
+  static View column_view(const T* values, const View& like) {
+    return {
+        reinterpret_cast<const char*>(values), 0, sizeof(T), 0, like.storage, 1, like.scale, like.zero_point};
+  }
 
-    template <class Visit>
-    void for_each(Visit visit) const {
-      for (int word = 0; word < word_count_; ++word)
-        for (u64 rows = words_[word]; rows; rows &= rows - 1) visit(word * 64 + std::countr_zero(rows));
-    }
-
-   private:
-    int word_count_;
-    Buffer<u64> words_;
-  };
-
-  void take_every_finite_box() {
-    const char *score = job_.scores.at(image_, 0), *box = job_.boxes.at(image_, 0);
-    const i64 score_stride = job_.scores.row_stride, box_stride = job_.boxes.row_stride;
-    const int row_count = job_.row_count;
-    u64* const keys = keys_;
-    int count = 0;
-    for (int row = 0; row < row_count; ++row, score += score_stride, box += box_stride) {
-      const float4 sides = read<float4>(box);
-      keys[count] = make_key(read<float>(score), row);
-      count += !isnan((sides.x * 0.0f + sides.y * 0.0f) + (sides.z * 0.0f + sides.w * 0.0f));
-    }
-    count_ = count, invalid_count_ = row_count - count;
+  void take_every_score() {
+    const View scores = job_.scores;
+    for (int row = 0; row < job_.row_count; ++row)
+      candidates_.add(make_key(read<float>(scores.at(image_, row)), row));
   }
 
   // A run is one anchor's cells of a map, or one line of them if the lines are padded. Where a cell's anchors
@@ -121,170 +83,144 @@ class Selection {
     }
   }
 
-  // A prefilter leaves every row of an image that contradicts its head, so that the call is still refused.
-  void mark_rows() {
-    u64 best_key = kNoKey;
-    for (int i = 0; i < count_; ++i)
-      matters_[row_of(job_, keys_[i])] = 1, best_key = std::min(best_key, keys_[i]);
-    if (check_scores(job_, image_, best_key) != Contradiction::NONE) std::fill_n(matters_, job_.row_count, 1);
-  }
-
-  void select_in(const RowRun& run) {
+  // From here on, a run's views begin at the image.
+  void select_in(RowRun run) {
+    run.scores.address = run.scores.at(image_, 0);
+    if (run.objectness.address) run.objectness.address = run.objectness.at(image_, 0);
     with_storage(run.scores, [&](auto stored) { select<decltype(stored)::value>(run); });
   }
 
   template <Storage kStorage>
   void select(const RowRun& run) {
-    constexpr i64 kSize = sizeof(typename Band<kStorage>::Element);
     const View& scores = run.scores;
-    const bool is_flat = scores.row_stride == kSize ||
-                         (scores.column_stride == kSize && scores.row_stride == kSize * scores.column_count);
+    const bool can_screen = !isnan(job_.screen) && run.count >= std::max(kLanes, kRowsAtOnce);
+    if (can_screen && run.objectness.address && run.objectness.storage == kStorage &&
+        (is_flat<kStorage>(scores, run.count) || rows_fill_vectors<kStorage>(scores)))
+      return select_by_objectness<kStorage>(run);
     const bool rows_are_alike =
         !run.objectness.address && job_.label_rule == LabelRule::COLUMN && !job_.row_counts.address;
-    if (is_flat && rows_are_alike && !isnan(job_.screen))
-      select_score_by_score<kStorage>(run);
-    else
-      select_row_by_row<kStorage>(run, is_flat);
-  }
-
-  // Calls visit(row of the run, column) for what may lie outside the band, in the order of memory.
-  template <class AnyBand, class Visit>
-  void for_each_outside(const RowRun& run, const AnyBand& band, Visit visit) {
-    constexpr i64 kSize = sizeof(typename AnyBand::Element);
-    const View& scores = run.scores;
-    const u32 columns = scores.column_count;
-    const bool along_rows = scores.row_stride == kSize;
-    const i64 length = along_rows ? run.count : i64(run.count) * columns;
-    for (int line = 0; line < (along_rows ? scores.column_count : 1); ++line) {
-      const char* at = scores.at(image_, 0, line);
-      for (i64 first = 0; first < length; first += kScreenedAtOnce) {
-        const int size = int(std::min<i64>(kScreenedAtOnce, length - first));
-        const int hit_count = list_outside(band, at + first * kSize, size, hits_);
-        for (int hit = 0; hit < hit_count; ++hit) {
-          const u32 position = u32(first + hits_[hit]);
-          visit(along_rows ? position : position / columns, along_rows ? line : position % columns);
-        }
-        watch_.spend(hit_count + 16);
-      }
-    }
-  }
-
-  template <Storage kStorage>
-  void select_score_by_score(const RowRun& run) {
-    RowSet seen(run.count);
-    Buffer<Findings> findings(run.count);
-    const int first_key = count_, invalid_before = invalid_count_;
-    for_each_outside(run, Band<kStorage>(run.scores, -INFINITY, job_.screen), [&](int row, int column) {
-      if (!seen.has(row)) seen.add(row), findings[row] = {};
-      examine(plain_row(run.row(row)), column, findings[row]);
-    });
-    if (!job_.multi_label && !job_.has_maps) seen.for_each([&](int row) { prefetch_box(job_, image_, row); });
-    seen.for_each([&](int row) { finish_row(plain_row(run.row(row)), findings[row]); });
-    if (job_.multi_label && invalid_count_ > invalid_before) {
-      const auto is_invalid = [&](u64 key) {
-        return findings[(row_of(job_, key) - run.first) / run.step].invalid;
-      };
-      count_ = int(std::remove_if(keys_ + first_key, keys_ + count_, is_invalid) - keys_);
-    }
-  }
-
-  // A dim row's objectness is so low that it matters only if a score lies outside this band.
-  template <Storage kStorage>
-  Band<kStorage> band_of_dim_rows(const View& scores) const {
-    return job_.activation == Activation::NONE ? Band<kStorage>(scores, kLowest, 1.0f)
-                                               : Band<kStorage>(scores, -INFINITY, INFINITY);
-  }
-
-  template <Storage kStorage>
-  void select_row_by_row(const RowRun& run, bool is_flat) {
-    using T = typename Band<kStorage>::Element;
-    const View scores = run.scores, objectness = run.objectness;
-    const bool along_columns = scores.column_stride == sizeof(T) && scores.column_count >= kLanesOf<T>;
-    const auto examine_row = [&](int row) { examine_whole_row<kStorage>(run, row, along_columns); };
-    if (!objectness.address || objectness.storage != kStorage || !(along_columns || is_flat)) {
-      for (int row = 0; row < run.count; ++row) examine_row(row);
+    if (!can_screen || !rows_are_alike || !is_flat<kStorage>(scores, run.count)) {
+      for (int row = 0; row < run.count; ++row) examine_row<kStorage>(run, row);
       return;
     }
+    const bool highest_stored_wins =
+        !job_.multi_label && job_.activation == Activation::NONE && !job_.takes_root && !job_.has_background;
+    if (highest_stored_wins && scores.row_stride == sizeof(Stored<kStorage>))
+      select_class_by_class<kStorage>(run);
+    else
+      select_score_by_score<kStorage>(run);
+  }
 
-    const auto band = band_of_dim_rows<kStorage>(scores);
-    const bool reads_dim_rows = !job_.trust_objectness && !band.holds_everything();
-    RowSet odd(along_columns ? 0 : run.count);
-    if (reads_dim_rows && !along_columns) for_each_outside(run, band, [&](int row, int) { odd.add(row); });
-    const bool is_plain = job_.activation == Activation::NONE;
-    const float least = is_plain ? 0.0f : -INFINITY, most = std::min(job_.screen, -kLowest);
-    const char *object_at = objectness.at(image_, 0), *at = scores.at(image_, 0);
-    const int row_count = run.count, columns = scores.column_count;
-    for (int row = 0; row < row_count; ++row, object_at += objectness.row_stride, at += scores.row_stride) {
-      const float stored = load_as<kStorage>(objectness, object_at);
-      if (stored >= least && stored <= most) [[likely]] {
-        if (!reads_dim_rows) {
-          __builtin_prefetch(object_at + 32 * objectness.row_stride);
-          continue;
+  // A class's scores lie side by side, so a vector of rows at a time learns its best score and class.
+  template <Storage kStorage>
+  [[gnu::noinline]] void select_class_by_class(const RowRun& run) {
+    const View scores = run.scores;
+    const Band<kStorage> band(scores, -INFINITY, job_.screen);
+    const int last = run.count - kLanes;  // The last vector overlaps the one before it.
+    Buffer<float> best(run.count);
+    Buffer<int> columns(run.count);
+    for (int row = 0; row < run.count; row += kLanes) write(&best[std::min(row, last)], splat(-INFINITY));
+    for (int column = 0; column < scores.column_count; ++column) {
+      const char* at = scores.at(0, 0, column);
+      for_each_stretch(band, at, run.count, watch_, [&](i64 first, int size) {
+        for (i64 next = first; next < first + size; next += kLanes) {
+          const i64 row = std::min<i64>(next, last);
+          const Vector<float> now = load_vector<kStorage>(scores, at + row * sizeof(Stored<kStorage>));
+          const Vector<float> before = vector_at(&best[row]);
+          const Vector<int> wins = (now > before) | (now != now);  // NaN wins, and stays.
+          write(&best[row], wins ? now : before);
+          write(&columns[row], wins ? splat(column) : vector_at(&columns[row]));
         }
-        if (along_columns
-                ? (is_plain && are_probabilities<kStorage>(at, columns)) || all_inside(band, at, columns)
-                : !odd.has(row))
-          continue;
-      }
-      examine_row(row);
+      });
     }
-    watch_.spend(row_count);
+    const auto offer = [&](int row, int, const char*) {
+      if (isnan(best[row])) return examine_row<kStorage>(run, row);
+      candidates_.offer(candidates_.plain_row(run.row(row)), columns[row], best[row]);
+    };
+    for_each_outside<Storage::FLOAT32>(column_view(best.data(), {}), run.count, -INFINITY, job_.screen,
+                                       watch_, offer);
   }
 
   template <Storage kStorage>
-  [[gnu::noinline]] void examine_whole_row(const RowRun& run, int row_of_run, bool along_columns) {
+  [[gnu::noinline, gnu::flatten]] void select_score_by_score(const RowRun& run) {
+    const int row_count = job_.multi_label ? 0 : run.count;
+    RowSet seen(row_count);
+    Buffer<u64> best(row_count);
+    const auto examine = [&](int row, int column, const char* at) {
+      const u64 key =
+          candidates_.examine(candidates_.plain_row(run.row(row)), column, load_as<kStorage>(run.scores, at));
+      if (job_.multi_label) return;
+      best[row] = seen.has(row) ? std::min(best[row], key) : key;
+      seen.add(row);
+    };
+    for_each_outside<kStorage>(run.scores, run.count, -INFINITY, job_.screen, watch_, examine);
+    seen.for_each([&](int row) { candidates_.offer_best(candidates_.plain_row(run.row(row)), best[row]); });
+  }
+
+  // A dim row's objectness is so low that the row matters only if one of its scores is far out of the
+  // ordinary.
+  template <Storage kStorage>
+  [[gnu::noinline]] void select_by_objectness(const RowRun& run) {
+    const View scores = run.scores, objectness = run.objectness;
+    const bool is_plain = job_.activation == Activation::NONE;
+    const float low = is_plain ? kLowest : -INFINITY, high = is_plain ? 1.0f : INFINITY;
+    const Band<kStorage> ordinary(scores, low, high);
+    const bool reads_dim_rows = !job_.trust_objectness && !ordinary.holds_everything();
+    const bool reads_by_row = reads_dim_rows && rows_fill_vectors<kStorage>(scores);
+    RowSet examined(run.count);
+    const auto add = [&](int row, int, const char*) { examined.add(row); };
+    if (reads_dim_rows && !reads_by_row)
+      for_each_outside<kStorage>(scores, run.count, low, high, watch_, add);
+
+    Buffer<Stored<kStorage>> copies(run.count);  // The objectness, side by side for the screen.
+    for (int next = 0; next < run.count; next += kRowsAtOnce) {
+      const int first = std::min(next, run.count - kRowsAtOnce);
+      const char *at = scores.at(0, first), *object_at = objectness.at(0, first);
+      if (reads_by_row && !(is_plain && rows_are_probabilities<kStorage>(scores, at)) &&
+          !rows_are_inside(ordinary, scores, at))
+        for (int row = first; row < first + kRowsAtOnce; ++row) examined.add(row);
+      auto* const copy = &copies[first];
+#pragma GCC unroll 8
+      for (int row = 0; row < kRowsAtOnce; ++row, object_at += objectness.row_stride) {
+        if (!reads_by_row) __builtin_prefetch(object_at + 64 * objectness.row_stride);
+        copy[row] = read<Stored<kStorage>>(object_at);
+      }
+      watch_.spend(1 + scores.column_count / 16);
+    }
+    for_each_outside<kStorage>(column_view(copies.data(), objectness), run.count, is_plain ? 0.0f : -INFINITY,
+                               std::min(job_.screen, -kLowest), watch_, add);
+    examined.for_each([&](int row) { examine_row<kStorage>(run, row); });
+  }
+
+  template <Storage kStorage>
+  [[gnu::noinline, gnu::flatten]] void examine_row(const RowRun& run, int row_of_run) {
     const View& scores = run.scores;
-    const int row = run.row(row_of_run), first_key = count_;
-    watch_.spend(scores.column_count);
+    const int row = run.row(row_of_run), columns = scores.column_count;
+    watch_.spend(columns);
     if (const RowKind kind = classify_row(job_, image_, row); kind != RowKind::ORDINARY) {
-      if (kind == RowKind::INVALID) count_invalid(row);
+      if (kind == RowKind::INVALID) candidates_.add_invalid(row);
       return;
     }
     const Row terms = read_row(job_, image_, row);
     const float factor = screen_factor(job_, terms.objectness);
-    const char* at = scores.at(image_, row_of_run);
-    Findings found;
-    const auto screen = [&](int column) {
-      if (!(load_as<kStorage>(scores, at + column * scores.column_stride) * factor <= job_.screen))
-        examine(terms, column, found);
-    };
-    const float quotient = job_.screen / factor, bound = quotient - fabsf(quotient) * 1e-6f;
-    if (along_columns && scores.column_count <= kScreenedAtOnce && factor > 0 &&
-        bound * factor <= job_.screen) {
-      const int hit_count =
-          list_outside(Band<kStorage>(scores, kLowest, bound), at, scores.column_count, hits_);
-      for (int hit = 0; hit < hit_count; ++hit) screen(hits_[hit]);
-    } else {
-      for (int column = 0; column < scores.column_count; ++column) screen(column);
+    const auto is_low = [&](auto stored) { return stored * factor <= job_.screen; };
+    const bool in_vectors = scores.column_stride == sizeof(Stored<kStorage>) && columns >= kLanes;
+    u64 best = kNoKey;
+    for (int first = 0; first < columns; first += 64) {
+      const int size = std::min(64, columns - first);
+      const char* at = scores.at(0, row_of_run, first);
+      for_each_bit(in_vectors ? failures_among<kStorage>(scores, at, size, is_low) : lowest_bits(size),
+                   [&](int k) {
+                     const float stored = load_as<kStorage>(scores, at + k * scores.column_stride);
+                     if (!is_low(stored))
+                       best = std::min(best, candidates_.examine(terms, first + k, stored));
+                   });
     }
-    if (found.invalid) count_ = first_key;
-    finish_row(terms, found);
-  }
-
-  Row plain_row(int row) const { return {image_, row, 1.0f, 0.0f, 0.0f}; }
-
-  void examine(const Row& row, int column, Findings& found) {
-    const float score = score_at(job_, row, column);
-    if (examine_score(job_, row, column, score, found)) keys_[count_++] = key_at(job_, row, column, score);
-  }
-
-  void finish_row(const Row& row, Findings& found) {
-    if (!found.invalid && admit_best(job_, row, found)) keys_[count_++] = found.best_key;
-    outside_key_ = std::min(outside_key_, found.outside_key);
-    if (found.invalid) count_invalid(row.row);
-  }
-
-  void count_invalid(int row) {
-    ++invalid_count_;
-    if (matters_) matters_[row] = 1;
+    candidates_.offer_best(terms, best);
   }
 
   const Job& job_;
   const int image_;
-  u64* const keys_;
-  u8* const matters_;
   Watch& watch_;
-  int count_ = 0, invalid_count_ = 0;
-  u64 outside_key_ = kNoKey;
-  int hits_[kScreenedAtOnce];
+  Candidates candidates_;
 };

@@ -47,7 +47,8 @@ inline void pad_slots(const Job& job, i64 first, i64 count, Watch& watch) {
   fill(results.keypoints, 3 * job.keypoint_count, 0);
 }
 
-inline void gather_image(const Job& job, int image, const u64* keys, const Outcome& outcome, Watch& watch) {
+[[gnu::flatten]] inline void gather_image(const Job& job, int image, const u64* keys, const Outcome& outcome,
+                                          Watch& watch) {
   const i64 first = image * job.results.width;
   const int count = outcome.kept.count;
   const bool wants_extras = job.results.extras != kAbsent || job.results.keypoints != kAbsent;

@@ -37,14 +37,14 @@ struct Tile {
     quotas[lane] = box.quota, groups[lane] = box.group, positions[lane] = position;
   }
 
-  Lanes<int> vacancies() const { return Lanes<int>(groups == kVacant); }
+  u32 vacancies() const { return lane_bits(groups == kVacant); }
 
   // All ones in the lanes that might suppress `box`.
   Vector<int> suspects(const Outline& box) const {
     const Vector<float> width = smaller(x2, splat(box.hull.z)) - larger(x1, splat(box.hull.x));
     const Vector<float> height = smaller(y2, splat(box.hull.w)) - larger(y1, splat(box.hull.y));
-    const auto overlap =
-        Vector<float>(larger(Vector<int>(width), Vector<int>{}));  // Integers have more units.
-    return ~(overlap * height <= quotas + box.quota) & (groups == box.group);
+    // Clamped as an integer, since the units that compare floats are busy.
+    const auto shared_width = Vector<float>(larger(Vector<int>(width), Vector<int>{}));
+    return ~(shared_width * height <= quotas + box.quota) & (groups == box.group);
   }
 };

@@ -8,6 +8,8 @@
 #include <immintrin.h>
 #elif defined(__ARM_NEON)
 #include <arm_neon.h>
+#else
+#error "boxsieve's CPU kernels are written for x86-64 and arm64"
 #endif
 
 #if defined(__AVX512BW__)
@@ -18,9 +20,9 @@ constexpr int kVectorBytes = 32;
 constexpr int kVectorBytes = 16;
 #endif
 
-template <class T>
+template <class T, int kBytes = kVectorBytes>
 struct VectorOf {
-  typedef T Type __attribute__((vector_size(kVectorBytes)));
+  typedef T Type __attribute__((vector_size(kBytes)));
 };
 
 template <class T>
@@ -34,6 +36,16 @@ inline Vector<T> splat(T value) {
   return value - Vector<T>{};
 }
 
+template <class T>
+inline Vector<T> vector_at(const T* at) {
+  return read<Vector<T>>(reinterpret_cast<const char*>(at));
+}
+
+template <class T>
+inline void write(T* at, Vector<T> values) {
+  std::memcpy(at, &values, sizeof(values));
+}
+
 template <class Values>
 inline Values larger(Values a, Values b) {
   return a > b ? a : b;
@@ -44,60 +56,39 @@ inline Values smaller(Values a, Values b) {
   return a < b ? a : b;
 }
 
-// The lanes in which a comparison holds.
-template <class T>
-class Lanes {
- public:
-  template <class Comparison>
-  explicit Lanes(Comparison holds) : bits_(byte_bits(std::bit_cast<Vector<u8>>(holds))) {}
+// From 1 to 64 of them.
+inline u64 lowest_bits(int count) { return ~0ull >> (64 - count); }
 
-  explicit operator bool() const { return bits_ != 0; }
-  bool is_all() const { return bits_ == ~0ull >> (64 - kVectorBytes * kByteBits); }
-  int first() const { return std::countr_zero(bits_) / kLaneBits; }
-  int first_or_last() const { return std::countr_zero(bits_ | kLastLane) / kLaneBits; }
-  void drop_below(int lane) { bits_ &= ~0ull << lane * kLaneBits; }
+template <class Visit>
+inline void for_each_bit(u64 bits, Visit visit) {
+  for (; bits; bits &= bits - 1) visit(std::countr_zero(bits));
+}
 
-  int pop() {
-    const int lane = first();
-    bits_ &= kLowestBits;
-    bits_ &= bits_ - 1;
-    return lane;
-  }
-
- private:
+// Whether a comparison holds in every lane.
+template <class Comparison>
+inline bool all_lanes(Comparison holds) {
 #if defined(__AVX512BW__)
-  static constexpr int kByteBits = 1;
-  static u64 byte_bits(Vector<u8> bytes) { return _mm512_movepi8_mask(__m512i(bytes)); }
+  return _mm512_movepi8_mask(__m512i(holds)) == ~0ull;
 #elif defined(__AVX2__)
-  static constexpr int kByteBits = 1;
-  static u64 byte_bits(Vector<u8> bytes) { return u32(_mm256_movemask_epi8(__m256i(bytes))); }
+  return _mm256_movemask_epi8(__m256i(holds)) == -1;
 #elif defined(__SSE2__)
-  static constexpr int kByteBits = 1;
-  static u64 byte_bits(Vector<u8> bytes) { return u32(_mm_movemask_epi8(__m128i(bytes))); }
-#elif defined(__ARM_NEON)
-  static constexpr int kByteBits = 4;
-  static u64 byte_bits(Vector<u8> bytes) {
-    return std::bit_cast<u64>(vshrn_n_u16(std::bit_cast<uint16x8_t>(bytes), 4));
-  }
+  return _mm_movemask_epi8(__m128i(holds)) == 0xffff;
 #else
-#error "boxsieve's CPU kernels are written for x86-64 and arm64"
-#endif
-  static constexpr int kLaneBits = kByteBits * int(sizeof(T));
-  static constexpr u64 kLowestBits = ~0ull / ((1ull << kLaneBits) - 1);
-  static constexpr u64 kLastLane = 1ull << (kLanesOf<T> - 1) * kLaneBits;
-
-  u64 bits_;
-};
-
-// A bit for each lane that is above 0.
-inline u32 positive_lanes(Vector<float> values) {
-#if defined(__AVX512BW__)
-  return _mm512_cmp_ps_mask(values, _mm512_setzero_ps(), _CMP_GT_OQ);
-#elif defined(__AVX2__)
-  return _mm256_movemask_ps(__m256(values > 0.0f));
-#elif defined(__SSE2__)
-  return _mm_movemask_ps(__m128(values > 0.0f));
-#else
-  return vaddvq_u32(std::bit_cast<uint32x4_t>((values > 0.0f) & Vector<int>{1, 2, 4, 8}));
+  return std::bit_cast<u64>(vshrn_n_u16(std::bit_cast<uint16x8_t>(holds), 4)) == ~0ull;
 #endif
 }
+
+// A bit for each lane in which a comparison holds.
+inline u32 lane_bits(Vector<int> holds) {
+#if defined(__AVX512BW__)
+  return _mm512_movepi32_mask(__m512i(holds));
+#elif defined(__AVX2__)
+  return _mm256_movemask_ps(__m256(holds));
+#elif defined(__SSE2__)
+  return _mm_movemask_ps(__m128(holds));
+#else
+  return vaddvq_u32(std::bit_cast<uint32x4_t>(holds & Vector<int>{1, 2, 4, 8}));
+#endif
+}
+
+inline u32 positive_lanes(Vector<float> values) { return lane_bits(values > 0.0f); }
