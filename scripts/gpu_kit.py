@@ -1,7 +1,7 @@
 """Gather the wheels that `make gpu-check` needs on a GPU machine with no network.
 
-That machine brings x86-64 Linux, a C++ compiler, pip, CMake, nanobind, CuPy and the packages in
-ON_THE_MACHINE. The real tensors travel in the source tree.
+That machine brings x86-64 Linux, a C++ compiler, pip, CuPy and the packages in ON_THE_MACHINE. The
+real tensors travel in the source tree.
 """
 
 import argparse
@@ -17,7 +17,10 @@ KIT = ROOT / "build" / "gpu-kit"
 MOST_BYTES = 56 * 2**20
 
 # These are large, or must suit the machine's CuPy and torch.
-ON_THE_MACHINE = ("hypothesis", "numpy", "onnx", "onnxruntime", "opencv-python-headless", "pytest")
+ON_THE_MACHINE = (
+    *("cmake", "nanobind", "ninja", "scikit-build-core"),
+    *("hypothesis", "matplotlib", "numpy", "onnx", "onnxruntime", "opencv-python-headless", "pytest"),
+)
 # These are large, and only single tests need them, which skip.
 LEFT_OUT = ("ensemble-boxes", "kubernetes-validate", "sahi", "supervision")
 PLATFORMS = ("manylinux2014_x86_64", *(f"manylinux_2_{minor}_x86_64" for minor in range(17, 29)))
@@ -25,8 +28,13 @@ PLATFORMS = ("manylinux2014_x86_64", *(f"manylinux_2_{minor}_x86_64" for minor i
 
 def requirements() -> list[str]:
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
-    package, tests = project["project"], project["dependency-groups"]["test"]
-    wanted = [*package["dependencies"], *package["optional-dependencies"]["otel"], *tests]
+    package, groups = project["project"], project["dependency-groups"]
+    wanted = [
+        *package["dependencies"],
+        *package["optional-dependencies"]["otel"],
+        *groups["build"],
+        *groups["test"],
+    ]
     wanted += [each for each in project["build-system"]["requires"] if each.startswith("nlohmann-json")]
     return [each for each in wanted if re.split(r"[^\w-]", each)[0] not in ON_THE_MACHINE + LEFT_OUT]
 
