@@ -32,7 +32,7 @@ def resident_bytes() -> int:
 
 
 async def prefault(size: int) -> None:
-    """Have another thread map the pages that this thread's next allocations will get.
+    """Have another thread map the pages that the next large allocations will get.
 
     gRPC copies each message on the event loop, and a copy into new pages takes ten times as long.
     """

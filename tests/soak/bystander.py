@@ -19,7 +19,7 @@ _PAUSE_S = 0.03
 
 @contextmanager
 def bystander(address, token):
-    """Gives a function, which returns the longest wait since it was last called. A failed frame waits forever."""
+    """Gives a function that returns the longest wait since its last call. A failed frame waits forever."""
 
     def longest_wait():
         print(file=process.stdin, flush=True)

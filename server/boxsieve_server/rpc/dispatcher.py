@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from boxsieve.engine import Backend
+from boxsieve_server import allocator
 from boxsieve_server.admission.budget import Share
 from boxsieve_server.admission.control import Admission
 from boxsieve_server.admission.pacing import ReadPacer
@@ -115,6 +116,7 @@ class Dispatcher:
             finally:
                 self.batcher.withdraw(answer)
             await self.budget.reserve(share, body_bytes + job.spare_bytes)
+            await allocator.prefault(job.spare_bytes)  # Serializing holds the GIL.
             answer = self.submit(job, record)
 
     async def _read(self, call: Call) -> bytes:
