@@ -52,7 +52,7 @@ def method() -> str:
         "evaluation setting is score 0.001, IoU 0.7 and multi-label. *Lean* is a NumPy filter followed by "
         "torchvision's `batched_nms`. Clustered scenes have about ten boxes per object, 20 to 120 px a "
         "side, on a canvas of 640 px (up to 1,000 boxes), 2,000 px (10,000) or 10,000 px (100,000), at IoU "
-        f"0.5. So that no branch predictor learns them, calls rotate among up to 64 such scenes, or among "
+        "0.5. So that no branch predictor learns them, calls rotate among up to 64 such scenes, or among "
         f"{VIDEO_LENGTH} copies of a frame whose scores flicker by a few percent, as a video's do."
     )
 

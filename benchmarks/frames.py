@@ -28,7 +28,7 @@ def as_video(frame: np.ndarray, layout: str = "yolov8") -> list[np.ndarray]:
     """A real frame, then copies whose scores flicker by a few percent, so that each ranks differently."""
     random, frames = np.random.default_rng(0), [frame.copy() for _ in range(VIDEO_LENGTH)]
     for each in frames[1:]:
-        scores = each[:, 4:] if layout == "yolov8" else each[..., 4]
+        scores = each[..., 4] if layout == "yolov5" else each[:, 4:]
         scores *= random.uniform(0.94, 1, scores.shape[-1]).astype(each.dtype)
     return frames
 

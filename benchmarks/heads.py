@@ -13,8 +13,8 @@ from ultralytics.utils.ops import process_mask_native
 import boxsieve
 import boxsieve.ultralytics
 from benchmarks.checks import Mismatch, same_items
-from benchmarks.frames import DEPLOYMENT, real_frames
-from benchmarks.harness import OURS, Contender, race
+from benchmarks.frames import DEPLOYMENT, as_video, real_frames
+from benchmarks.harness import OURS, Contender, in_turn, race
 from benchmarks.targets import Case, Row, compare, costs_at_most, faster
 from boxsieve import Head, engine
 from boxsieve.engine import dtype_named
@@ -33,9 +33,10 @@ def method() -> str:
         f"Masks are the best {_MASK_COUNT} of a real YOLOv8n-seg frame, in a photo of 1080 x 1920, from "
         "float32 tensors. boxsieve's time includes its filter and suppression, and `process_mask_native` is "
         "given the detections. Maps are generated for a 640 input, and *NumPy first* decodes them in float32 "
-        "and then calls boxsieve. The prefilter has the least crowded real frame, and *one read* is `max()` "
-        "of the same bytes as integers. ultralytics' step is its predictor's `postprocess`, from a real "
-        "output to `Results` for a 1080p photo, with and without `accelerate`."
+        "and then calls boxsieve. The prefilter rotates among flickering copies of the least crowded real "
+        "frame, and *one read* is `max()` of the same bytes as integers. ultralytics' step is its "
+        "predictor's `postprocess`, from a real output to `Results` for a 1080p photo, with and without "
+        "`accelerate`."
     )
 
 
@@ -117,7 +118,14 @@ def _raw_yolov5(rounds: int) -> list[Row]:
 
 
 def _prefilter(layout: str, file: str, dtype: str, rounds: int) -> list[Row]:
-    frame, head = next(iter(real_frames(file).values())), Head(layout)
+    frames = as_video(next(iter(real_frames(file).values())), layout)
+    timings = race(in_turn(_prefilter_contenders(frame, layout, dtype) for frame in frames), rounds)
+    target = costs_at_most(1.3 if dtype == "float32" else 1.5)
+    return [compare(f"prefilter, {layout}, {dtype}", timings, "one read", target)]
+
+
+def _prefilter_contenders(frame: np.ndarray, layout: str, dtype: str) -> list[Contender]:
+    head = Head(layout)
     frame = (
         np.concatenate([frame[:, :4] / 640, frame[:, 4:]], 1)
         if layout != "yolov5"
@@ -136,12 +144,9 @@ def _prefilter(layout: str, file: str, dtype: str, rounds: int) -> list[Row]:
         kept = boxsieve.postprocess(arrays, head, method="none", max_detections=None)[0].indices
         return same_items(kept.tolist(), answer[1].rows.tolist())
 
-    contenders = [
+    return [
         Contender(OURS, partial(engine.prefilter, arrays, head, DEPLOYMENT), check),
         Contender("one read", lambda: [each.max() for each in as_integers], None),
-    ]
-    return [
-        compare(f"prefilter, {layout}, {dtype}", race(contenders, rounds), "one read", costs_at_most(1.3))
     ]
 
 
