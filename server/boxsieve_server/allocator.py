@@ -41,6 +41,6 @@ async def prefault(size: int) -> None:
         for offset in range(0, size, _PREFAULT_STEP_BYTES):
             _libc.madvise(start + offset, min(size - offset, _PREFAULT_STEP_BYTES), _MADV_POPULATE_WRITE)
 
-    if address := _libc.malloc(size):
+    if size and (address := _libc.malloc(size)):
         _libc.free(address)  # Populating changes no contents, so the pages may be in use again meanwhile.
         await asyncio.to_thread(populate, address - address % mmap.PAGESIZE)

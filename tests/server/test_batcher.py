@@ -12,7 +12,7 @@ import boxsieve
 from boxsieve import Head, InvalidInput, Options, engine
 from boxsieve.running.cpu.backend import CpuBackend
 from boxsieve_server.config.settings import Settings
-from boxsieve_server.errors import Expired
+from boxsieve_server.errors import Expired, NeedsMemory
 from boxsieve_server.scheduling import runner
 from boxsieve_server.scheduling.batcher import Batcher
 from boxsieve_server.scheduling.computations import LibraryCall, Postprocessing
@@ -133,6 +133,24 @@ def test_a_failure_in_a_batch_fails_one_job(monkeypatch):
     failed, refused, (found, _) = worker.run([Entry(postprocess(rows), None, 60) for rows in frames]).values()
     assert (type(failed), type(refused)) == (MemoryError, InvalidInput)
     assert_same_image(found[0], boxsieve.postprocess(frames[2], "rows")[0])
+
+
+@pytest.mark.parametrize(
+    ("inputs", "layout", "options"),
+    [
+        (np.zeros((1, 84, 8400), "f4"), "yolov8", Options(multi_label=True)),  # For its workspace.
+        (random_rows(), "rows", Options(max_detections=10**5)),  # For its result.
+    ],
+)
+def test_a_job_asks_for_the_memory_that_it_needs_and_runs_with_it(inputs, layout, options):
+    job = Postprocessing({"": inputs}, as_is, Head(layout), options)
+    worker, job.spare_bytes = runner.Runner(CpuBackend(), Settings(), None), 2**20
+    [need] = worker.run([Entry(job, None, 60)]).values()
+    assert isinstance(need, NeedsMemory)
+    assert 5 * 10**6 < need.size < 20 * 10**6
+    job.spare_bytes = need.size
+    [(found, _)] = worker.run([Entry(job, None, 60)]).values()
+    assert len(found) == 1
 
 
 def test_only_tiny_jobs_run_on_the_event_loop(batches):

@@ -112,11 +112,11 @@ class Dispatcher:
             try:
                 return await answer
             except NeedsMemory as need:
-                job.spare_bytes = need.size
+                job.spare_bytes, result_bytes = need.size, need.result_bytes
             finally:
                 self.batcher.withdraw(answer)
             await self.budget.reserve(share, body_bytes + job.spare_bytes)
-            await allocator.prefault(job.spare_bytes)  # Serializing holds the GIL.
+            await allocator.prefault(result_bytes)  # Serializing holds the GIL.
             answer = self.submit(job, record)
 
     async def _read(self, call: Call) -> bytes:

@@ -43,7 +43,8 @@ class Computation:
         copied_bytes: The size of those in host regions, which are copied in.
         device: The one back end that can reach the inputs, or None for any.
         decoding_work: What making a call of its request takes, in the units of a call's work.
-        spare_bytes: What it may allocate, for copies of its regions and for its result.
+        spare_bytes: What it may allocate, for those copies, its workspace and its result.
+        workspace_bytes: What the kernels may take of the host's memory, once its cost is known.
         region_seconds: The time spent reading them from regions.
         max_queue_seconds: The longest wait after which its sender still wants it.
         sent_at: When it was sent, by the sender's clock, if it has such a limit.
@@ -56,6 +57,7 @@ class Computation:
     spare_bytes: int = field(init=False, default=sys.maxsize)
     nbytes: int = field(init=False)
     copied_bytes: int = field(init=False, default=0)
+    workspace_bytes: int = field(init=False, default=0)
     device: str | None = field(init=False)
     region_seconds: float = field(init=False, default=0.0)
     max_queue_seconds: float = field(init=False, default=math.inf)
@@ -80,6 +82,10 @@ class Computation:
     def inline_call(self) -> Call | None:
         """The call, if the CPU had better do it at once than wake a thread for it."""
         return None
+
+    def most_candidates(self, call: Any) -> int:
+        """Of one image."""
+        return int(call.cost.row_count * call.cost.class_count)
 
     def least_work(self) -> int:
         """What is known of its work before it is prepared."""
@@ -133,6 +139,9 @@ class Postprocessing(Computation):
         cost, most_work = self._request.cost, max(_INLINE_WORK, _INLINE_WORK_PER_BYTE * self.nbytes)
         work = cost.work + IMAGE_WORK * cost.image_count
         return self._request if cost.result_bytes <= INLINE_RESULT_BYTES and work <= most_work else None
+
+    def most_candidates(self, call: Any) -> int:
+        return int(call.plan.capacity)
 
     def _prepare(self, arrays: Mapping[str, Any]) -> Call:
         inputs = arrays[""] if len(arrays) == 1 and "" in arrays else arrays

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from boxsieve import engine
-from boxsieve.engine import Backend, Call, Cancellation, Control, ResultTooLarge
+from boxsieve.engine import Backend, Call, Cancellation, Control, Cost, ResultTooLarge
 from boxsieve_server.config.settings import Settings
 from boxsieve_server.errors import Dropped, Expired, NeedsMemory, NotServing
 from boxsieve_server.observability.metrics import Metrics
@@ -19,6 +19,8 @@ Outcomes = dict[Entry, bytes | Exception | None]
 """None for a job that is too much work for this thread's lane."""
 
 _RESULT_COPIES = 4  # While it becomes a reply.
+# The CPU's workspace for each candidate and for each box that may be kept, which is at most ten results.
+_CANDIDATE_BYTES, _BOX_BYTES, _BOX_RESULTS = 8, 300, 10
 
 
 class _Control(Control):
@@ -28,8 +30,7 @@ class _Control(Control):
 
     def check_result_size(self, needed: int, input_bytes: int = 0) -> None:
         super().check_result_size(needed, input_bytes)
-        if (size := self.job.copied_bytes + _RESULT_COPIES * needed) > self.job.spare_bytes:
-            raise NeedsMemory(size + size // 8)  # A reply is a little larger than its result.
+        _check_memory(self.job, _RESULT_COPIES * needed)
 
 
 class Runner:
@@ -49,7 +50,7 @@ class Runner:
     def run_inline(self, job: Computation, call: Call) -> bytes | None:
         """None if its masks or names turn out too large for that."""
         submitted, control = time.perf_counter(), self._inline_control
-        self._checked_work(job, call, control)
+        self._checked_cost(job, call, control)
         started = time.perf_counter()
         try:
             [result] = engine.run([call], self.backend, control)
@@ -74,15 +75,12 @@ class Runner:
                 for entry in batch:
                     try:
                         _check_wanted(entry, started)
-                        if entry.job.copied_bytes > entry.job.spare_bytes:
-                            raise NeedsMemory(2 * entry.job.copied_bytes)
+                        _check_memory(entry.job, 0)
                         call = entry.job.prepare(borrowed)
                         if not entry.is_measured:
-                            entry.work = self._checked_work(
-                                entry.job, call, self._control(entry.job, entry.cancellation)
-                            )
-                            entry.is_measured = True
+                            self._measure(entry, call)
                         if entry.work <= self._most_work:
+                            _check_memory(entry.job, 0)
                             calls[entry] = call
                     except Exception as error:
                         outcomes[entry] = self._explained(error)
@@ -102,16 +100,24 @@ class Runner:
         control.job = job
         return control
 
-    def _checked_work(self, job: Computation, call: Call, control: Control) -> int:
+    def _measure(self, entry: Entry, call: Call) -> None:
+        job = entry.job
+        cost = self._checked_cost(job, call, self._control(job, entry.cancellation))
+        entry.work, entry.is_measured = _whole_work(job, cost), True
+        if self.backend.name == "cpu":
+            candidates = job.most_candidates(call) * min(cost.image_count, self.backend.thread_limit)
+            kept_bytes = min(_BOX_BYTES * candidates, _BOX_RESULTS * cost.result_bytes)
+            job.workspace_bytes = _CANDIDATE_BYTES * candidates + kept_bytes
+
+    def _checked_cost(self, job: Computation, call: Call, control: Control) -> Cost:
         """Its candidates are counted only if the worst that its shape allows matters."""
         cost, settings = call.cost, self._settings
         check_shape(cost, settings)
-        own_work = job.decoding_work + IMAGE_WORK * cost.image_count
-        if cost.work > settings.max_work or own_work + cost.work + cost.result_bytes > self._most_work:
+        if cost.work > settings.max_work or _whole_work(job, cost) > self._most_work:
             # Counting on a GPU would upload host input a second time.
             cost = engine.measure_cost(call, engine.backend_for(job.device or "cpu"), control)
             check_work(cost, settings)
-        return own_work + cost.work + cost.result_bytes  # Sorting and writing a large result is work too.
+        return cost
 
     def _run_together(self, calls: Mapping[Entry, Call]) -> dict[Entry, Any]:
         if not calls:
@@ -155,6 +161,16 @@ class Runner:
         metrics.record_batch(self.backend.name, waits, seconds)
         for entry, result in results.items():
             metrics.record_result(entry.job.model, result)
+
+
+def _whole_work(job: Computation, cost: Cost) -> int:
+    """With the server's own: decoding the request, and writing each image and byte of the reply."""
+    return job.decoding_work + cost.work + IMAGE_WORK * cost.image_count + cost.result_bytes
+
+
+def _check_memory(job: Computation, result_bytes: int) -> None:
+    if (size := job.copied_bytes + job.workspace_bytes + result_bytes) > job.spare_bytes:
+        raise NeedsMemory(size + size // 4, result_bytes)  # With some to spare, it seldom has to ask again.
 
 
 def _check_wanted(entry: Entry, now: float) -> None:
