@@ -1,6 +1,7 @@
 """Counts the warp instructions of each launch, under a driver that interprets PTX.
 
-docs/testing-cuda.md says what such a driver must export, and what the counts mean.
+The driver must export two integers: `sim_stats`, which makes it report each launch, and `sim_order`, which
+fixes the order of blocks. docs/testing-cuda.md says what the counts mean.
 """
 
 import argparse

@@ -24,12 +24,12 @@ from benchmarks.gpu.clocks import (
 from benchmarks.gpu.workloads import Workload
 from benchmarks.harness import OURS, Clock, Contender, race
 from benchmarks.machine import versions
-from benchmarks.targets import Case, Row, Target, compare, costs_at_most, duration, faster
+from benchmarks.targets import FOR_THE_RECORD, Case, Row, Target, compare, costs_at_most, duration, faster
 from boxsieve import engine
 
 _DEVICE = "cuda"
 _MEGABYTES, _BATCH_SIZE, _LARGEST_SCENE = 100, 32, 1_000_000
-_NMS_SPEEDUPS = {1_000: 3, 10_000: 3, 100_000: 10}
+_NMS_COUNTS = (1_000, 10_000, 100_000)
 
 
 def method() -> str:
@@ -55,8 +55,9 @@ def cases() -> Iterator[Case]:
     yield Case("gpu-cuda_ipc", partial(_cuda_ipc, frames[busiest_frame()[0]]))
     yield Case("gpu-batch", _batch)
     for make in (workloads.nms, workloads.batched_nms):
-        for count in _NMS_SPEEDUPS:
+        for count in _NMS_COUNTS:
             yield Case(f"gpu-{make.__name__}-{count}", partial(_nms, make, count))
+    yield Case("gpu-nms-3000", partial(_nms, workloads.nms, 3_000))  # Just too many for a frame's launches.
     yield Case("gpu-masks", _masks)
     yield Case("gpu-million", _million)
     yield Case("gpu-cancel", _cancel)
@@ -66,6 +67,12 @@ def cases() -> Iterator[Case]:
 
 def _ours(workload: Workload, clock: Clock) -> Contender:
     return Contender(OURS, workload.on_device(), workload.checker(), clock)
+
+
+def _reading(workload: Workload) -> Contender:
+    return Contender(
+        "reading it once", partial(read_once, cupy.asarray(workload.inputs[0])), None, device_clock
+    )
 
 
 def _within(work: str, seconds: float, budget: float, remark: str = "") -> Row:
@@ -98,10 +105,12 @@ def _against_torchvision(workload: Workload, kind: str, target: Target, rounds: 
 def _frame(workload: Workload, rounds: int) -> list[Row]:
     cold = _ours(workload, device_clock)
     warm = replace(cold, name="warm", clock=partial(device_clock, clear_l2=False))
-    timings = race([cold, warm], rounds)
+    reading = _reading(workload)
+    timings = race([cold, warm, reading], rounds)
     in_l2 = f"With the frame still in L2, {duration(timings['warm'].seconds)}."
     return [
         _within(f"{workload.work}, device", timings[OURS].seconds, 20e-6, in_l2),
+        compare(f"{workload.work}, device", timings, reading.name, FOR_THE_RECORD),
         _against_torchvision(workload, "frame", faster(10), rounds),
         _against_the_host(workload, rounds),
     ]
@@ -152,15 +161,13 @@ def _cuda_ipc(workload: Workload, rounds: int) -> list[Row]:
 
 def _batch(rounds: int) -> list[Row]:
     workload = workloads.frames(f"{_BATCH_SIZE} frames", real_batch(_BATCH_SIZE))
-    reading = Contender(
-        "reading them once", partial(read_once, cupy.asarray(workload.inputs[0])), None, device_clock
-    )
+    reading = _reading(workload)
     timings = race([_ours(workload, device_clock), reading], rounds)
     return [compare(f"{workload.work}, device", timings, reading.name, costs_at_most(2))]
 
 
 def _nms(make: Callable[[int], Workload], count: int, rounds: int) -> list[Row]:
-    return [_against_torchvision(make(count), make.__name__, faster(_NMS_SPEEDUPS[count]), rounds)]
+    return [_against_torchvision(make(count), make.__name__, faster(3 if count <= 10_000 else 10), rounds)]
 
 
 def _masks(rounds: int) -> list[Row]:
@@ -178,12 +185,17 @@ def _masks(rounds: int) -> list[Row]:
 
 
 def _million(rounds: int) -> list[Row]:
+    """torchvision is no peer here: its bit for each pair of boxes would take 125 GB."""
     workload = workloads.nms(_LARGEST_SCENE)
     ours, pool = _ours(workload, waiting_clock), cupy.get_default_memory_pool()
     before = pool.used_bytes()
-    seconds = race([ours], rounds)[OURS].seconds
+    on_host = Contender("the CPU back end", partial(workload.function, *workload.inputs), None)
+    timings, work = race([ours, on_host], rounds), f"{workload.work}, wall"
     growth = f"The device memory in use grew by {(pool.used_bytes() - before) / 1e6:.0f} MB."
-    return [_within(f"{workload.work}, wall", seconds, 5e-3, growth)]
+    return [
+        _within(work, timings[OURS].seconds, 5e-3, growth),
+        compare(work, timings, on_host.name, FOR_THE_RECORD),
+    ]
 
 
 def _cancel(_rounds: int) -> list[Row]:
