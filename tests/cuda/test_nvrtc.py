@@ -1,5 +1,6 @@
 """NVRTC builds every module with no driver, and what ptxas reports of each kernel is within bounds."""
 
+from functools import cache
 from itertools import product
 
 import pytest
@@ -37,15 +38,28 @@ OLDEST, *NEWER = (card for card in CARDS if divmod(card, 10) >= OLDEST_CAPABILIT
 BUILDS = dict.fromkeys([*product((OLDEST, 90), MODULE_NAMED), *zip(NEWER, MODULE_NAMED, strict=False)])
 
 
-@pytest.mark.parametrize(("card", "name"), BUILDS)
-def test_a_module_compiles_cleanly_and_no_kernel_spills(card, name):
+@cache
+def build(card, name):
     module = MODULE_NAMED[name]
     options = (*compile_options(module, Tuning()), ALLOW_UNUSED)
-    compiled = compile_cubin(module_source(module), options, f"sm_{card}")
+    return compile_cubin(module_source(module), options, f"sm_{card}")
+
+
+@pytest.mark.parametrize(("card", "name"), BUILDS)
+def test_a_module_compiles_cleanly_and_no_kernel_spills(card, name):
+    module, compiled = MODULE_NAMED[name], build(card, name)
     assert compiled.cubin.startswith(b"\x7fELF")
     assert "warning" not in compiled.log.removeprefix(OLD_CARD_NOTICE), compiled.log
     assert set(compiled.kernels) == set(module.kernels)
     assert {name: usage for name, usage in compiled.kernels.items() if usage.spill_bytes} == {}
+
+
+def test_plain_kernels_are_a_fraction_of_the_general_ones_and_copy_no_job():
+    general = build(90, "select.cu").kernels | build(90, "frames.cu").kernels
+    plain = build(90, "plain.cu").kernels
+    for name in ("select_candidates", "rank_window", "sieve_frame"):
+        assert plain[name + "_plain"].code_bytes < general[name].code_bytes / 2
+    assert {usage.stack_bytes for usage in plain.values()} == {0}
 
 
 @pytest.mark.parametrize(("count", "spills"), [(8, False), (128, True)])

@@ -11,6 +11,7 @@
 constexpr int kThreads = BOXSIEVE_THREADS;
 constexpr int kLanesPerBox = BOXSIEVE_GRID_LANES;  // A warp settles its boxes in turn, with all its lanes.
 constexpr int kMostSearches = 48;
+constexpr int kLongestChain = 10;  // Of open boxes, each the best threat to the one before.
 
 // Launch: a thread per rank of `span`. A box without area overlaps nothing, so it is kept here and stays out
 // of the grid.
@@ -92,17 +93,20 @@ __device__ inline void settle(const Job& job, const Scene& scene, const Grid& gr
                               int budget) {
   volatile u8* fates = scene.fates;
   int current = own, threatened = -1;  // `current` would suppress `threatened`.
+  int chain_length = 0;
   for (int search = 0; search < kMostSearches && !__any_sync(kAllLanes, fates[own] != kOpen); ++search) {
     const int finding = search_neighbours(job, scene, grid, image, current, budget);
     if (finding == kTooCrowded) return;
     if (finding != kSuppressed && finding != kUnthreatened) {
+      if (++chain_length == kLongestChain) return;
       threatened = current, current = finding;
       continue;
     }
     const bool is_kept = finding == kUnthreatened;
     if (lane_id() == 0) fates[current] = is_kept ? kKept : kDropped;
     if (lane_id() == 0 && is_kept && threatened >= 0) fates[threatened] = kDropped;
-    current = is_kept || threatened < 0 ? own : threatened, threatened = -1;
+    current = is_kept || threatened < 0 ? own : threatened;
+    threatened = -1, chain_length = 0;
     __syncwarp();  // The next search sees these fates.
   }
 }

@@ -7,7 +7,7 @@
 
 __device__ inline Job as_plain(Job job);
 
-extern "C" __global__ void __launch_bounds__(kSelectThreads, kSelectBlocks)
+extern "C" __global__ void __launch_bounds__(kSelectThreads, select_blocks(1024))
     select_candidates_plain(const __grid_constant__ Job job, int slice_bits, int columns_adjacent, u64* keys,
                             Tally* tallies) {
   select_rows(as_plain(job), slice_bits, columns_adjacent, keys, tallies);

@@ -8,8 +8,12 @@
 #include "threads.cuh"
 
 constexpr int kSelectThreads = BOXSIEVE_THREADS;
-constexpr int kSelectBlocks = kSelectThreads <= 256 ? 4 : 1024 / kSelectThreads;  // On a multiprocessor.
 constexpr int kLoadsInFlight = 10;  // 80 classes are a whole number of batches for 1 to 8 slices.
+
+// For __launch_bounds__: the blocks that make up this many threads on a multiprocessor.
+__device__ constexpr int select_blocks(int threads) {
+  return threads > kSelectThreads ? threads / kSelectThreads : 1;
+}
 
 // The columns slice, slice + slice_count, ... of one row: a thread's share of the scores.
 struct Share : Row {
