@@ -79,6 +79,7 @@ def calls(box_count):
         lambda rows: postprocess({"boxes": rows[..., :4], "scores": rows[..., 4:]}, "detr"),
         [frames.swapaxes(1, 2).copy()],
     )
+    yield partial(postprocess, head=UPRIGHT, method="blend"), [frames]
     yield prepared, [frames]
     random = np.random.default_rng(0)
     cells = random.normal(size=(2, 64 + 3, 84)).astype("f4")

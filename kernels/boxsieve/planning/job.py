@@ -88,9 +88,10 @@ class Method(IntEnum):
     NONE = 1
     SOFT_GAUSSIAN = 2
     SOFT_LINEAR = 3
+    BLEND = 4
     # These two rewrite `boxes`, which must be boxsieve's own float32 corners.
-    ENCLOSE = 4
-    FUSE = 5
+    ENCLOSE = 5
+    FUSE = 6
 
 
 SOFT_METHODS = (Method.SOFT_GAUSSIAN, Method.SOFT_LINEAR)

@@ -6,7 +6,7 @@ from typing import Any
 
 from boxsieve.basics import checks
 
-METHODS = ("greedy", "none", "soft_gaussian", "soft_linear")
+METHODS = ("greedy", "none", "soft_gaussian", "soft_linear", "blend")
 OVERLAPS = ("iou", "ios", "diou", "probiou")
 
 
@@ -24,8 +24,8 @@ class Options:
         multi_label: Every class of a row can be a candidate, not only its best. None is the layout's own.
         class_agnostic: Boxes of different classes suppress each other too.
         classes: Only these classes are candidates; None for all.
-        method: "greedy", "soft_gaussian", "soft_linear" or "none". None is the layout's own, which is "none"
-            for the models that need no suppression.
+        method: "greedy", "blend", "soft_gaussian", "soft_linear" or "none". None is the layout's own,
+            which is "none" for the models that need no suppression.
         sigma: "soft_gaussian" multiplies a score by exp(-overlap**2 / sigma).
         overlap: "iou", "ios" (intersection over the smaller box), "diou" (distance IoU) or, for rotated
             boxes, "probiou" (of Gaussians, as in ultralytics).

@@ -107,6 +107,9 @@ def _read_suppression(job: Job, head: Head, options: Options, default_method: st
         cure = 'use "iou", or set ${box_format="cxcywhr"}'
         raise InvalidInput('"probiou" is for rotated boxes', field="overlap", cure=cure)
     job.method = Method[(options.method or default_method).upper()]
+    if job.method == Method.BLEND and is_rotated(head):
+        cure = 'angles have no plain mean, so use "greedy"'
+        raise InvalidInput('"blend" is defined for upright boxes only', field="method", cure=cure)
     job.overlap = Overlap[options.overlap.upper()]
     job.class_agnostic = options.class_agnostic
     job.decay_rate = -1 / options.sigma

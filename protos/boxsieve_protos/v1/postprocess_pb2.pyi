@@ -302,12 +302,14 @@ class Options(_message.Message):
         METHOD_NONE: _ClassVar[Options.Method]
         METHOD_SOFT_GAUSSIAN: _ClassVar[Options.Method]
         METHOD_SOFT_LINEAR: _ClassVar[Options.Method]
+        METHOD_BLEND: _ClassVar[Options.Method]
     METHOD_UNSPECIFIED: Options.Method
     METHOD_OF_LAYOUT: Options.Method
     METHOD_GREEDY: Options.Method
     METHOD_NONE: Options.Method
     METHOD_SOFT_GAUSSIAN: Options.Method
     METHOD_SOFT_LINEAR: Options.Method
+    METHOD_BLEND: Options.Method
     class Overlap(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         OVERLAP_UNSPECIFIED: _ClassVar[Options.Overlap]

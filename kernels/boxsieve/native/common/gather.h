@@ -48,11 +48,28 @@ __device__ inline void gather_detection(const Job& job, int image, u64 key, i64 
 // A GPU's arithmetic and a CPU's disagree on which NaN they return.
 __device__ inline float one_nan(float value) { return isnan(value) ? __int_as_float(0x7fc00000) : value; }
 
-__device__ inline float keypoint_part(const Job& job, int image, int row, int part, float value) {
-  if (has_grids(job)) value = grid_keypoint(job, image, row, part, value);
-  if (part == 2) return value;
-  value *= part == 0 ? job.keypoint_x_scale : job.keypoint_y_scale;
-  return job.photos.address ? photo_axis(job, image, part).clipped(value) : value;
+// Where a channel of the extras goes among a detection's keypoints. Part 0, 1 or 2 is x, y or visibility.
+struct KeypointPart {
+  int keypoint, part;
+
+  __device__ KeypointPart(const Job& job, int channel)
+      : keypoint(job.keypoint_dims == 3 ? channel / 3 : channel / 2),
+        part(channel - keypoint * job.keypoint_dims) {
+    if (has_grids(job) && part < 2) part ^= job.y_first;
+  }
+  __device__ i64 position(const Job& job, i64 slot) const {
+    return (slot * job.keypoint_count + keypoint) * 3 + part;
+  }
+};
+
+__device__ inline float keypoint_in_input(const Job& job, int image, int row, int part, float stored) {
+  const float value = has_grids(job) ? grid_keypoint(job, image, row, part, stored) : stored;
+  return part == 2 ? value : value * (part == 0 ? job.keypoint_x_scale : job.keypoint_y_scale);
+}
+
+// A coordinate along axis 0 or 1 moves to the photo. Anything else stays.
+__device__ inline float in_photo(const Job& job, int image, int axis, float value) {
+  return one_nan(axis < 2 && job.photos.address ? photo_axis(job, image, axis).clipped(value) : value);
 }
 
 __device__ inline void gather_extra(const Job& job, int image, u64 key, i64 slot, int channel) {
@@ -61,13 +78,12 @@ __device__ inline void gather_extra(const Job& job, int image, u64 key, i64 slot
   const float value = real ? stored_extra(job, image, row, channel) : 0.0f;
   put(job, job.results.extras, slot * job.extras.column_count + channel, one_nan(value));
   if (channel >= job.keypoint_count * job.keypoint_dims) return;
-  const int keypoint = job.keypoint_dims == 3 ? channel / 3 : channel / 2;
-  const int place = channel - keypoint * job.keypoint_dims;
-  const int part = has_grids(job) && place < 2 ? place ^ job.y_first : place;
-  const i64 first = (slot * job.keypoint_count + keypoint) * 3;
-  put(job, job.results.keypoints, first + part,
-      real ? one_nan(keypoint_part(job, image, row, part, value)) : 0.0f);
-  if (job.keypoint_dims == 2 && part == 0) put(job, job.results.keypoints, first + 2, real ? 1.0f : 0.0f);
+  const KeypointPart own(job, channel);
+  const i64 position = own.position(job, slot);
+  put(job, job.results.keypoints, position,
+      real ? in_photo(job, image, own.part, keypoint_in_input(job, image, row, own.part, value)) : 0.0f);
+  if (job.keypoint_dims == 2 && own.part == 0)
+    put(job, job.results.keypoints, position + 2, real ? 1.0f : 0.0f);
 }
 
 // `any_left`: suppression ended before it had seen every candidate.

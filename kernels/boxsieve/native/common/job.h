@@ -17,7 +17,7 @@ enum class Coding : int { SIDES, SIZE, LOG_SIZE, YOLOV5 };
 enum class ScoreKind : int { ANY, PROBABILITIES, LOGITS };
 enum class Contradiction : int { NONE, LOGITS, PROBABILITIES, FRACTIONS, PIXELS, DECODED };
 enum class Overlap : int { IOU, IOS, DIOU, PROBIOU };
-enum class Method : int { GREEDY, NONE, SOFT_GAUSSIAN, SOFT_LINEAR, ENCLOSE, FUSE };
+enum class Method : int { GREEDY, NONE, SOFT_GAUSSIAN, SOFT_LINEAR, BLEND, ENCLOSE, FUSE };
 
 struct View {
   const char* address;

@@ -1,11 +1,12 @@
 // One image through select, rank and suppress, and then through gather.
 #pragma once
-#include "../common/gather.h"
+#include "blend.h"
 #include "soft.h"
 
 struct Outcome {
   Tally tally;
   Survivors kept;
+  std::vector<WeightedMean> means = {};  // Under Method::BLEND.
 };
 
 template <class Shape>
@@ -19,6 +20,11 @@ Survivors suppress(const Job& job, int image, std::span<u64> keys, Watch& watch)
 inline Outcome sieve_image(const Job& job, int image, u64* keys, Watch& watch) {
   const Tally tally = Selection(job, image, keys, nullptr, watch).run();
   const std::span<u64> valid(keys, tally.valid_count);
+  if (job.method == Method::BLEND) {
+    Outcome outcome = {tally, {}};
+    outcome.kept = suppress_blending(job, image, valid, outcome.means, watch);
+    return outcome;
+  }
   if (job.method == Method::ENCLOSE || job.method == Method::FUSE)
     return {tally, suppress_greedily<UprightShape, true>(job, image, valid, watch)};
   if (job.box_format == BoxFormat::CXCYWHR) return {tally, suppress<RotatedShape>(job, image, valid, watch)};
@@ -59,6 +65,7 @@ inline void pad_slots(const Job& job, i64 first, i64 count, Watch& watch) {
       gather_extra(job, image, keys[i], first + i, channel);
     watch.spend(1 + channels);
   }
+  gather_means(job, image, outcome.means, watch);
   pad_slots(job, first + count, job.results.width - count, watch);
   gather_counts(job, image, keys, count, outcome.tally, outcome.kept.any_left);
 }

@@ -57,24 +57,16 @@ extern "C" __global__ void __launch_bounds__(kThreads)
                        const int* kept_counts) {
   const int rank = first_rank + blockIdx.x * (kThreads / kWarp) + threadIdx.x / kWarp;
   if (rank >= scene.ranked_counts[0] || scene.fates[rank] == kKept) return;
-  const Shape shape = scene.shapes[rank];
-  for (int first = 0; first < kept_counts[0]; first += kWarp) {
-    const int i = first + lane_id();
-    const bool matches = i < kept_counts[0] && suppresses(job, scene.shapes[kept_ranks[i]], shape);
-    const u32 matching = __ballot_sync(kAllLanes, matches);
-    if (!matching) continue;
-    if (lane_id() == __ffs(matching) - 1) {
-      float* corners = corners_of(job, scene.keys[kept_ranks[i]]);
-      record_leader(job, scene.keys[kept_ranks[i]], scene.keys[rank]);
-      widen(corners, shape.hull.x, false);
-      widen(corners + 1, shape.hull.y, false);
-      widen(corners + 2, shape.hull.z, true);
-      widen(corners + 3, shape.hull.w, true);
-      if (job.score_bounds.address)
-        widen(bound_of(job, scene.keys[kept_ranks[i]]), *bound_of(job, scene.keys[rank]), true);
-    }
-    return;
-  }
+  const int leader = find_leader(job, scene.shapes, rank, kept_ranks, kept_counts[0]);
+  if (leader == kNoLeader || lane_id() != 0) return;
+  const u64 key = scene.keys[kept_ranks[leader]];
+  const float4 hull = scene.shapes[rank].hull;
+  float* corners = corners_of(job, key);
+  widen(corners, hull.x, false);
+  widen(corners + 1, hull.y, false);
+  widen(corners + 2, hull.z, true);
+  widen(corners + 3, hull.w, true);
+  if (job.score_bounds.address) widen(bound_of(job, key), *bound_of(job, scene.keys[rank]), true);
 }
 
 // A key whose number is the cluster that overlaps `shape` most, of this thread's share, or kNoKey.

@@ -25,3 +25,18 @@ __device__ inline bool decode_rank(const Job& job, const Scene& scene, int image
   if (ranked) scene.shapes[i] = shape_of(job, image, scene.keys[i]);
   return ranked;
 }
+
+constexpr int kNoLeader = -1;
+
+// A whole warp finds the first of an image's `kept_ranks`, which ascend, that is `rank` or suppresses it.
+// Returns its position in that list, or kNoLeader.
+__device__ inline int find_leader(const Job& job, const Shape* shapes, int rank, const int* kept_ranks,
+                                  int kept_count) {
+  const Shape shape = shapes[rank];
+  for (int first = 0; first < kept_count && kept_ranks[first] <= rank; first += kWarp) {
+    const int kept = kept_ranks[min(first + lane_id(), kept_count - 1)];
+    const bool leads = kept < rank ? suppresses(job, shapes[kept], shape) : kept == rank;
+    if (const u32 leading = __ballot_sync(kAllLanes, leads)) return first + __ffs(leading) - 1;
+  }
+  return kNoLeader;
+}

@@ -1,5 +1,7 @@
-"""Launches the ranking and suppression of images too large for one block, and soft-NMS."""
+"""Launches the ranking and suppression of images too large for one block, and the rarer methods."""
 
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -40,13 +42,16 @@ def suppress(worker: Worker, job: Job, keys: int, tallies: int, span: int) -> Su
         fused = batch.fuse()
         return fused._replace(keys=_rank(worker, job, fused.keys, tallies, span)[0])
     # The grid knows nothing of class limits, nor of boxes that suppress without touching.
-    if span > worker.tuning.frame_candidates and job.max_per_class == NO_LIMIT and job.least_iou >= 0:
+    suits_grid = job.max_per_class == NO_LIMIT and job.least_iou >= 0
+    if suits_grid and worker.may_wait and span > worker.tuning.frame_candidates:
         survivors = batch.settle_by_grid()
     else:
         batch.decode()
         survivors = batch.settle_by_strips(RankList(), span)
     if job.method == Method.ENCLOSE:
         batch.enclose(survivors)
+    if job.method == Method.BLEND:
+        return survivors._replace(after_gather=partial(batch.blend, survivors))
     return survivors
 
 
@@ -135,13 +140,34 @@ class _Batch:
             resumes = True
         return Survivors(span, keys, 0, self._kept_counts)
 
-    def enclose(self, kept: Survivors) -> None:
-        turns = pacing.gpu_turns(self._job, self._span)
+    def _ranks_in_turns(self, kept_count: int) -> Iterator[tuple[np.int32, int]]:
+        """For a warp a rank that tests it against the kept boxes: each launch's first rank and threads."""
+        turns = pacing.gpu_turns(self._job, kept_count)
         step = pacing.items_per_turn(turns, self._worker.tuning.threads // WARP)
         for first in range(0, self._span, step):
             count = min(step, self._span - first)
             self._worker.pace(count * turns)
-            self._launch("enclose_suppressed", count * WARP, np.int32(first), kept.picks, kept.counts)
+            yield np.int32(first), count * WARP
+
+    def enclose(self, kept: Survivors) -> None:
+        for first, threads in self._ranks_in_turns(self._span):
+            self._launch("enclose_suppressed", threads, first, kept.picks, kept.counts)
+
+    def blend(self, kept: Survivors) -> None:
+        job, width = self._job, min(self._job.results.width, self._span)
+        if not width:
+            return
+        lists = kept.picks, kept.counts, self._worker.scratch("leaders", self._size * 4)
+        for first, threads in self._ranks_in_turns(width):
+            self._launch("find_leaders", threads, first, *lists)
+        number_count = 4 + job.keypoint_count * job.keypoint_dims  # As in blend.h.
+        turns = pacing.gpu_turns(job, number_count * self._span)
+        step = pacing.items_per_turn(turns)
+        for start in range(0, width, step):
+            count = min(step, width - start)
+            self._worker.pace(count * turns)
+            leaders = np.int32(start), np.int32(start + count)
+            self._launch("blend_members", count * number_count * WARP, *leaders, *lists)
 
     def settle_by_grid(self) -> Survivors:
         worker, job, span, tuning = self._worker, self._job, self._span, self._worker.tuning

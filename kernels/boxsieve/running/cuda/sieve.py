@@ -87,6 +87,8 @@ def _launch(worker: Worker, plan: Plan, job: Job, results: Results | None) -> Re
         thread_count,
         *(job, tallies, np.int32(survivors.span), survivors.keys, survivors.picks, survivors.counts),
     )
+    if survivors.after_gather is not None:
+        survivors.after_gather()
     return results[0], results[1], counts
 
 
@@ -119,7 +121,8 @@ def _select(worker: Worker, job: Job, keys: int, tallies: int) -> None:
 def _candidate_bound(worker: Worker, plan: Plan, tallies: int) -> int:
     """No image has more candidates than this. Asks the device only if the answer may change the launches."""
     unfiltered = np.isnan(plan.template.score_threshold)
-    if unfiltered or not worker.may_wait or frames.suits(worker, plan, plan.capacity):
+    is_small = plan.capacity <= worker.tuning.frame_candidates
+    if unfiltered or is_small or not worker.may_wait or frames.suits(worker, plan, plan.capacity):
         return plan.capacity
     valid_counts = worker.download(tallies, (plan.image_count, TALLY_BYTES // 4), np.int32)[:, 2]
     return int(valid_counts.max())

@@ -33,6 +33,7 @@ _OTHERS = {
     "select.cu": ("select_candidates",),
     "select_grids.cu": ("select_on_grids",),
     "merge.cu": ("join_source", "enclose_suppressed", "fuse_ranked"),
+    "blend.cu": ("find_leaders", "blend_members"),
     "masks.cu": ("draw_masks",),
     "rank.cu": ("sort_runs", "merge_runs"),
     "gather.cu": ("gather_results", "write_words"),

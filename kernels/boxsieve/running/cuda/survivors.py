@@ -1,5 +1,6 @@
 """What suppression hands to gather."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from boxsieve.basics.arrays import Array
@@ -13,3 +14,4 @@ class Survivors(NamedTuple):
     picks: int
     counts: int
     host_counts: Array | None = None  # The same, if a wait has already brought them.
+    after_gather: Callable[[], None] | None = None  # Launches what rewrites the results.
