@@ -15,6 +15,7 @@ import boxsieve
 from boxsieve import Head, InvalidInput
 from boxsieve.planning import saved
 from boxsieve.planning.job import Job
+from boxsieve.planning.options import METHODS
 from tests.compare import assert_identical, assert_same_bits
 from tests.embedding.calling import Program, Refused, tensor_of, through_c
 from tests.embedding.cases import CASES, case
@@ -43,6 +44,13 @@ def test_every_layout_type_and_option(layout):
 def test_maps_and_dense_heads(name):
     inputs, head, sizes = case(name)
     assert check_twins(inputs, head, image_sizes=sizes).counts.all()
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method(method):
+    inputs, head, sizes = case("yunet")
+    for overlap in ("iou", "ios", "diou"):
+        check_twins(inputs, head, image_sizes=sizes, method=method, overlap=overlap, max_detections=None)
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in STORED.glob("*.json")))

@@ -48,6 +48,7 @@ _TEXTS = (
     "probiou",
     "ios",
     "softmax",
+    "blend",
 )
 _OTHERS = (None, True, False, [], {}, [0, 1], [1, -1], "\x00\u00e9")
 

@@ -185,6 +185,7 @@ void check_views(const Program& program) {
   require((box_size(job) == 5) == program.boxes[0].angle_start.has_value() &&
               !(box_size(job) == 5 && job.has_maps),
           "rotated boxes must have an angle, and no maps");
+  require(job.method != Method::BLEND || box_size(job) == 4, "rotated boxes cannot be blended");
   require(i64(job.keypoint_count) * job.keypoint_dims <= job.extras.column_count,
           "keypoints must lie among the extras");
   const std::size_t map_count = program.scores.size() + program.objectness.size() + program.boxes.size() +

@@ -7,11 +7,15 @@ Run::Run(const Program& program, std::span<const boxsieve_tensor> inputs)
     : program_(program), job_(program.rules) {
   const Binding binding(program, inputs);
   binding.fill_in(job_);
-  input_bytes_ = binding.byte_count();
+  most_bytes_ = std::max(0x1p31, 32.0 * double(binding.byte_count()));  // As in basics/control.py.
   if (program.photos) {
     photos_ = photo_table(*program.photos, binding.tensor(program.photos->input), box_size(job_) == 5);
     job_.photos = {reinterpret_cast<const char*>(photos_.data()), 24, 12, 4, Storage::FLOAT32, 3, 1, 0};
   }
+  // Blending holds two doubles for each number of each kept box, before their count is known.
+  const double kept = double(job_.image_count) * std::min(job_.capacity, job_.max_detections);
+  if (job_.method == Method::BLEND && kept * 16 * (4 + 3.0 * job_.keypoint_count) > most_bytes_)
+    refuse("blending could take too much memory; set a lower max_detections, or pass less input at a time");
   kept_.resize(job_.image_count);
 }
 
@@ -29,9 +33,9 @@ int Run::most_kept() const {
 i64 Run::padded_width() const {
   const i64 width = job_.max_detections == kNoLimit ? most_kept() : job_.max_detections;
   const double words = box_size(job_) + 3.0 + job_.extras.column_count + 3.0 * job_.keypoint_count;
-  // The limits are those of planning/plan.py and basics/control.py.
+  // The first limit is that of planning/plan.py.
   if (width > std::max(1ll << 20, i64(job_.row_count) * job_.scores.column_count) ||
-      4 * words * double(width) * job_.image_count > std::max(0x1p31, 32.0 * double(input_bytes_)))
+      4 * words * double(width) * job_.image_count > most_bytes_)
     refuse("the result would be too large, since it is padded to " + std::to_string(width) +
            " detections an image; lower max_detections, or pass less input at a time");
   return width;

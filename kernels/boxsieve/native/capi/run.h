@@ -30,7 +30,7 @@ class Run {
  private:
   const Program& program_;
   Job job_;
-  i64 input_bytes_;
+  double most_bytes_;
   std::vector<float> photos_;
   std::vector<Kept> kept_;
 };
