@@ -28,6 +28,7 @@ def asynchronous(address, **settings):
 
     def stream(frames, *arguments, **keywords):
         answers = client.stream(frames if isinstance(frames, list) else each(frames), *arguments, **keywords)
+        del frames  # A traceback may keep this frame, which must not keep the source.
         try:
             while (answer := runner.run(wait(anext(answers, END)))) is not END:
                 yield answer

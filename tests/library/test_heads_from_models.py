@@ -41,6 +41,11 @@ OLDER_RTDETR = DETECTOR | {"description": "Ultralytics rtdetr-l model trained on
         ([(1, 8400, 84)], {}, Head("yolov8", class_count=80, channels_last=True, **SIZE)),
         ([(1, 25200, 85)], {}, Head("yolov5", class_count=80, **SIZE)),
         ([(1, 102000, 85)], {"stride": "32"}, Head("yolov5", class_count=80, **SIZE)),
+        (
+            [(1, 25200, 6)],
+            {"stride": "32", "names": "['cat']"},
+            Head("yolov5", class_count=1, class_names=["cat"], **SIZE),
+        ),
         ([(1, 8400, 6)], DETECTOR, Head("rows", **COCO)),
         ([(1, 300, 6)], DETECTOR | {"description": "Ultralytics YOLOv10n model"}, Head("end_to_end", **COCO)),
         (
@@ -70,6 +75,7 @@ def test_a_dense_family_is_known_by_its_outputs(tmp_path, family):
         ([(1, 8400, 85)], {}, ["yolov5", "yolox"]),
         ([(1, 300, 6)], {}, ["end_to_end", "rows", "yolov5", "yolov8"]),
         ([(1, 300, 38), (1, 32, 160, 160)], {}, ["end_to_end", "rows", "yolov5"]),
+        ([(1, 25200, 6)], {}, ["end_to_end", "rows", "yolov5"]),
         ([(1, 8400, 6)], NAMES | {"task": "detect"}, ["yolov8", "rows"]),
         ([(1, 300, 84)], DETECTOR, ["yolov8", "rtdetr"]),
         ([(1, 300, 6)], OLDER_RTDETR | NAMES, ["end_to_end", "rtdetr"]),

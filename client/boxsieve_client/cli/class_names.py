@@ -22,11 +22,11 @@ def read_class_names(source: str) -> str | list[str] | dict[int, str]:
     if source in ("coco", "coco91"):
         return source
     if not os.path.exists(source):
-        if "," not in source:
+        if "," not in source and re.search("[./]", source):
             raise InvalidInput(
                 f"--names takes coco, coco91, cat,dog or a file, and there is no file {source}"
             )
-        return [name.strip() for name in source.removesuffix(",").split(",")]
+        return [name.strip() for name in source.split(",")]
     path = Path(source)
     try:
         names = _parse(re.sub(r"\r+\n", "\n", path.read_bytes().decode("utf-8-sig")), path.suffix.lower())

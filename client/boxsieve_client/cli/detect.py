@@ -58,6 +58,10 @@ def detect(
         typer.Option(metavar="LAYOUT|FILE", help="A layout or a config.json, where the model does not tell."),
     ] = None,
     model: ModelFlag = None,
+    keys: Annotated[
+        list[str] | None,
+        typer.Option("--key", metavar="NAME", help="Read only this output of the model. Give it for each."),
+    ] = None,
     transport: TransportFlag = "auto",
     device: DeviceFlag = None,
     draw: Annotated[
@@ -79,7 +83,7 @@ def detect(
     ids: Any = category_ids
     if category_ids and category_ids[0].isdigit():
         ids = parse_list("--category-ids", category_ids, int)
-    network = OnnxModel(file)
+    network = OnnxModel(file, keys)
     images, records, unreadable = [], [], []
     with connection.connect_if_remote(transport, device) as client:
         server = client.server_info() if client else None

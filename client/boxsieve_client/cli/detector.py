@@ -100,7 +100,7 @@ def _find_model(name: str, server: ServerInfo | None) -> Model:
 
 def describe_error(error: InvalidInput | OSError) -> str:
     if isinstance(error, InvalidInput):
-        return error.worded(as_flag)
+        return error.worded(as_flag) + "; --key chooses among the outputs" * (error.field == "inputs")
     return f"{error.filename}: {error.strerror}" if error.filename else str(error)
 
 

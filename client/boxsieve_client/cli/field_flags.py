@@ -36,7 +36,7 @@ def _flag(owner: type, field: Field[Any], panel: str) -> tuple[str, Any, None]:
     option = typer.Option(
         *["--names", "--class-names"] * (name == "class_names"),
         metavar=None if is_switch else "VALUE",
-        help=_meaning(owner, name),
+        help=_meaning(owner, name) + " Or a text, CSV, JSON or YAML file." * (name == "class_names"),
         show_default=isinstance(field.default, int | float | str) and not is_switch and str(field.default),
         rich_help_panel=panel,
     )

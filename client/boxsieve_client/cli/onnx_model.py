@@ -1,5 +1,6 @@
 """A detector in ONNX Runtime, run on one picture at a time."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxsieve import InvalidInput
+from boxsieve.engine import checks
 from boxsieve_client.cli.flags import check_extra
 
 _DTYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(uint8)": np.uint8}
@@ -14,7 +16,7 @@ _PROVIDERS = ("CUDAExecutionProvider", "CPUExecutionProvider")
 
 
 class OnnxModel:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, output_names: Sequence[str] | None) -> None:
         check_extra("boxsieve detect", "onnxruntime", "detect")
         import onnxruntime
 
@@ -36,13 +38,15 @@ class OnnxModel:
         self._input, self._channels_last = inputs[0], shape[3] == 3
         self._batch_size = shape[0] if isinstance(shape[0], int) and shape[0] > 0 else 1
         self.takes_bytes = self._input.type == "tensor(uint8)"
+        declared = [each.name for each in self._session.get_outputs()]
+        self._output_names = [checks.choice("--key", name, declared) for name in output_names or declared]
 
     def run(self, image: NDArray[Any]) -> dict[str, NDArray[Any]]:
         """The outputs for an image [h, w, 3], by name."""
         image = image if self._channels_last else image.transpose(2, 0, 1)
         batch = np.array([image] * self._batch_size, _DTYPES[self._input.type])
         try:
-            outputs = self._session.run(None, {self._input.name: batch})
+            outputs = self._session.run(self._output_names, {self._input.name: batch})
         except Exception as error:
             problem = (
                 f"{self._path} cannot run on an input {list(batch.shape)}: {' '.join(str(error).split())}"
@@ -50,4 +54,4 @@ class OnnxModel:
             raise InvalidInput(problem, cure="check $input_size") from None
         if self._batch_size > 1:
             outputs = [output[:1] for output in outputs]
-        return {each.name: output for each, output in zip(self._session.get_outputs(), outputs, strict=True)}
+        return dict(zip(self._output_names, outputs, strict=True))

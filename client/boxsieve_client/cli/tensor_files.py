@@ -10,8 +10,7 @@ import typer
 from numpy.typing import NDArray
 
 from boxsieve import Head, InvalidInput
-from boxsieve.engine import describe, prepare
-from boxsieve_client.cli.detector import as_flag
+from boxsieve.engine import describe
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -47,12 +46,6 @@ def read_inputs(path: Path, head: Head, key_flags: Sequence[str] | None) -> Arra
         raise InvalidInput(
             f"{path} holds no NumPy arrays; from torch, use numpy.save(path, tensor.cpu().numpy())"
         )
-    try:
-        prepare(arrays, head, None)
-    except InvalidInput as error:
-        if error.field in ("inputs", "mask_count"):  # The call itself reports anything else.
-            hint = f"{_held(path, archive)}, so choose with --key"
-            raise InvalidInput(f"{error.worded(as_flag)}; {hint}") from None
     return _with_batch_axis(arrays)
 
 

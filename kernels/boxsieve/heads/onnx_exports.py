@@ -94,6 +94,7 @@ def _by_ultralytics_metadata(export: Export, known: Fields) -> Iterator[Fields]:
         fields["box_format"] = "cxcywhr"
     elif task == "pose":
         keypoints = export.literal("kpt_shape", list, tuple) or (_COCO_KEYPOINT_COUNT, 3)
+        keypoints = checks.each("the metadata kpt_shape", keypoints, checks.integer)
         fields |= zip(("keypoint_count", "keypoint_dims"), keypoints, strict=False)
     elif task not in ("detect", "segment"):
         return
@@ -149,7 +150,7 @@ def _by_shapes(export: Export, known: Fields) -> Iterator[Fields]:
     elif len(tables) == 2 and any(shape[2] == 4 for shape in tables):
         layouts = ["boxes_scores"] * ("pred_boxes" not in export.outputs) + ["detr", "rtdetr"]
         yield from ({"layout": layout} for layout in layouts)
-    elif len(tables) == 1:
+    elif len(tables) == 1 and not export.of_rank(2):
         yield from _by_one_table(export, tables[0], known)
     elif export.of_rank(5):
         yield {"layout": "yolov5_raw"}
@@ -181,6 +182,8 @@ def _by_one_table(export: Export, shape: Shape, known: Fields) -> list[Fields]:
         len(names) if isinstance(names, list | tuple) else COCO_CLASS_COUNT
     )
     likely = [each for each in readings if each["class_count"] == class_count]
-    if channels_first or _is_yolov5(export) or (likely and spare != 2):
+    # Six columns may also be a box, a score and a class id, unless YOLOv5 itself wrote the file.
+    may_have_ids = spare == 2 and not (likely and "stride" in export.metadata)
+    if channels_first or ((likely or _is_yolov5(export)) and not may_have_ids):
         return likely or readings
     return [{"layout": "end_to_end"}, {"layout": "rows"}, *(likely or readings)]

@@ -108,6 +108,16 @@ def test_the_input_takes_the_models_axes_type_and_batch(cli, shape, kind, flags,
     assert image["detections"][0]["extras"] == pixel
 
 
+def test_key_leaves_out_the_other_outputs(cli):
+    write_echo((1, 3, 16, 16))
+    model = onnx.load("echo.onnx")
+    model.graph.output.append(onnx.helper.make_tensor_value_info("corner", onnx.TensorProto.FLOAT, None))
+    onnx.save(model, "echo.onnx")
+    command = "detect echo.onnx orange.png --json --head end_to_end --extra-count 3 --resize stretch"
+    assert "--key" in cli(command).refusal()
+    assert cli(command, "--key output").json()["images"][0]["valid_count"] == 1
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -117,6 +127,8 @@ def test_the_input_takes_the_models_axes_type_and_batch(cli, shape, kind, flags,
         ("yunet.onnx a b --coco out.json", "would both be 1 in --coco"),
         ("yunet.onnx a --coco yunet.onnx", "would overwrite"),
         ("yunet.onnx faces.jpg --coco out.json", "--category-ids classes"),
+        ("yunet.onnx a --key cls_9", "did you mean cls_8"),
+        ("yunet.onnx a --key cls_8", "--key chooses among the outputs"),
         ("yunet.onnx empty", "holds no photos"),
         ("yunet.onnx a --input-size 320", "check --input-size"),
         ("yunet.onnx a --std 1,2", "--std must be one number"),

@@ -94,6 +94,7 @@ def test_a_servers_refusal_is_worded_in_flags_that_cure_it(cli, tensor, photo, a
         ("scale", "boxes=0.5, scores=2", {"boxes": 0.5, "scores": 2}),
         ("anchor_sizes", "[[1,2],[3,4]]", [[1, 2], [3, 4]]),
         ("class_names", "a, b c", ["a", "b c"]),
+        ("class_names", "face", ["face"]),
         ("score_threshold", "0.5", 0.5),
         ("score_threshold", "0,0.5", [0, 0.5]),
         ("classes", "1", [1]),
@@ -191,7 +192,7 @@ def test_names_and_keys_stay_text(cli, tmp_path):
     (tmp_path / "names.txt").write_text("[red]\x1b[2Jcat\n")
     assert "[red]\\x1b[2Jcat" in cli("run rows.npy --head rows --names names.txt").out
     np.savez("two.npz", **{"a\x1b[2J\nb": np.ones((2, 6)), "c": np.ones((2, 6))})
-    assert "holds a\\x1b[2J\\nb, c" in cli("run two.npz --head rows").refusal()
+    assert "holds a\\x1b[2J\\nb, c" in cli("run two.npz --head rows --key d").refusal()
 
 
 def test_json_has_no_nan(cli):

@@ -1,6 +1,7 @@
 import io
 import os
 import pickle
+import re
 import zipfile
 from pathlib import Path
 
@@ -33,10 +34,9 @@ def test_the_only_array_or_the_inputs_own_name_needs_no_key(archive, arrays):
     np.testing.assert_array_equal(array, OUTPUT)
 
 
-def test_any_other_archive_lists_its_keys_and_the_flag(archive):
+def test_any_other_archive_lists_its_keys_and_the_flag(archive, cli):
     path = archive(first=OUTPUT, second=OUTPUT + 1)
-    with pytest.raises(InvalidInput, match="holds first, second, so choose with --key"):
-        read_inputs(path, YOLO, None)
+    assert re.search("'first'.*'second'.*--key", cli("run", path, "--head yolov8").refusal())
     with pytest.raises(InvalidInput, match=r"no key 'third'.*holds first, second"):
         read_inputs(path, YOLO, ["third"])
     [array] = read_inputs(path, YOLO, ["second"]).values()

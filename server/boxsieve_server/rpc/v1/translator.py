@@ -75,7 +75,7 @@ class Translator:
         head, options = self._choice(request)
         job = Postprocessing(
             self._inputs(request.inputs, payloads),
-            partial(_postprocess_reply, request_id, revision, options.max_detections),
+            partial(_postprocess_reply, request_id, options.max_detections),
             head,
             options,
             [(size.height, size.width) for size in request.image_sizes] if photo_count else None,
@@ -168,9 +168,9 @@ def _row_subset(message: pb.RowSubset) -> RowSubset:
 
 
 def _postprocess_reply(
-    request_id: str, revision: str, limit: int | None, found: Detections, timing: Timing, _: CheckSize
+    request_id: str, limit: int | None, found: Detections, timing: Timing, _: CheckSize
 ) -> bytes:
-    response = pb.PostprocessResponse(id=request_id, model_revision=revision)
+    response = pb.PostprocessResponse(id=request_id)
     encode_detections(found, limit, response.detections)
     response.timing.queue_seconds, response.timing.compute_seconds = timing
     return response.SerializeToString()
