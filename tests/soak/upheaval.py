@@ -30,7 +30,7 @@ def _follow_model(server, done):
 
     def frames():
         while not done.wait(0.01):
-            yield Frame(_FRAME, id="reloaded, with" in server.log)
+            yield Frame(_FRAME, id="reloaded the models" in server.log)
         yield Frame(_FRAME, id=True)
 
     with Client(server.address) as client:
@@ -59,7 +59,7 @@ def kill_and_reload(request_count):
             )
             try:
                 send_all(server.address, traffic)
-                server.wait_for_log("reloaded, with")
+                server.wait_for_log("reloaded the models")
                 wait_until(lambda: doomed not in server.worker_ids(), 100)
             finally:
                 done.set()
