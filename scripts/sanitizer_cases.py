@@ -20,7 +20,7 @@ from tests.library import scenes
 
 # With each set of constants, a scene that is too large for one block, one chunk or one strip.
 BOX_COUNTS = {tuning.ACTIVE: 5_000, tuning.SMALLEST: 600}
-UPRIGHT = Head("yolov8", class_count=3, input_size=(640, 640))
+UPRIGHT = Head("yolov8", class_count=3, extra_count=1, input_size=(640, 640))
 ROTATED = Head("yolov8", class_count=3, box_format="cxcywhr")
 OPTIONS = [
     {},
@@ -74,7 +74,10 @@ def calls(box_count):
         for large in (scene(box_count, 1), chained(box_count), half_chained(box_count)):
             yield partial(postprocess, head=head, score_threshold=0, max_detections=None), [large]
     yield partial(postprocess, head=UPRIGHT, overlap="diou", image_sizes=[(480, 640)] * 2), [frames]
-    yield partial(postprocess, head=Head("yolov5", class_count=3)), [frames.swapaxes(1, 2).astype("f2", "C")]
+    yield (
+        partial(postprocess, head=Head("yolov5", class_count=2, extra_count=1)),
+        [frames.swapaxes(1, 2).astype("f2", "C")],
+    )
     yield (
         lambda rows: postprocess({"boxes": rows[..., :4], "scores": rows[..., 4:]}, "detr"),
         [frames.swapaxes(1, 2).copy()],
@@ -97,7 +100,7 @@ def run_cases(box_count):
         expected, answer = function(*arrays), function(*map(cupy.asarray, arrays))
         (assert_identical if isinstance(expected, Detections) else assert_same_outputs)(answer, expected)
     for operator in conformance.OPERATORS:
-        cases = [case for case in conformance.CASES if case.operator == operator]
+        cases = conformance.cases_of(operator)
         small = [case for case in cases if sum(array.size for array in case.arrays()[0].values()) < 3_000]
         for case in small:
             conformance.check(ops, case, device="cuda")
