@@ -4,6 +4,7 @@ import numpy as np
 
 from boxsieve import Head
 from tests import real_tensors
+from tests.compare import host_array
 from tests.reference_heads import photo_mapping
 
 
@@ -52,6 +53,15 @@ def mask_logits(image, protos, head, photo_size=None):
     x, y = np.arange(width) + 0.5, np.arange(height)[:, None] + 0.5
     x1, y1, x2, y2 = image.boxes.T[..., None, None]
     return np.where((x1 <= x) & (x < x2) & (y1 <= y) & (y < y2), down @ cells @ across.T, -np.inf)
+
+
+def query_logits(image, masks, head, photo_size=None):
+    """[n, H, W] for an image's detections and its queries' masks [N, h, w]."""
+    padding, gain = photo_mapping(head, photo_size) if photo_size else ((0, 0), (1, 1))
+    (height, width), (input_height, input_width) = photo_size or head.input_size, head.input_size
+    down = _sampling(height, padding[1], gain[1], input_height, masks.shape[1])
+    across = _sampling(width, padding[0], gain[0], input_width, masks.shape[2])
+    return down @ masks[host_array(image.indices)].astype("f8") @ across.T
 
 
 def assert_masks_follow(masks, logits):

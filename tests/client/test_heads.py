@@ -17,6 +17,7 @@ from boxsieve_protos.v1 import postprocess_pb2 as pb
 from tests import raw_maps, real_tensors
 from tests.compare import assert_same_image
 from tests.inference.calling import inputs_of
+from tests.library import test_named_classes, test_query_masks
 from tests.onnx_files import write_export
 from tests.reference_masks import real_segmentation
 from tests.servers import running_server
@@ -42,6 +43,14 @@ class_names = {{ 3 = "犬" }}
 
 [models.detr]
 head = "config.json"
+
+[models.rf]
+head = "rtdetr"
+options = {{ score_threshold = 0.07 }}
+
+[models.named]
+head = {{ layout = "yolov8", class_names = "coco" }}
+options = {{ classes = ["person", 5], score_threshold = {{ person = 0.8, default = 0.1 }}, masks = false }}
 """
 CASES = {"seg": ([*SEGMENTED.values()], SEGMENTING, SIZES), "raw": (MAPS, RAW, [(99, 80), (300, 400)])}
 
@@ -96,7 +105,37 @@ def test_a_model_is_prefiltered_for_only_if_the_client_can_read_all_of_it():
 
 def test_the_server_lists_every_model(client):
     models = client.server_info().models
-    assert (list(models), models["raw"].head) == (["detr", "raw", "seg"], RAW)
+    assert (list(models), models["raw"].head) == (["detr", "named", "raw", "rf", "seg"], RAW)
+
+
+@pytest.mark.parametrize("transport", ["inline", "prefilter"])
+def test_query_masks_and_named_classes(address, transport):
+    output = test_named_classes.OUTPUT
+    with Client(address, transport=transport) as client:
+        test_query_masks.check_against_transformers(client.postprocess)
+        test_query_masks.check_masks_can_be_skipped(client.postprocess)
+        test_named_classes.check_names_mean_their_numbers(client.postprocess)
+        (found,) = client.postprocess(output, model="named")
+    options = Options(classes=[0, 5], score_threshold=test_named_classes.listed(0.1, {0: 0.8}))
+    assert_same_image(found, boxsieve.postprocess(output, test_named_classes.HEAD, options)[0])
+
+
+def test_query_masks_and_named_classes_by_open_inference(address):
+    outputs, sizes = test_query_masks.OUTPUTS, test_query_masks.PHOTO
+    (expected,) = boxsieve.postprocess(outputs, "rtdetr", test_query_masks.OPTIONS, image_sizes=sizes)
+    inputs, frame = (
+        inputs_of(**outputs, image_sizes=np.int32(sizes)),
+        inputs_of(output=test_named_classes.OUTPUT),
+    )
+    with triton.InferenceServerClient(address) as client:
+        bits = client.infer("rf", inputs).as_numpy("detection_mask_bits")
+        np.testing.assert_array_equal(bits[0], expected.masks.packed()[1])
+        assert client.infer("rf", inputs, parameters={"masks": False}).as_numpy("detection_mask_bits") is None
+        with pytest.raises(triton.InferenceServerException, match="needs a model with masks"):
+            client.infer("named", frame, outputs=[triton.InferRequestedOutput("detection_mask_bits")])
+        parameters = {"classes": "person, stop sign, 5", "score_threshold": '{"person": 0.99}'}
+        names = client.infer("named", frame, parameters=parameters).as_numpy("detection_names")
+        assert set(names.flat) - {b"", b"stop sign"} == {b"bus"}
 
 
 def test_masks_and_names_survive_a_merge(client):

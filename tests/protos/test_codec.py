@@ -39,7 +39,7 @@ HEADS = [
     Head("rows", coord_start=2, score_index=0, id_index=-1),
 ]
 OPTIONS = [
-    Options(trust_objectness=True),
+    Options(trust_objectness=True, masks=False),
     Options(score_threshold=-np.inf, iou_threshold=0, max_detections=0, classes=[]),
     Options(score_threshold=[0.1], iou_threshold=[0.2, 0.3], max_detections=None, classes=[3, 1]),
     Options(max_per_class=0, max_candidates=7, multi_label=True, class_agnostic=True, sigma=0.1),

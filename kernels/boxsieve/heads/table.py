@@ -106,6 +106,7 @@ LAYOUTS = {
         method="none",
         is_ordered=False,
         background_last=True,
+        has_query_masks=True,
     ),
     "rows": Layout(
         ((Input("output", ("columns",)),),),
@@ -121,6 +122,7 @@ LAYOUTS = {
         method="none",
         multi_label=True,
         is_ordered=False,
+        has_query_masks=True,
     ),
     "end_to_end": Layout(
         ((Input("output", ("columns", "angle")),),),

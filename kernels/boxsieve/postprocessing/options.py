@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import fields, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from boxsieve.heads.head import Head
 from boxsieve.planning.job import NO_LIMIT, Job, LabelRule, Method, Overlap
 from boxsieve.planning.options import Options
 from boxsieve.planning.plan import Draft
+from boxsieve.postprocessing.named_classes import NamedClasses
 
 _FIELD_NAMES = tuple(field.name for field in fields(Options))
 _HEAD_FIELD_NAMES = tuple(field.name for field in fields(Head))
@@ -68,9 +69,12 @@ def _read_filter(draft: Draft, head: Head, options: Options) -> None:
     job = draft.job
     has_ids = job.label_rule == LabelRule.CLASS_ID
     class_count = head.class_count if has_ids else job.scores.column_count or None
+    named = partial(NamedClasses, head.class_names, class_count)
     for name in ("score_threshold", "iou_threshold"):
         value = getattr(options, name)
-        if isinstance(value, tuple):
+        if isinstance(value, Mapping):
+            value = named().thresholds(name, value, getattr(_DEFAULTS, name))
+        elif isinstance(value, tuple):
             if job.has_background and job.background == len(value) and len(value) + 1 == class_count:
                 value += (math.inf,)  # A background in the last column needs no threshold.
             if class_count not in (None, len(value)):
@@ -79,13 +83,12 @@ def _read_filter(draft: Draft, head: Head, options: Options) -> None:
                     field=name,
                 )
             job.id_limit = min(job.id_limit, len(value))
+            value += (min(value),)  # For ids past the list, whose rows are invalid.
         draft.set_threshold(name, value)
 
     if options.classes is not None:
-        if class_count is not None and max(options.classes, default=0) >= class_count:
-            raise checks.refuse("classes", f"among the head's {class_count} classes, from 0", options.classes)
         # No class is -1. It keeps an empty list from having no address, which would mean every class.
-        draft.attach_table("wanted_classes", np.array([-1, *options.classes], np.int32))
+        draft.attach_table("wanted_classes", np.array([-1, *named().numbers(options.classes)], np.int32))
     job.trust_objectness = options.trust_objectness and job.objectness.column_count > 0
 
 

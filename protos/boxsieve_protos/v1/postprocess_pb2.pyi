@@ -293,7 +293,7 @@ class Head(_message.Message):
     def __init__(self, layout: _Optional[_Union[Head.Layout, str]] = ..., class_count: _Optional[int] = ..., keypoint_count: _Optional[int] = ..., box_format: _Optional[_Union[Head.BoxFormat, str]] = ..., activation: _Optional[_Union[Head.Activation, str]] = ..., background_class: _Optional[int] = ..., variances: _Optional[_Iterable[float]] = ..., strides: _Optional[_Iterable[int]] = ..., scale: _Optional[float] = ..., scale_per_input: _Optional[_Mapping[str, float]] = ..., zero_point: _Optional[int] = ..., zero_point_per_input: _Optional[_Mapping[str, int]] = ..., input_size: _Optional[_Union[Size, _Mapping]] = ..., normalized: bool = ..., resize: _Optional[_Union[Head.Resize, str]] = ..., coord_start: _Optional[int] = ..., score_index: _Optional[int] = ..., id_index: _Optional[int] = ..., angle_index: _Optional[int] = ..., keypoint_dims: _Optional[int] = ..., keypoints_normalized: bool = ..., extras_first: bool = ..., channels_last: bool = ..., mask_count: _Optional[int] = ..., bin_count: _Optional[int] = ..., anchor_sizes: _Optional[_Iterable[_Union[Head.Anchors, _Mapping]]] = ..., class_names: _Optional[_Iterable[str]] = ..., class_names_per_class: _Optional[_Mapping[int, str]] = ..., extra_count: _Optional[int] = ..., cell_offset: _Optional[float] = ..., coding: _Optional[_Union[Head.Coding, str]] = ..., unit: _Optional[_Union[Head.Unit, str]] = ..., anchors_per_cell: _Optional[int] = ..., anchors_per_cell_per_stride: _Optional[_Iterable[int]] = ..., score_rule: _Optional[_Union[Head.ScoreRule, str]] = ..., keypoint_origin: _Optional[_Union[Head.KeypointOrigin, str]] = ...) -> None: ...
 
 class Options(_message.Message):
-    __slots__ = ("score_threshold", "score_threshold_per_class", "iou_threshold", "iou_threshold_per_class", "max_detections", "max_per_class", "max_candidates", "multi_label", "class_agnostic", "classes", "method", "sigma", "overlap", "trust_objectness", "multi_label_of_layout")
+    __slots__ = ("score_threshold", "score_threshold_per_class", "iou_threshold", "iou_threshold_per_class", "max_detections", "max_per_class", "max_candidates", "multi_label", "class_agnostic", "classes", "method", "sigma", "overlap", "trust_objectness", "multi_label_of_layout", "score_threshold_by_class", "iou_threshold_by_class", "masks")
     class Method(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         METHOD_UNSPECIFIED: _ClassVar[Options.Method]
@@ -323,12 +323,35 @@ class Options(_message.Message):
     OVERLAP_DIOU: Options.Overlap
     OVERLAP_PROBIOU: Options.Overlap
     class Classes(_message.Message):
-        __slots__ = ("ids", "all")
+        __slots__ = ("ids", "all", "names")
         IDS_FIELD_NUMBER: _ClassVar[int]
         ALL_FIELD_NUMBER: _ClassVar[int]
+        NAMES_FIELD_NUMBER: _ClassVar[int]
         ids: _containers.RepeatedScalarFieldContainer[int]
         all: bool
-        def __init__(self, ids: _Optional[_Iterable[int]] = ..., all: bool = ...) -> None: ...
+        names: _containers.RepeatedScalarFieldContainer[str]
+        def __init__(self, ids: _Optional[_Iterable[int]] = ..., all: bool = ..., names: _Optional[_Iterable[str]] = ...) -> None: ...
+    class Thresholds(_message.Message):
+        __slots__ = ("by_name", "by_id")
+        class ByNameEntry(_message.Message):
+            __slots__ = ("key", "value")
+            KEY_FIELD_NUMBER: _ClassVar[int]
+            VALUE_FIELD_NUMBER: _ClassVar[int]
+            key: str
+            value: float
+            def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+        class ByIdEntry(_message.Message):
+            __slots__ = ("key", "value")
+            KEY_FIELD_NUMBER: _ClassVar[int]
+            VALUE_FIELD_NUMBER: _ClassVar[int]
+            key: int
+            value: float
+            def __init__(self, key: _Optional[int] = ..., value: _Optional[float] = ...) -> None: ...
+        BY_NAME_FIELD_NUMBER: _ClassVar[int]
+        BY_ID_FIELD_NUMBER: _ClassVar[int]
+        by_name: _containers.ScalarMap[str, float]
+        by_id: _containers.ScalarMap[int, float]
+        def __init__(self, by_name: _Optional[_Mapping[str, float]] = ..., by_id: _Optional[_Mapping[int, float]] = ...) -> None: ...
     SCORE_THRESHOLD_FIELD_NUMBER: _ClassVar[int]
     SCORE_THRESHOLD_PER_CLASS_FIELD_NUMBER: _ClassVar[int]
     IOU_THRESHOLD_FIELD_NUMBER: _ClassVar[int]
@@ -344,6 +367,9 @@ class Options(_message.Message):
     OVERLAP_FIELD_NUMBER: _ClassVar[int]
     TRUST_OBJECTNESS_FIELD_NUMBER: _ClassVar[int]
     MULTI_LABEL_OF_LAYOUT_FIELD_NUMBER: _ClassVar[int]
+    SCORE_THRESHOLD_BY_CLASS_FIELD_NUMBER: _ClassVar[int]
+    IOU_THRESHOLD_BY_CLASS_FIELD_NUMBER: _ClassVar[int]
+    MASKS_FIELD_NUMBER: _ClassVar[int]
     score_threshold: float
     score_threshold_per_class: _containers.RepeatedScalarFieldContainer[float]
     iou_threshold: float
@@ -359,7 +385,10 @@ class Options(_message.Message):
     overlap: Options.Overlap
     trust_objectness: bool
     multi_label_of_layout: bool
-    def __init__(self, score_threshold: _Optional[float] = ..., score_threshold_per_class: _Optional[_Iterable[float]] = ..., iou_threshold: _Optional[float] = ..., iou_threshold_per_class: _Optional[_Iterable[float]] = ..., max_detections: _Optional[int] = ..., max_per_class: _Optional[int] = ..., max_candidates: _Optional[int] = ..., multi_label: bool = ..., class_agnostic: bool = ..., classes: _Optional[_Union[Options.Classes, _Mapping]] = ..., method: _Optional[_Union[Options.Method, str]] = ..., sigma: _Optional[float] = ..., overlap: _Optional[_Union[Options.Overlap, str]] = ..., trust_objectness: bool = ..., multi_label_of_layout: bool = ...) -> None: ...
+    score_threshold_by_class: Options.Thresholds
+    iou_threshold_by_class: Options.Thresholds
+    masks: bool
+    def __init__(self, score_threshold: _Optional[float] = ..., score_threshold_per_class: _Optional[_Iterable[float]] = ..., iou_threshold: _Optional[float] = ..., iou_threshold_per_class: _Optional[_Iterable[float]] = ..., max_detections: _Optional[int] = ..., max_per_class: _Optional[int] = ..., max_candidates: _Optional[int] = ..., multi_label: bool = ..., class_agnostic: bool = ..., classes: _Optional[_Union[Options.Classes, _Mapping]] = ..., method: _Optional[_Union[Options.Method, str]] = ..., sigma: _Optional[float] = ..., overlap: _Optional[_Union[Options.Overlap, str]] = ..., trust_objectness: bool = ..., multi_label_of_layout: bool = ..., score_threshold_by_class: _Optional[_Union[Options.Thresholds, _Mapping]] = ..., iou_threshold_by_class: _Optional[_Union[Options.Thresholds, _Mapping]] = ..., masks: bool = ...) -> None: ...
 
 class RowSubset(_message.Message):
     __slots__ = ("rows", "row_count")

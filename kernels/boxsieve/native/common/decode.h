@@ -19,8 +19,9 @@ __device__ inline i64 label_of(const Job& job, int image, int row, int column) {
 
 // Select checked the label, but another process may have overwritten the input since.
 __device__ inline float for_class(const View& table, float otherwise, i64 label) {
-  const bool listed = table.address && u64(label) < u64(table.column_count);
-  return listed ? read<float>(table.at(0, 0, int(label))) : otherwise;
+  if (!table.address) return otherwise;
+  const int last = table.column_count - 1;  // It stands for every later class.
+  return read<float>(table.at(0, 0, u64(label) < u64(last) ? int(label) : last));
 }
 
 __device__ inline float4 load_x_first(const Job& job, const View& view, const char* at) {

@@ -19,6 +19,12 @@ OUTPUT_FIELDS = {
 }
 """The field of `Detections` that each output holds. The first four names are TensorRT's EfficientNMS's."""
 
+MASK_OUTPUTS = {
+    "detection_mask_windows": TensorSpec((ANY_SIZE, ANY_SIZE, 4), np.dtype(np.int32)),
+    "detection_mask_bits": TensorSpec((ANY_SIZE, ANY_SIZE), np.dtype(np.uint8)),
+}
+"""Whether a reply has these depends on the request's inputs and options."""
+
 _PLATFORM = "boxsieve"
 
 Specs = Mapping[str, TensorSpec]
@@ -30,7 +36,7 @@ class Description:
     def __init__(self, name: str, model: Model, max_images: int) -> None:
         inputs = model.inputs or _layouts_inputs(model.head)
         outputs = {output: spec for output, spec in _outputs(model).items() if 0 not in spec.shape}
-        self.outputs = tuple(outputs)
+        self.outputs = tuple(name for name in outputs if name not in MASK_OUTPUTS)
         self.metadata = pb.ModelMetadataResponse(
             name=name,
             versions=[VERSION],
@@ -52,15 +58,6 @@ def _batch_of(dtype: Any, *sizes: int) -> TensorSpec:
     return TensorSpec((ANY_SIZE, *sizes), np.dtype(dtype))
 
 
-def attached_outputs(head: Head) -> Specs:
-    """The outputs that only some heads have."""
-    specs = {} if head.class_names is None else {"detection_names": _batch_of(object, ANY_SIZE)}
-    if head.mask_count:
-        specs["detection_mask_windows"] = _batch_of(np.int32, ANY_SIZE, 4)
-        specs["detection_mask_bits"] = _batch_of(np.uint8, ANY_SIZE)
-    return specs
-
-
 def _layouts_inputs(head: Head) -> Specs:
     dtype = np.float32 if head.scale is None else np.int8
     return {
@@ -73,9 +70,11 @@ def _outputs(model: Model) -> Specs:
     """The number of detections is left free, since a request can change max_detections."""
     fields = packing.field_specs(*describe(model.head).sizes)
     specs = {name: _batch_of(dtype, *shape or [1]) for name, (dtype, shape) in fields.items()}
-    return {output: specs[field] for output, field in OUTPUT_FIELDS.items()} | dict(
-        attached_outputs(model.head)
-    )
+    outputs = {output: specs[field] for output, field in OUTPUT_FIELDS.items()}
+    if model.head.class_names is not None:
+        outputs["detection_names"] = _batch_of(object, ANY_SIZE)
+    has_masks = model.head.mask_count or {"masks", "pred_masks"} & set(model.inputs or ())
+    return outputs | (MASK_OUTPUTS if has_masks and model.options.masks else {})
 
 
 def _listed(specs: Specs) -> list[dict[str, Any]]:

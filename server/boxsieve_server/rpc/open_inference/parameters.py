@@ -1,7 +1,9 @@
 """A request's parameters as `Options`."""
 
 import json
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import fields
 from typing import Any
 
@@ -63,13 +65,16 @@ def _option(name: str, value: Any) -> Any:
 
 
 def _parse(name: str, text: str) -> Any:
-    """The protocol has no lists, and some clients no floats, so either can come as text."""
+    """The protocol has no lists, and some clients no floats, so those can come as text."""
     if len(text) > _MAX_TEXT_LENGTH:
         raise InvalidInput(f"{name} must have at most {_MAX_TEXT_LENGTH} characters, got {len(text)}")
-    try:
-        items = json.loads(f"[{text.lower()}]")
-    except (ValueError, RecursionError):
-        items = []
-    if not items:
-        raise checks.refuse(name, 'a value or a list, such as "0.5", "true" or "0, 2, 5"', text)
-    return items[0] if len(items) == 1 else items
+    for written in (text, text.lower()):
+        with suppress(ValueError, RecursionError):
+            if items := json.loads(f"[{written}]"):
+                return items[0] if len(items) == 1 else items
+    if name == "classes" and re.match(r"\s*\w", text):  # Names need no quotes.
+        return [
+            int(each) if re.fullmatch("[0-9]{1,9}", each) else each
+            for each in map(str.strip, text.split(","))
+        ]
+    raise checks.refuse(name, 'a value or a list, such as "0.5", "true" or "0, 2, 5"', text)

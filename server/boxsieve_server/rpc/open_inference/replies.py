@@ -18,7 +18,7 @@ from boxsieve_protos.rpc import MAX_ID_LENGTH
 from boxsieve_protos.tensors import field_prefix
 from boxsieve_server.observability.statistics import Statistics, Totals
 from boxsieve_server.rpc.open_inference.memory import Place
-from boxsieve_server.rpc.open_inference.metadata import OUTPUT_FIELDS, VERSION
+from boxsieve_server.rpc.open_inference.metadata import MASK_OUTPUTS, OUTPUT_FIELDS, VERSION
 from boxsieve_server.rpc.open_inference.tensors import DATATYPES
 from boxsieve_server.scheduling.computations import CheckSize, Timing
 
@@ -36,12 +36,14 @@ class Reply:
     model_name: str
     request_id: str
     outputs: Mapping[str, Place | None]
+    adds_masks: bool  # The request chose no outputs, so it gets the masks too if there are any.
     on_stream: bool
     statistics: Statistics
 
     def __call__(self, found: Detections, timing: Timing, check_size: CheckSize) -> bytes:
         began = time.perf_counter_ns()
-        outputs = {name: _output(found, name, check_size) for name in self.outputs}
+        names = [*self.outputs, *(MASK_OUTPUTS if self.adds_masks and found.masks is not None else ())]
+        outputs = {name: _output(found, name, check_size) for name in names}
         check_size(sum(output.contents.nbytes for output in outputs.values()))
         _write_shared(outputs, {name: place for name, place in self.outputs.items() if place})
         response = (
@@ -51,7 +53,7 @@ class Reply:
         # Serialized fields can be concatenated, which saves copying each output through the message.
         parts: list[Any] = []
         for name, (datatype, shape, contents) in outputs.items():
-            place = self.outputs[name]
+            place = self.outputs.get(name)
             response.outputs.add(
                 name=name, datatype=datatype, shape=shape, parameters=place.parameters if place else None
             )
@@ -108,11 +110,13 @@ def _output(found: Detections, name: str, check_size: CheckSize) -> _Output:
     if name in OUTPUT_FIELDS:
         array: NDArray[Any] = getattr(found, OUTPUT_FIELDS[name])
         array = np.ascontiguousarray(array[:, None] if array.ndim == 1 else array)
+    elif found.masks is None:
+        raise InvalidInput(f"the output {name} needs a model with masks, their input, and the option masks")
     elif name == "detection_mask_windows":
-        windows = [masks.packed()[0] for masks in found.masks or ()]
+        windows = [masks.packed()[0] for masks in found.masks]
         array = _padded(windows, np.zeros((*found.scores.shape, 4), np.int32))
     else:
-        bits = [masks.packed()[1] for masks in found.masks or ()]
+        bits = [masks.packed()[1] for masks in found.masks]
         longest = max(map(len, bits), default=0)
         check_size(len(found) * longest)
         array = _padded(bits, np.zeros((len(found), longest), np.uint8))

@@ -17,7 +17,7 @@ from boxsieve_server.observability.statistics import Statistics
 from boxsieve_server.regions.memory import SharedTensor
 from boxsieve_server.rpc.dispatcher import Endpoint
 from boxsieve_server.rpc.open_inference.memory import Place, SharedMemory
-from boxsieve_server.rpc.open_inference.metadata import OUTPUT_FIELDS, VERSION, Description, attached_outputs
+from boxsieve_server.rpc.open_inference.metadata import MASK_OUTPUTS, OUTPUT_FIELDS, VERSION, Description
 from boxsieve_server.rpc.open_inference.parameters import read_options
 from boxsieve_server.rpc.open_inference.replies import Reply
 from boxsieve_server.rpc.open_inference.tensors import Input, from_raw, from_typed, spec_of
@@ -67,7 +67,7 @@ class Translator:
         image_sizes = self._image_sizes(inputs.pop(IMAGE_SIZES)) if IMAGE_SIZES in inputs else None
         return Postprocessing(
             inputs,
-            Reply(name, request_id, outputs, on_stream, self._statistics),
+            Reply(name, request_id, outputs, not request.outputs, on_stream, self._statistics),
             model.head,
             options,
             image_sizes,
@@ -76,9 +76,9 @@ class Translator:
         )
 
     def _outputs(self, requested: Iterable[Any], head: Head) -> dict[str, Place | None]:
-        outputs = {}
+        outputs, offered = {}, [*OUTPUT_FIELDS, *["detection_names"] * bool(head.class_names), *MASK_OUTPUTS]
         for output in requested:
-            name = checks.choice("an output's name", output.name, (*OUTPUT_FIELDS, *attached_outputs(head)))
+            name = checks.choice("an output's name", output.name, offered)
             if name in outputs:
                 raise InvalidInput(f"the output {name} was asked for more than once")
             outputs[name] = self._memory.place_of(f"the output {name}", output.parameters)
