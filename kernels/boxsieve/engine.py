@@ -22,12 +22,12 @@ from boxsieve.planning.cost import Cost, plan_cost
 from boxsieve.planning.plan import Plan
 from boxsieve.postprocessing.batching import can_join, run_joined
 from boxsieve.postprocessing.options import as_options, check_options
-from boxsieve.postprocessing.prefilter import prefilter
-from boxsieve.postprocessing.request import Request, RowSubset, prepare
+from boxsieve.postprocessing.prefilter import RowSubset, prefilter
+from boxsieve.postprocessing.request import Request, prepare
 from boxsieve.results import packing
 from boxsieve.running.backends import backend_for, cuda_device_count
 from boxsieve.running.inputs import as_array
-from boxsieve.running.stages import Backend, Bound, Stages
+from boxsieve.running.stages import Backend, Bound, Stages, run_plan
 
 __all__ = [
     "LAYOUTS",
@@ -91,8 +91,8 @@ def measure_cost(call: Call, backend: Backend, control: Control = UNATTENDED) ->
         if (bound := call.bind(stages)) is None:
             return call.cost
         plan, inputs = bound
-        counts = stages.sieve(plan.counting, inputs)["valid_counts"].tolist()
-    measured = plan_cost(plan, counts, call.mask_pixels if isinstance(call, Request) else 0)
+        counts = run_plan(stages, plan.counting, inputs)["valid_counts"].tolist()
+    measured = plan_cost(plan, counts, call.call.mask_pixels if isinstance(call, Request) else 0)
     return measured if plan.width is None else call.cost._replace(work=measured.work)
 
 

@@ -7,8 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 
 import boxsieve
-from boxsieve.heads.head import as_head
-from boxsieve.postprocessing.request import named_arrays
+from boxsieve.postprocessing.prepared import named_arrays
 from boxsieve.results.fields import FIELDS, PER_IMAGE, Sizes
 from boxsieve.running.cpu.kernels import LIBRARY_PATH
 
@@ -91,7 +90,7 @@ class Program:
 
 
 def program_inputs(text, inputs, head, image_sizes=None):
-    arrays = named_arrays(inputs, as_head(head)) | {"image_sizes": np.array(image_sizes or (), np.int32)}
+    arrays = named_arrays(inputs, head, None) | {"image_sizes": np.array(image_sizes or (), np.int32)}
     return [arrays[each["name"]] for each in json.loads(text)["inputs"]]
 
 

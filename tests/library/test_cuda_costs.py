@@ -162,7 +162,7 @@ def test_new_shapes_and_thresholds_compile_nothing(counting):
     boxsieve.postprocess(frames(), HEAD, device="cuda")
     with counting() as spent:
         for size in (1, 3, 7):
-            head = boxsieve.Head("yolov8", class_count=1 + size % 3)
+            head = boxsieve.Head("yolov8", class_count=1 + size % 3, extra_count=2 - size % 3)
             options = {"score_threshold": 1 / size, "iou_threshold": 1 / size, "max_detections": size}
             boxsieve.postprocess(frames(size, 33 * size), head, device="cuda", **options)
     assert (spent.modules_compiled, spent.launches) == (0, 12)
@@ -185,3 +185,14 @@ def test_a_host_call_leaves_the_callers_stream_current(cupy):
         assert cupy.cuda.get_current_stream() == stream
     finally:
         cupy.cuda.Stream.null.use()
+
+
+def test_two_streams_in_turn_each_repeat_their_launches(counting, cupy):
+    output, streams = cupy.asarray(frames()), [cupy.cuda.Stream(non_blocking=True) for _ in range(2)]
+    cupy.cuda.runtime.deviceSynchronize()
+    for stream in streams * 3:
+        with stream, counting() as spent:
+            found = boxsieve.postprocess(output, HEAD, image_sizes=[(90, 70)] * 2)
+    assert (spent.allocations, spent.bytes_to_device, spent.synchronizations) == (1, 0, 0)
+    cupy.cuda.runtime.deviceSynchronize()
+    assert_identical(found, boxsieve.postprocess(frames(), HEAD, image_sizes=[(90, 70)] * 2))

@@ -8,7 +8,6 @@ import pytest
 import boxsieve
 from boxsieve.engine import prepare, run
 from boxsieve.postprocessing.prefilter import prefilter
-from boxsieve.postprocessing.request import named_arrays
 from boxsieve.running.backends import backend_for
 from tests import real_tensors
 from tests.compare import assert_same_image
@@ -21,7 +20,7 @@ def whole(problem):
 
 def prefiltered(problem):
     head, options = problem.head, problem.options
-    arrays, subset = prefilter(named_arrays(problem.inputs, head), head, options)
+    arrays, subset = prefilter(problem.inputs, head, options)
     assert subset.rows.dtype == np.int32
     assert (np.diff(subset.rows) > 0).all()
     return prepare(arrays, head, options, image_sizes=problem.image_sizes, row_subset=subset), subset

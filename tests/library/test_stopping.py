@@ -10,8 +10,8 @@ import pytest
 import boxsieve
 from boxsieve import engine
 from boxsieve.basics.control import UNATTENDED
+from boxsieve.planning.allocation import HostResults
 from boxsieve.postprocessing.request import prepare
-from boxsieve.running.cpu import kernels
 from tests.library import scenes
 
 # Each of these calls would take minutes, so the deadline only tells stopping from finishing.
@@ -38,11 +38,15 @@ def test_a_cancelled_call_raises(name):
 
 def test_a_cancelled_call_stops_padding():
     request = prepare(PILE[:, :1], "rows", None)
-    layout, stop = request.plan.layout(2_000_000, UNATTENDED), np.ones(1, np.int32)
-    memory, inputs = np.full(layout.byte_count, 7, np.uint8), request.plan.program_inputs(request.inputs)
-    with pytest.raises(engine.Cancelled):
-        kernels.ACTIVE.sieve_into(request.plan.program, inputs, layout.packed, memory, 1, stop)
-    assert np.count_nonzero(memory != 7) < layout.byte_count / 4
+    layout, cancellation = request.plan.layout(2_000_000, UNATTENDED), engine.Cancellation()
+    into = HostResults(np.full(layout.byte_count, 7, np.uint8), layout)
+    cancellation.cancel()
+    with (
+        engine.backend_for("cpu").stages(engine.Control(None, cancellation)) as stages,
+        pytest.raises(engine.Cancelled),
+    ):
+        request.call.launch(stages, request.inputs, into)
+    assert np.count_nonzero(into.memory != 7) < layout.byte_count / 4
 
 
 SCRIPT = """

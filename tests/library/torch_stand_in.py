@@ -67,3 +67,12 @@ class Tensor:
 def from_dlpack(array):
     with _current[-1].inner:
         return Tensor(cupy.from_dlpack(array))
+
+
+uint8, int32, float32 = "uint8", "int32", "float32"
+vars()["bool"] = "bool"
+
+
+def empty(shape, *, dtype, device):
+    with cupy.cuda.Device(device), _current[-1].inner:
+        return Tensor(cupy.empty(shape, dtype))

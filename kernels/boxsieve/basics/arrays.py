@@ -1,10 +1,11 @@
 """Arrays, wherever they live."""
 
+import math
 import sys
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from itertools import pairwise
-from typing import Any, TypeAlias, cast
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -15,6 +16,26 @@ _FLOATS = ("float32", "float16", "bfloat16", "float64")
 
 # The kinds of device that DLPack reports: plain and pinned memory, and device and managed memory.
 DLPACK_ON_HOST, DLPACK_ON_CUDA = (1, 3), (2, 13)
+
+
+class DeviceView(NamedTuple):
+    """As much of a CuPy array as a program needs, which is far quicker to make."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: np.dtype[Any]
+    data: Any  # With `ptr` and `device_id`. Memory of our own lives as long as this does.
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+
+class Address(NamedTuple):
+    """In device memory that another library owns."""
+
+    ptr: int
+    device_id: int
 
 
 @cache

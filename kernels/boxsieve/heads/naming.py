@@ -61,6 +61,12 @@ def mask_input(head: HeadFields) -> str | None:
     return "protos" if head.mask_count else "masks" if LAYOUTS[head.layout].has_query_masks else None
 
 
+def takes_masks(outputs: Mapping[str, Any], head: HeadFields | str) -> bool:
+    """From names alone, in plain Python that torch.compile can follow."""
+    layout = LAYOUTS.get(head if isinstance(head, str) else head.layout)
+    return bool(getattr(head, "mask_count", 0) or (layout and layout.has_query_masks and len(outputs) > 2))
+
+
 def named_outputs(inputs: Any, head: HeadFields) -> dict[str, Any]:
     """As `listed_outputs`, but masks have the name of `mask_input`, and a lone other tensor is "output"."""
     if hasattr(inputs, "shape"):

@@ -14,17 +14,10 @@ from boxsieve.heads.input_sizes import Size, check_input_size
 from boxsieve.heads.table import LAYOUTS, with_defaults
 
 MAX_PHOTO_SIDE = 2**16
+_MOST_SIZES_IN_A_KEY = 128
 
 Axis = tuple[float, float, float]
 """Padding, gain and side: a photo coordinate is (input coordinate - padding) * gain, within [0, side]."""
-
-
-def photo_table(head: HeadFields, image_sizes: Any, image_count: int, row_count: int) -> NDArray[np.float32]:
-    """The x and y `Axis` of each image, as [B, 2, 3]. Calls may share the array."""
-    sizes = plain_sizes(image_sizes)
-    if sizes is None:
-        return _table(head, image_sizes, image_count, row_count)
-    return _cached_table(head, sizes, image_count, row_count)
 
 
 @lru_cache(maxsize=256)
@@ -43,8 +36,8 @@ def input_picture(head: HeadFields, row_count: int) -> Size | None:
 
 
 def plain_sizes(image_sizes: Any) -> tuple[Size, ...] | None:
-    """As a key, if they are tuples of Python's ints, which nothing unlike them can equal."""
-    if type(image_sizes) is not list and type(image_sizes) is not tuple:
+    """As a key, if they are a few tuples of Python's ints, which nothing unlike them can equal."""
+    if type(image_sizes) not in (list, tuple) or len(image_sizes) > _MOST_SIZES_IN_A_KEY:
         return None
     for size in image_sizes:
         if type(size) is not tuple or len(size) != 2 or type(size[0]) is not int or type(size[1]) is not int:
@@ -52,7 +45,8 @@ def plain_sizes(image_sizes: Any) -> tuple[Size, ...] | None:
     return tuple(image_sizes)
 
 
-def _table(head: HeadFields, image_sizes: Any, image_count: int, row_count: int) -> NDArray[np.float32]:
+def photo_table(head: HeadFields, image_sizes: Any, image_count: int, row_count: int) -> NDArray[np.float32]:
+    """The x and y `Axis` of each image, as [B, 2, 3]."""
     is_list = checks.is_sequence(image_sizes)
     if not is_list or len(image_sizes) != image_count or not all(map(checks.is_sequence, image_sizes)):
         rule = f"one (height, width) for each of the {image_count} images, such as [(1080, 1920)]"
@@ -62,10 +56,6 @@ def _table(head: HeadFields, image_sizes: Any, image_count: int, row_count: int)
     if sizes:
         check_input_size(head, row_count, sizes[0])
     return np.array([axes[size] for size in sizes], np.float32).reshape(image_count, 2, 3)
-
-
-# Checking takes longer than launching a frame's kernels, and a camera repeats its size.
-_cached_table = lru_cache(maxsize=64)(_table)
 
 
 def photo_axes(head: HeadFields, photo: Size) -> tuple[Axis, Axis]:

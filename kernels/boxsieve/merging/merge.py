@@ -21,7 +21,7 @@ from boxsieve.results.detections import Detections
 from boxsieve.results.fields import FIELDS, Sizes
 from boxsieve.results.masks import Masks
 from boxsieve.running.backends import refuse_capture, stages_for
-from boxsieve.running.stages import Stages
+from boxsieve.running.stages import Stages, run_plan
 
 METHODS = ("greedy", "enclose", "fuse")
 OVERLAPS = ("iou", "ios")
@@ -62,7 +62,7 @@ class MergeRequest(NamedTuple):
         table = stages.join_sources(sources)
         unites_masks = bool(masks) and rules.method == "enclose"
         valid = _valid_rows(to_host(stages.deliver(table))) if unites_masks else None
-        merged = stages.sieve(_plan(self), {"table": table})
+        merged = run_plan(stages, _plan(self), {"table": table})
         # What a source lost stays on record.
         invalid_count = sum(
             int(to_host(each).sum())

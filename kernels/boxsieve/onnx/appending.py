@@ -17,7 +17,7 @@ from boxsieve.planning.options import Options
 from boxsieve.postprocessing.options import as_options
 from boxsieve.postprocessing.saving import IMAGE_SIZES, program_text
 from boxsieve.results.fields import FIELDS
-from boxsieve.running.inputs import as_host_array
+from boxsieve.running.inputs import as_array
 
 _DOMAIN = "boxsieve"
 
@@ -85,7 +85,7 @@ def _choose_outputs(graph: Any, outputs: Mapping[str, Any]) -> list[str]:
             chosen.append(declared[checks.choice(f"outputs[{key!r}]", source, declared)])
         else:
             constant = onnx.numpy_helper.from_array(
-                as_host_array(key, source), graphs.unused_name(key, graphs.names_in(graph))
+                as_array(key, source), graphs.unused_name(key, graphs.names_in(graph))
             )
             graph.initializer.append(constant)
             chosen.append(helper.make_tensor_value_info(constant.name, constant.data_type, constant.dims))

@@ -11,7 +11,7 @@ from boxsieve.ops.call import OperatorCall, Place, operator
 from boxsieve.ops.rows import PICKS, Columns, draft_rows
 from boxsieve.planning.job import BoxFormat, CornerRule, LabelRule
 from boxsieve.planning.plan import Plan, Signature, signature
-from boxsieve.running.stages import Bound, Conversion, Stages
+from boxsieve.running.stages import Bound, Conversion, Stages, run_plan
 
 _FORMATS = ("corner", "center")
 
@@ -77,7 +77,7 @@ def box_nms(
 
     def compute(stages: Stages) -> Array:
         plan, inputs = planned(stages.place)
-        picks = stages.sieve(plan, inputs, deliver=False)["indices"]
+        picks = run_plan(stages, plan, inputs, deliver=False)["indices"]
         taken = stages.take_rows(inputs["rows"], picks, conversion, rules.columns.coord_start)
         return stages.deliver(taken).reshape(shape)
 

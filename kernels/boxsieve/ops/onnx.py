@@ -11,7 +11,7 @@ from boxsieve.ops.call import OperatorCall, Place, operator
 from boxsieve.ops.rows import PICKS
 from boxsieve.planning.job import BoxFormat, CornerRule
 from boxsieve.planning.plan import Draft, Plan, Signature, Tensor, signature
-from boxsieve.running.stages import Bound, Stages
+from boxsieve.running.stages import Bound, Stages, run_plan
 
 
 class _Rules(NamedTuple):
@@ -64,7 +64,7 @@ def onnx_nms(
         return _plan(rules, *map(signature, inputs.values())), inputs
 
     def compute(stages: Stages) -> Array:
-        kept = stages.sieve(*planned(stages.place), deliver=False)
+        kept = run_plan(stages, *planned(stages.place), deliver=False)
         return stages.deliver(stages.list_triples(kept["indices"], kept["counts"], class_count))
 
     return OperatorCall((box_array, score_array), (boxes, scores), device, compute, planned)

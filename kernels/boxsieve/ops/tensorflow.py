@@ -13,7 +13,7 @@ from boxsieve.ops import arguments
 from boxsieve.ops.call import OperatorCall, Place, operator
 from boxsieve.planning.job import CornerRule, Method, NanRule
 from boxsieve.planning.plan import Draft, Plan, Signature, Tensor, signature
-from boxsieve.running.stages import Bound, Stages
+from boxsieve.running.stages import Bound, Stages, run_plan
 
 _COMBINED_OUTPUTS = (("boxes", (4,)), ("scores", ()), ("float_classes", ()), ("counts", ()))
 
@@ -85,7 +85,7 @@ def combined_nms(
         return _combined_plan(*rules, *map(signature, inputs.values())), inputs
 
     def compute(stages: Stages) -> tuple[Array, Array, Array, Array]:
-        kept = stages.sieve(*planned(stages.place))
+        kept = run_plan(stages, *planned(stages.place))
         return kept["boxes"], kept["scores"], kept["float_classes"], kept["counts"]
 
     return OperatorCall((box_array, score_array), (boxes, scores), device, compute, planned)
@@ -141,7 +141,7 @@ def soft_nms(
         return _soft_plan(*rules, *map(signature, inputs.values())), inputs
 
     def compute(stages: Stages) -> tuple[Array, Array]:
-        kept = stages.sieve(*planned(stages.place))
+        kept = run_plan(stages, *planned(stages.place))
         return kept["indices"][0], kept["scores"][0]
 
     return OperatorCall((box_array, score_array), (boxes, scores), device, compute, planned)

@@ -13,7 +13,7 @@ from boxsieve.ops import arguments
 from boxsieve.ops.call import OperatorCall, Place, operator
 from boxsieve.planning.job import LabelRule, NanRule
 from boxsieve.planning.plan import Draft, Plan, Signature, Tensor, signature
-from boxsieve.running.backends import cpu_kernels
+from boxsieve.running.backends import cpu_program
 from boxsieve.running.inputs import as_array
 from boxsieve.running.stages import Bound, Stages
 
@@ -31,7 +31,7 @@ def nms(boxes: Any, scores: Any, iou_threshold: float, *, device: str | None = N
     """
     if device is None and type(boxes) is type(scores) is np.ndarray and type(iou_threshold) is float:
         picker = _picker(iou_threshold, boxes.strides, boxes.dtype, scores.strides, scores.dtype)
-        if picker and boxes.shape == (len(scores), 4):
+        if picker and boxes.shape == (len(scores), 4) and len(scores) <= _MOST_PICKED:
             return picker((boxes, scores))
     return _nms(boxes, scores, iou_threshold, device=device)
 
@@ -54,18 +54,7 @@ def _picker(
     if ranks != (2, 1) or not (is_float(box_dtype) and is_float(score_dtype)):
         return None
     signatures = ((1, 4), box_strides, box_dtype), ((1,), score_strides, score_dtype)
-    program = _plan(checks.number("iou_threshold", iou_threshold), *signatures).program
-
-    kernels = cpu_kernels()
-
-    def pick(inputs: tuple[Array, Array]) -> Array:
-        count = len(inputs[0])
-        if count > _MOST_PICKED:
-            return _nms(*inputs, iou_threshold)
-        picks = np.empty(count, np.int64)
-        return picks[: kernels.ACTIVE.pick_rows(program, inputs, count, picks)]
-
-    return pick
+    return cpu_program(_plan(checks.number("iou_threshold", iou_threshold), *signatures)).pick_rows
 
 
 @operator
@@ -90,7 +79,9 @@ def _suppress(
         return _plan(iou_threshold, *map(signature, inputs.values())), inputs
 
     def compute(stages: Stages) -> Any:
-        kept = stages.pick_rows(*planned(stages.place))
+        plan, inputs = planned(stages.place)
+        results = stages.deliver_results(stages.backend.compile(plan).run(stages, inputs))
+        kept = results.array("wide_indices")[0, : results.first_count()]
         if originals[0] is arrays[0] or not is_torch_tensor(originals[0]):
             return kept
         torch = sys.modules["torch"]

@@ -13,7 +13,7 @@ from boxsieve.ops.call import OperatorCall, Place, operator
 from boxsieve.ops.rows import PICKS, Columns, draft_rows
 from boxsieve.planning.job import CornerRule, LabelRule, Method
 from boxsieve.planning.plan import Plan, Signature, Tensor, as_float32, signature
-from boxsieve.running.stages import Bound, Stages
+from boxsieve.running.stages import Bound, Stages, run_plan
 
 
 @operator
@@ -112,15 +112,17 @@ def non_max_suppression(
     def compute(stages: Stages) -> Any:
         plan, inputs = planned(stages.place)
         if return_indices:
-            kept = stages.sieve(plan, inputs)
+            kept = run_plan(stages, plan, inputs)
             return kept["indices"], kept["counts"].reshape(len(rows), 1)
         if invalid_to_bottom:
-            picks = stages.sieve(plan, inputs, deliver=False)["indices"]
+            picks = run_plan(stages, plan, inputs, deliver=False)["indices"]
             return stages.deliver(stages.take_rows(inputs["rows"], picks))
         # Once the rows are in rank order, a kept row's position is its rank.
-        ranked = stages.sieve(*_bound(rules._replace(method=Method.NONE, limit=None), inputs), deliver=False)
+        ranked = run_plan(
+            stages, *_bound(rules._replace(method=Method.NONE, limit=None), inputs), deliver=False
+        )
         inputs = {"rows": stages.take_rows(inputs["rows"], ranked["indices"]), "row_counts": ranked["counts"]}
-        picks = stages.spread_picks(stages.sieve(*_bound(rules, inputs), deliver=False)["indices"])
+        picks = stages.spread_picks(run_plan(stages, *_bound(rules, inputs), deliver=False)["indices"])
         return stages.deliver(stages.take_rows(inputs["rows"], picks))
 
     originals = (data, valid_count, indices)

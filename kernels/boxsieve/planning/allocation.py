@@ -27,10 +27,23 @@ class ResultLayout(NamedTuple):
     placements: tuple[Placement, ...]
     byte_count: int
 
-    def host_views(self, memory: np.ndarray[Any, Any]) -> dict[str, Any]:
+
+class HostResults(NamedTuple):
+    memory: np.ndarray[Any, Any]
+    layout: ResultLayout
+
+    def arrays(self) -> dict[str, Any]:
+        memory = self.memory
         return {
-            name: np.ndarray(shape, dtype, memory, offset) for name, shape, dtype, offset in self.placements
+            name: np.ndarray(shape, dtype, memory, offset)
+            for name, shape, dtype, offset in self.layout.placements
         }
+
+    def array(self, name: str) -> Any:
+        return self.arrays()[name]
+
+    def first_count(self) -> int:
+        return int(self.array("counts")[0])
 
 
 @lru_cache(maxsize=1024)

@@ -116,22 +116,6 @@ class Plan:
         job.method, job.max_detections = Method.NONE, 0
         return replace(self, template=job, outputs=(("valid_counts", ()),), limit=0, width=0, most_kept=0)
 
-    @cached_property
-    def input_names(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(name for _, name, _ in self.bindings))
-
-    @cached_property
-    def program(self) -> bytes:
-        """For the CPU kernels: the job, then the bindings, with each input's place in `program_inputs`."""
-        bindings = sorted(
-            (self.input_names.index(name), word, offset) for word, name, offset in self.bindings
-        )
-        return bytes(self.template) + np.array(bindings, np.int64).tobytes()
-
-    def program_inputs(self, inputs: Mapping[str, Array]) -> tuple[Array, ...]:
-        bound = {**inputs, **self.tables} if self.tables else inputs
-        return tuple(map(bound.__getitem__, self.input_names))
-
     def layout(self, width: int, control: Control) -> ResultLayout:
         layout = result_layout(self.outputs, self.image_count, width)
         control.check_result_size(layout.byte_count, self.input_bytes)

@@ -16,7 +16,7 @@ def can_join(request: Request, backend: Backend) -> bool:
     return (
         backend.name != "cpu"
         and request.plan.limit is not None
-        and request.full_row_count is None
+        and request.call.full_row_count is None
         and request.plan.prototypes is None
         and "anchors" not in request.inputs
         and all(array.ndim > 2 for array in request.inputs.values())
@@ -27,16 +27,17 @@ def can_join(request: Request, backend: Backend) -> bool:
 def run_joined(requests: Sequence[Request], stages: Stages) -> list[Detections]:
     first = requests[0]
     inputs = {name: stages.place_joined([each.inputs[name] for each in requests]) for name in first.inputs}
-    tables = {name: np.concatenate([each.tables[name] for each in requests]) for name in first.tables}
-    joined = stages.sieve(
-        *first._replace(inputs=inputs, tables=tables, plan=first.plan_for(inputs)).bind(stages)
-    )
+    tables = {
+        name: np.concatenate([each.call.tables[name] for each in requests]) for name in first.call.tables
+    }
+    whole = first.call._replace(tables=tables, plan=first.call.plan_for(inputs))
+    joined = stages.deliver_results(whole.launch(stages, inputs)).arrays()
     check_counts(joined["counts"].tolist())
     size = first.plan.image_count
     return [
         Detections(
             **{name: array[part * size : (part + 1) * size] for name, array in joined.items()},
-            **request.attributes,
+            **request.call.attributes,
         )
         for part, request in enumerate(requests)
     ]

@@ -2,13 +2,17 @@
 
 from typing import Any
 
+from boxsieve.basics.arrays import on_host
+from boxsieve.basics.control import UNATTENDED
 from boxsieve.heads.head import Head
+from boxsieve.heads.photos import plain_sizes
 from boxsieve.planning.options import Options
-from boxsieve.postprocessing import repeats
 from boxsieve.postprocessing.options import as_options
-from boxsieve.postprocessing.request import prepare
+from boxsieve.postprocessing.prepared import PreparedCall, RecentCalls, named_arrays, prepared_call
 from boxsieve.results.detections import Detections
-from boxsieve.running.backends import stages_for
+from boxsieve.running.backends import backend_of
+from boxsieve.running.inputs import kind_of
+from boxsieve.running.stages import Backend
 
 
 def postprocess(
@@ -38,14 +42,33 @@ def postprocess(
         InvalidInput: An argument is wrong.
         DeviceUnavailable: CUDA was asked for and cannot be used.
     """
-    options = as_options(options, option_fields)
-    key = repeats.key_of(inputs, head, options, image_sizes, device)
-    if key is not None and (repeat := repeats.REPEATS.get(key)):
-        return repeat.run(inputs)
+    if option_fields:
+        options = as_options(options, option_fields)
+    key = _key_of(inputs, head, options, image_sizes, device)
+    if known := _REPEATED.get(key):
+        arrays = {"output": inputs}
+    else:
+        arrays = named_arrays(inputs, head, options)
+        call = prepared_call(arrays, head, options, image_sizes)
+        known = call, backend_of(arrays.values(), device), not all(map(on_host, arrays.values()))
+        if key and arrays["output"] is inputs:
+            _REPEATED.put(key, known)
+    call, backend, resident = known
+    with backend.stages(UNATTENDED, resident, () if key else (inputs,)) as stages:
+        return call.run(stages, arrays)
 
-    request = prepare(inputs, head, options, image_sizes=image_sizes)
-    with stages_for(request.inputs.values(), device, originals=(inputs,)) as stages:
-        found = request.run(stages)
-    if key is not None and request.inputs.keys() == {"output"}:
-        repeats.remember(key, request, head, device)
-    return found
+
+# A GPU launches a frame in less time than it takes to find the frame's call and its device.
+_REPEATED = RecentCalls[tuple[PreparedCall, Backend, bool]]()
+
+
+def _key_of(inputs: Any, head: Any, options: Any, image_sizes: Any, device: Any) -> tuple[Any, ...] | None:
+    """None unless the input is one NumPy or CuPy array, and the rest is quick to compare."""
+    sizes = None if image_sizes is None else plain_sizes(image_sizes)
+    if (
+        not (kind := kind_of(inputs))
+        or (sizes is None and image_sizes is not None)
+        or not (device is None or type(device) is str)
+    ):
+        return None
+    return head if type(head) is str else id(head), id(options), sizes, device, kind

@@ -1,18 +1,19 @@
 """Drops the rows that cannot matter, so that less of a tensor has to travel."""
 
-from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from boxsieve.basics.arrays import Array, on_host
+from boxsieve.basics.arrays import Array
 from boxsieve.heads.head import Head
 from boxsieve.planning.options import Options
-from boxsieve.postprocessing.request import RowSubset, prepare
-from boxsieve.running.backends import cpu_kernels
+from boxsieve.postprocessing.request import prepare
+from boxsieve.running.backends import cpu_program
 
-# Below this the wire's cost is per message, not per byte.
-_LEAST_BYTES = 128 * 1024
+
+class RowSubset(NamedTuple):
+    rows: Array  # int32, ascending
+    row_count: int  # of the whole
 
 
 def prefilter(inputs: Any, head: Head, options: Options) -> tuple[dict[str, Array], RowSubset | None]:
@@ -24,23 +25,13 @@ def prefilter(inputs: Any, head: Head, options: Options) -> tuple[dict[str, Arra
     plan, arrays = request.plan, request.inputs
     if not plan.row_axes and not plan.joined_inputs:
         return arrays, None
-    bound, marks = plan.program_inputs(arrays), np.zeros(plan.row_count, np.bool_)
-    cpu_kernels().ACTIVE.mark_rows(plan.program, bound, marks)
-    rows = marks.nonzero()[0].astype(np.int32)
+    program = cpu_program(plan)
+    rows = program.list_rows(arrays)
     smaller = {name: arrays[name].take(rows, axis=axis) for name, axis in plan.row_axes.items()}
     if plan.joined_inputs:
-        table = np.empty(
-            (plan.image_count, len(rows), sum(width for width, _ in plan.joined_inputs.values())), np.float32
-        )
-        cpu_kernels().ACTIVE.copy_rows(plan.program, bound, rows, len(rows), table)
+        table = program.copy_rows(arrays, rows, sum(width for width, _ in plan.joined_inputs.values()))
         for name, (width, row_axis) in plan.joined_inputs.items():
             smaller[name], table = np.moveaxis(table[..., :width], 1, row_axis), table[..., width:]
-    if head.mask_count and getattr(options, "masks", True):
+    if head.mask_count and plan.prototypes is not None:
         smaller["protos"] = arrays["protos"]
     return smaller, RowSubset(rows, plan.row_count)
-
-
-def prefilter_pays(arrays: Mapping[str, Array]) -> bool:
-    """Whether prefiltering costs less than sending everything. Prototypes travel whole in any case."""
-    size = sum(array.nbytes for name, array in arrays.items() if name != "protos")
-    return size >= _LEAST_BYTES and all(map(on_host, arrays.values()))

@@ -18,7 +18,8 @@ from boxsieve.planning import saved
 from boxsieve.planning.options import Options
 from boxsieve.planning.plan import Plan
 from boxsieve.postprocessing.options import as_options
-from boxsieve.postprocessing.request import named_arrays, prepare
+from boxsieve.postprocessing.prepared import named_arrays
+from boxsieve.postprocessing.request import prepare
 
 IMAGE_SIZES = "image_sizes"
 
@@ -39,7 +40,9 @@ def saved_program(
         image_sizes: Give the program a last input, int32 [B, 2], for each photo's height and width.
     """
     head = as_head(head)
-    return program_text(named_arrays(example, head), head, as_options(options, option_fields), image_sizes)[0]
+    return program_text(
+        named_arrays(example, head, None), head, as_options(options, option_fields), image_sizes
+    )[0]
 
 
 def program_text(

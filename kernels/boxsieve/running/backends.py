@@ -5,8 +5,7 @@ import sys
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from functools import cache, lru_cache
-from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -14,7 +13,11 @@ from boxsieve.basics import checks
 from boxsieve.basics.arrays import Array
 from boxsieve.basics.control import UNATTENDED, Control
 from boxsieve.basics.errors import InvalidInput
+from boxsieve.planning.plan import Plan
 from boxsieve.running.stages import Backend, Stages
+
+if TYPE_CHECKING:
+    from boxsieve.running.cpu.program import CpuProgram
 
 
 def cuda_device_count() -> int:
@@ -23,10 +26,9 @@ def cuda_device_count() -> int:
     return device_count()
 
 
-@cache
-def cpu_kernels() -> Any:
-    """The module boxsieve.running.cpu.kernels, for less than an import statement costs."""
-    return import_module("boxsieve.running.cpu.kernels")
+def cpu_program(plan: Plan) -> "CpuProgram":
+    """For what only the CPU does."""
+    return cast("CpuProgram", _backend_for("cpu").compile(plan))
 
 
 def backend_for(device: str) -> Backend:
@@ -46,9 +48,14 @@ def _backend_for(device: str) -> Backend:
     match = re.fullmatch(r"cuda(?::([0-9]{1,4}))?", device)
     if match is None:
         raise checks.refuse("device", '"cpu", "cuda" or "cuda:N"', device)
+    return _gpu(int(match[1] or 0))
+
+
+@cache
+def _gpu(index: int) -> Backend:
     from boxsieve.running.cuda.backend import CudaBackend
 
-    return CudaBackend(int(match[1] or 0))
+    return CudaBackend(index)
 
 
 def backend_of(arrays: Iterable[Array], device: str | None) -> Backend:
@@ -61,7 +68,7 @@ def stages_for(
 ) -> AbstractContextManager[Stages]:
     """The stages of `backend_of`. `originals` are what the caller passed."""
     if backend := _resident_backend(arrays, device):
-        return backend.stages(control, resident=True, originals=originals)
+        return backend.stages(control, True, originals)
     return (_backend_for("cpu") if device is None else backend_for(device)).stages(control)
 
 
@@ -75,18 +82,19 @@ def refuse_capture(array: Array) -> None:
 
 
 def _resident_backend(arrays: Iterable[Array], device: str | None) -> Backend | None:
-    homes = set()
+    home = None
     for array in arrays:
-        if type(array) is not np.ndarray:
-            homes.add(array.data.device_id)
-    if not homes:
+        if type(array) is not np.ndarray and home != (index := array.data.device_id):
+            if home is not None:
+                raise InvalidInput(
+                    f"the inputs are on several GPUs ({sorted([home, index])}); move them to one"
+                )
+            home = index
+    if home is None:
         return None
-    if len(homes) > 1:
-        raise InvalidInput(f"the inputs are on several GPUs ({sorted(homes)}); move them to one")
-    home = f"cuda:{homes.pop()}"
-    if device not in (None, "cuda") and backend_for(device).name != home:
+    if device not in (None, "cuda") and backend_for(device).name != f"cuda:{home}":
         raise InvalidInput(
-            f"device is {device!r}, but the input is on {home} and is never moved; leave device unset, or "
-            "move the input first"
+            f"device is {device!r}, but the input is on cuda:{home} and is never moved; leave device unset, "
+            "or move the input first"
         )
-    return _backend_for(home)
+    return _gpu(home)

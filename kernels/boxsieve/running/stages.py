@@ -1,4 +1,8 @@
-"""What a back end offers."""
+"""What a back end offers. Every call, whoever makes it, runs its plans in the same way:
+
+with backend.stages(control) as stages:
+    results = backend.compile(plan).run(stages, placed_inputs)
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -7,9 +11,9 @@ from typing import Any, Protocol
 
 from boxsieve.basics.arrays import Array
 from boxsieve.basics.control import UNATTENDED, Control
+from boxsieve.planning.allocation import ResultLayout
 from boxsieve.planning.plan import Plan, Tensor
 from boxsieve.planning.source_table import Sources
-from boxsieve.results.detections import Detections
 
 Bound = tuple[Plan, Mapping[str, Array]]
 """A plan and the placed arrays that it was made for."""
@@ -23,31 +27,55 @@ class Conversion(IntEnum):
     TO_CENTER = 2
 
 
-class Stages(Protocol):
-    """One call's access to a back end. The stages take and return placed arrays."""
+class Results(Protocol):
+    """A plan's outputs, in one allocation."""
 
+    def array(self, name: str) -> Array: ...
+
+    def arrays(self) -> dict[str, Array]: ...
+
+    def first_count(self) -> int:
+        """Of a plan without a limit. On a device this may wait."""
+
+
+class Program(Protocol):
+    """A plan, made ready for one back end. Any thread may run it."""
+
+    def run(self, stages: Any, inputs: Mapping[str, Array], into: Results | None = None) -> Results:
+        """Select, rank, suppress and gather, from placed inputs into new memory or `into`."""
+
+
+class Stages(Protocol):
+    """One call's access to a back end. The stages take and return placed arrays.
+
+    Attributes:
+        resident: The call's inputs are on a device, and so its results stay there.
+    """
+
+    backend: "Backend"
     control: Control
+    resident: bool
 
     def place(self, array: Array) -> Array:
         """`array` where the stages can read it. Its strides may change."""
 
-    def place_table(self, table: Array) -> Array:
-        """As `place`, for a C-ordered host array that no stage writes. Calls may share the placed one."""
+    def place_inputs(self, inputs: dict[str, Array]) -> dict[str, Array]:
+        """As `place`, for a program alone, which needs only addresses. It is `inputs` if nothing moved."""
+
+    def place_table(self, name: str, table: Array) -> Array:
+        """As `place_inputs`, for a C-ordered host array that calls often repeat."""
 
     def place_joined(self, arrays: Sequence[Array]) -> Array:
-        """Host arrays of one shape and dtype, placed as one along their first axis."""
+        """As `place_inputs`, for host arrays of one shape and dtype, as one along their first axis."""
+
+    def allocate_results(self, layout: ResultLayout) -> Results:
+        """For a program to write into, call after call."""
 
     def deliver(self, array: Array) -> Array:
         """A stage's result, where the call's inputs live."""
 
-    def sieve(self, plan: Plan, inputs: Mapping[str, Array], *, deliver: bool = True) -> dict[str, Array]:
-        """Select, rank, suppress and gather. Returns the plan's outputs by name."""
-
-    def detect(self, plan: Plan, inputs: Mapping[str, Array], **attributes: Any) -> Detections:
-        """`sieve`'s outputs and `attributes`, as a result."""
-
-    def pick_rows(self, plan: Plan, inputs: Mapping[str, Array]) -> Array:
-        """The "wide_indices" of a plan with one image and no limit, without padding, delivered."""
+    def deliver_results(self, results: Any, into: Any = None) -> Results:
+        """As `deliver`. `into` is what an earlier delivery of the same results returned."""
 
     def draw_masks(
         self, layout: Tensor, protos: Array, coefficients: Array, windows: Array, byte_count: int
@@ -82,16 +110,12 @@ class Stages(Protocol):
         """The indices in the new shape, and the first row that lies outside the old one."""
 
 
-class Dedicated(Protocol):
-    """What a `Postprocessor` owns of a back end: a workspace, and the outputs that every call overwrites."""
-
-    outputs: dict[str, Array]
-
-    def take(self, name: str, value: Any) -> Array:
-        """As `as_array`, but only from where the example lives."""
-
-    def run(self, plan: Plan, inputs: dict[str, Array], original: Any) -> None:
-        """`inputs` were taken from `original`, and may also hold "photos", on the host."""
+def run_plan(
+    stages: Stages, plan: Plan, inputs: Mapping[str, Array], *, deliver: bool = True
+) -> dict[str, Array]:
+    """The plan's outputs by name."""
+    results = stages.backend.compile(plan).run(stages, inputs)
+    return (stages.deliver_results(results) if deliver else results).arrays()
 
 
 class Backend(Protocol):
@@ -100,13 +124,20 @@ class Backend(Protocol):
     thread_limit: int
     """How many host threads it can keep busy."""
 
-    def stages(
-        self, control: Control = UNATTENDED, *, resident: bool = False, originals: Iterable[Any] = ()
-    ) -> AbstractContextManager[Stages]:
-        """`resident`: the inputs are on the device. `originals`, the caller's own, then choose the stream."""
+    def compile(self, plan: Plan) -> Program:
+        """Programs are cached, so this is a look-up for a plan that has run before."""
 
-    def dedicate(self, plans: Sequence[Plan], example: Mapping[str, Array], photos: Array) -> Dedicated:
-        """For plans with one width, over inputs like `example`, which are where this back end reads them."""
+    def stages(
+        self,
+        control: Control = UNATTENDED,
+        resident: bool = False,
+        originals: Iterable[Any] = (),
+        workspace: Any = None,
+    ) -> AbstractContextManager[Stages]:
+        """If the inputs are `resident` on the device, the caller's `originals` choose the stream."""
+
+    def new_workspace(self) -> Any:
+        """For `stages`, in place of the thread's own. Calls in it never wait, so a graph can hold them."""
 
     def warm_up(self) -> None:
         """Compile everything, so that no later call does."""

@@ -2,7 +2,6 @@
 
 import ast
 import copy
-import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,26 +11,23 @@ from torch import Tensor
 from torch.utils import _pytree as pytree
 
 from boxsieve.basics import checks
-from boxsieve.basics.arrays import Array, dtype_named, on_host
+from boxsieve.basics.arrays import Array, on_host
 from boxsieve.basics.class_names import checked_class_names
-from boxsieve.basics.errors import InvalidInput
 from boxsieve.heads.head import Head, as_head
-from boxsieve.heads.naming import listed_outputs
+from boxsieve.heads.naming import listed_outputs, takes_masks
 from boxsieve.heads.photos import input_picture
-from boxsieve.heads.table import LAYOUTS
 from boxsieve.planning.allocation import result_layout
 from boxsieve.planning.options import Options
 from boxsieve.postprocessing import pipeline
 from boxsieve.postprocessing.options import as_options
-from boxsieve.postprocessing.postprocessor import Postprocessor
-from boxsieve.postprocessing.request import named_arrays, prepare
+from boxsieve.postprocessing.request import prepare
 from boxsieve.results.detections import Detections, locate
 from boxsieve.results.fields import FIELDS
+from boxsieve.running.inputs import torch_dtype
 from boxsieve.torch import calls
 
 _NAMES = tuple(field.name for field in FIELDS)
 _SIZES = "image_sizes"
-_MOST_PREPARED = 16
 
 
 def postprocess(
@@ -50,7 +46,7 @@ def postprocess(
     if not torch.compiler.is_compiling():
         head, options, option_fields = as_head(head), as_options(options, option_fields), {}
     wants_masks = option_fields.get("masks", options is None or getattr(options, "masks", True))
-    if wants_masks and _has_masks(inputs, head):
+    if wants_masks and takes_masks(listed_outputs(inputs), head):
         found: Detections = _with_masks(inputs, head, options, image_sizes, option_fields)
         return found
     tensors = {name: calls.detached(name, value) for name, value in listed_outputs(inputs).items()}
@@ -68,12 +64,6 @@ def postprocess(
             image_sizes = [size] * outputs[0].shape[0]
         locate(found, copy.copy(image_sizes))
     return found
-
-
-def _has_masks(inputs: Any, head: Head | str) -> bool:
-    outputs = listed_outputs(inputs)
-    layout = LAYOUTS.get(head if isinstance(head, str) else head.layout)
-    return bool(getattr(head, "mask_count", 0) or (layout and layout.has_query_masks and len(outputs) > 2))
 
 
 def _sides(image_sizes: Any) -> list[int]:
@@ -110,7 +100,11 @@ def _postprocess(tensors: Sequence[Tensor], description: str, sides: Sequence[in
     if _SIZES in inputs:
         sizes = inputs.pop(_SIZES).tolist()
     if options.max_detections is not None and all(tensor.is_cuda for tensor in inputs.values()):
-        return _prepared.run(description, inputs, sizes)
+        from boxsieve.postprocessing.into_tensors import run_into_tensors  # It loads CuPy.
+
+        return [
+            *map(run_into_tensors(prepare(inputs, head, options, image_sizes=sizes), (inputs,)).get, _NAMES)
+        ]
     found = pipeline.postprocess(inputs, head, options, image_sizes=sizes)
     return [_as_tensor(getattr(found, name)) for name in _NAMES]
 
@@ -119,7 +113,6 @@ def _postprocess(tensors: Sequence[Tensor], description: str, sides: Sequence[in
 def _(tensors: Sequence[Tensor], description: str, sides: Sequence[int] | None) -> list[Tensor]:
     head, options, names = calls.read(description)
     inputs = {name: tensor for name, tensor in zip(names, tensors, strict=True) if name != _SIZES}
-    inputs = named_arrays(inputs, head, lambda _, tensor: tensor)
     plan = prepare({name: _stand_in(tensor) for name, tensor in inputs.items()}, head, options).plan
     first = next(iter(inputs.values()))
     width = torch.library.get_ctx().new_dynamic_size() if plan.width is None else plan.width
@@ -134,44 +127,10 @@ def _(tensors: Sequence[Tensor], description: str, sides: Sequence[int] | None) 
 
 def _stand_in(tensor: Tensor) -> Array:
     """To plan by. A result's entries depend on neither images nor rows, so reading those adds no guard."""
-    dtype = dtype_named(str(tensor.dtype).removeprefix("torch."))
+    dtype = torch_dtype(tensor.dtype)
     return np.broadcast_to(
         np.zeros((), dtype), [size if isinstance(size, int) else size.node.hint or 1 for size in tensor.shape]
     )
-
-
-class _Prepared(threading.local):
-    """A thread's `Postprocessor` for each kind of call on a GPU, with tensors that view its results."""
-
-    captured: list[Postprocessor] = []  # noqa: RUF012 - a graph names their memory, and may outlive any thread.
-
-    def __init__(self) -> None:
-        self._by_kind: dict[object, tuple[Postprocessor, list[Tensor]]] = {}
-
-    def run(self, description: str, inputs: Mapping[str, Tensor], sizes: Any) -> list[Tensor]:
-        kind = (
-            description,
-            *((each.shape, each.stride(), each.dtype, each.device) for each in inputs.values()),
-        )
-        is_capturing = torch.cuda.is_current_stream_capturing()
-        if kind not in self._by_kind:
-            if is_capturing:
-                raise InvalidInput(
-                    "this call was not prepared", cure="make it once before capturing a CUDA graph"
-                )
-            if len(self._by_kind) == _MOST_PREPARED:
-                del self._by_kind[next(iter(self._by_kind))]
-            self._by_kind[kind] = Postprocessor(inputs, *calls.read(description)[:2]), []
-        postprocessor, views = self._by_kind[kind]
-        found = postprocessor(inputs, sizes)
-        if not views:
-            views += [torch.from_dlpack(getattr(found, name)) for name in _NAMES]
-        if is_capturing and postprocessor not in self.captured:
-            self.captured.append(postprocessor)
-        return [view.clone() for view in views]
-
-
-_prepared = _Prepared()
 
 
 def _flatten(found: Detections) -> tuple[list[Any], Any]:

@@ -1,24 +1,22 @@
 """The CPU back end and its stages."""
 
 import platform
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
 
 from boxsieve.basics.arrays import Array
-from boxsieve.basics.contradictions import check_counts
 from boxsieve.basics.control import UNATTENDED, Control
+from boxsieve.planning.allocation import HostResults, ResultLayout
 from boxsieve.planning.masks import mask_job
-from boxsieve.planning.plan import Plan, Tensor
+from boxsieve.planning.plan import Tensor
 from boxsieve.planning.source_table import Sources, join_on_host
-from boxsieve.results.detections import Detections, from_fields
 from boxsieve.running.cpu import kernels
+from boxsieve.running.cpu.program import CpuProgram
 from boxsieve.running.cpu.rows import RowStages
-from boxsieve.running.inputs import as_host_array
 
-# About 0.1 ms of select, which is what starting a thread can cost.
-_LEAST_SCORES_PER_THREAD = 2**20
 _LEAST_MASK_BYTES_PER_THREAD = 2**16
 
 
@@ -27,13 +25,22 @@ class CpuBackend:
     thread_limit = kernels.THREAD_LIMIT
     description = f"{platform.machine()} CPU ({kernels.VARIANTS[0]}), {kernels.THREAD_LIMIT} threads"
 
-    def stages(
-        self, control: Control = UNATTENDED, *, resident: bool = False, originals: Iterable[Any] = ()
-    ) -> "CpuStages":
-        return _UNATTENDED_STAGES if control is UNATTENDED else CpuStages(control)
+    compile = staticmethod(lru_cache(maxsize=1024)(CpuProgram))
 
-    def dedicate(self, plans: Sequence[Plan], example: Mapping[str, Array], photos: Array) -> "CpuDedicated":
-        return CpuDedicated(plans[0])
+    def __init__(self) -> None:
+        self._unattended = CpuStages(self, UNATTENDED)
+
+    def stages(
+        self,
+        control: Control = UNATTENDED,
+        resident: bool = False,
+        originals: Iterable[Any] = (),
+        workspace: None = None,
+    ) -> "CpuStages":
+        return self._unattended if control is UNATTENDED else CpuStages(self, control)
+
+    def new_workspace(self) -> None:
+        pass
 
     def warm_up(self) -> None:
         pass
@@ -52,9 +59,11 @@ class CpuBackend:
 
 
 class CpuStages(RowStages):
-    def __init__(self, control: Control) -> None:
-        self.control = control
-        self._flag = None if control.cancellation is None else control.cancellation.flag
+    resident = False
+
+    def __init__(self, backend: Any, control: Control) -> None:
+        self.backend, self.control = backend, control
+        self.flag = None if control.cancellation is None else control.cancellation.flag
 
     def __enter__(self) -> Self:
         return self
@@ -65,7 +74,10 @@ class CpuStages(RowStages):
     def place(self, array: Array) -> Array:
         return array
 
-    def place_table(self, table: Array) -> Array:
+    def place_inputs(self, inputs: dict[str, Array]) -> dict[str, Array]:
+        return inputs
+
+    def place_table(self, name: str, table: Array) -> Array:
         return table
 
     def place_joined(self, arrays: Sequence[Array]) -> Array:
@@ -77,14 +89,11 @@ class CpuStages(RowStages):
     def deliver(self, array: Array) -> Array:
         return array
 
-    def detect(self, plan: Plan, inputs: Mapping[str, Array], **attributes: Any) -> Detections:
-        fields = self.sieve(plan, inputs)
-        check_counts(fields["counts"].tolist())
-        return from_fields(fields | attributes if attributes else fields)
+    def allocate_results(self, layout: ResultLayout) -> HostResults:
+        return HostResults(np.zeros(layout.byte_count, np.uint8), layout)
 
-    def pick_rows(self, plan: Plan, inputs: Mapping[str, Array]) -> Array:
-        found = self.sieve(plan, inputs)
-        return found["wide_indices"][0, : found["counts"].item()]
+    def deliver_results(self, results: HostResults, into: HostResults | None = None) -> HostResults:
+        return results
 
     def draw_masks(
         self, layout: Tensor, protos: Array, coefficients: Array, windows: Array, byte_count: int
@@ -92,48 +101,5 @@ class CpuStages(RowStages):
         bits = np.empty(byte_count, np.uint8)
         job = mask_job(layout, protos, coefficients, windows, bits, lambda array: array.ctypes.data)
         thread_count = min(kernels.THREAD_LIMIT, byte_count // _LEAST_MASK_BYTES_PER_THREAD)
-        kernels.ACTIVE.draw_masks(bytes(job), thread_count, self._flag)
+        kernels.ACTIVE.draw_masks(bytes(job), thread_count, self.flag)
         return bits
-
-    def sieve(self, plan: Plan, inputs: Mapping[str, Array], *, deliver: bool = True) -> dict[str, Array]:
-        program, arrays = plan.program, plan.program_inputs(inputs)
-        thread_count = _thread_count(plan)
-        if plan.width is not None:
-            layout = plan.layout(plan.width, self.control)
-            memory = np.empty(layout.byte_count, np.uint8)
-            kernels.ACTIVE.sieve_into(program, arrays, layout.packed, memory, thread_count, self._flag)
-            return layout.host_views(memory)
-
-        def allocate(width: int) -> tuple[bytes, Array]:
-            nonlocal layout, memory
-            layout = plan.layout(width, self.control)
-            memory = np.empty(layout.byte_count, np.uint8)
-            return layout.packed, memory
-
-        layout = plan.layout(0, self.control)  # Refuses too many images before any work.
-        kernels.ACTIVE.sieve_then_allocate(program, arrays, allocate, thread_count, self._flag)
-        return layout.host_views(memory)
-
-
-_UNATTENDED_STAGES = CpuStages(UNATTENDED)
-
-
-class CpuDedicated:
-    take = staticmethod(as_host_array)
-
-    def __init__(self, plan: Plan) -> None:
-        self._layout = plan.layout(plan.width or 0, UNATTENDED)
-        self._memory = np.zeros(self._layout.byte_count, np.uint8)
-        self.outputs = self._layout.host_views(self._memory)
-
-    def run(self, plan: Plan, inputs: dict[str, Array], original: Any) -> None:
-        arrays, packed = plan.program_inputs(inputs), self._layout.packed
-        kernels.ACTIVE.sieve_into(plan.program, arrays, packed, self._memory, _thread_count(plan), None)
-        check_counts(self.outputs["counts"].tolist())
-
-
-def _thread_count(plan: Plan) -> int:
-    if plan.image_count < 2:
-        return 1
-    affordable = plan.image_count * plan.row_count * plan.class_count // _LEAST_SCORES_PER_THREAD
-    return min(plan.image_count, kernels.THREAD_LIMIT, affordable)

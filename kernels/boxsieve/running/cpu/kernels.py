@@ -12,7 +12,7 @@ Inputs = tuple[Array, ...]
 
 
 class Kernels(Protocol):
-    """native/cpu/module.cpp. `program` is a plan's, and `offsets` a `Results`. A set `flag` stops a call."""
+    """native/cpu/module.cpp. `program` is a packed plan, `offsets` a `Results`; `flag` stops a call."""
 
     def sieve_into(
         self, program: bytes, inputs: Inputs, offsets: bytes, memory: Array, thread_count: int, flag: Array

@@ -2,35 +2,40 @@
 
 import threading
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache
 from types import TracebackType
 from typing import Any, Self
 
 import numpy as np
 
 from boxsieve.basics.arrays import Array, on_host
-from boxsieve.basics.contradictions import check_counts
 from boxsieve.basics.control import UNATTENDED, Control
-from boxsieve.planning.allocation import ResultLayout
+from boxsieve.basics.errors import InvalidInput
+from boxsieve.planning.allocation import HostResults, ResultLayout
 from boxsieve.planning.masks import mask_job
-from boxsieve.planning.plan import Plan, Tensor
+from boxsieve.planning.plan import Tensor
 from boxsieve.planning.source_table import Sources
-from boxsieve.results.detections import Detections, from_fields, when_read
 from boxsieve.running.cuda import compact, device, streams, tuning
-from boxsieve.running.cuda.dedicated import CudaDedicated
 from boxsieve.running.cuda.join import join_sources
-from boxsieve.running.cuda.sieve import sieve
+from boxsieve.running.cuda.program import CudaProgram, DeviceResults
 from boxsieve.running.cuda.sources import MODULES, Module
 from boxsieve.running.cuda.worker import Worker, address_of, ceil_div, view_of
 from boxsieve.running.stages import Conversion
 
 _COMPILING_THREADS = 8  # Each may take a few hundred MB.
-_MOST_CACHED_TABLE_BYTES = 4096
+_MOST_WORKSPACES = 8  # for one thread, which needs one for each stream that it uses
 _NO_ROW = 2**32 - 1
 _ELEMENTS_PER_THREAD = 8  # As in rows.cu.
+
+
+class _ThreadState(threading.local):
+    def __init__(self) -> None:
+        self.workers: dict[tuple[int, bool], Worker] = {}
+        self.own_stream: device.Stream = None
+        self.upload_seconds = 0.0
 
 
 class CudaBackend:
@@ -39,30 +44,48 @@ class CudaBackend:
     def __init__(self, index: int) -> None:
         self.name = f"cuda:{index}"
         self.description = device.device_name(index)
-        self._index = index
-        self._local = threading.local()
+        self.index, self.thread = index, _ThreadState()
+
+    compile = staticmethod(lru_cache(maxsize=1024)(CudaProgram))
 
     def stages(
-        self, control: Control = UNATTENDED, *, resident: bool = False, originals: Iterable[Any] = ()
+        self,
+        control: Control = UNATTENDED,
+        resident: bool = False,
+        originals: Iterable[Any] = (),
+        workspace: Worker | None = None,
     ) -> "CudaStages":
-        return CudaStages(self._index, self._local, control, resident, streams.owners_of(originals))
+        return CudaStages(
+            self, control, resident, streams.owners_of(originals) if originals else 0, workspace
+        )
 
-    def dedicate(self, plans: Sequence[Plan], example: Mapping[str, Array], photos: Array) -> CudaDedicated:
-        return CudaDedicated(self._index, plans, example, photos)
+    def new_workspace(self, allocate: Callable[[int], device.Memory] = device.allocate_unpooled) -> Worker:
+        """By default outside CuPy's pool, which would tie its memory to one stream."""
+        return Worker(self.index, tuning.ACTIVE, allocate, may_wait=False)
+
+    def shared_workspace(self, stream: device.Stream, may_wait: bool = True) -> Worker:
+        """This thread's for that stream, so that work on one never has to wait for another."""
+        workers, key = self.thread.workers, (stream.ptr, may_wait)
+        worker = workers.get(key)
+        if worker is None or worker.tuning is not tuning.ACTIVE:
+            if worker is None and len(workers) >= _MOST_WORKSPACES:
+                del workers[next(iter(workers))]
+            worker = workers[key] = Worker(self.index, tuning.ACTIVE, device.allocate, may_wait=may_wait)
+        return worker
 
     def warm_up(self) -> None:
         def load(module: Module) -> None:
             for kernel in module.kernels:
-                device.load_kernel(kernel, module.rotated, tuning.ACTIVE, self._index)
+                device.load_kernel(kernel, module.rotated, tuning.ACTIVE, self.index)
 
         with ThreadPoolExecutor(_COMPILING_THREADS) as pool:  # NVRTC runs without the GIL.
             list(pool.map(load, MODULES))
 
     def memory_bytes(self) -> int:
-        return device.pool_bytes(self._index)
+        return device.pool_bytes(self.index)
 
     def take_upload_seconds(self) -> float:
-        seconds: float = vars(self._local).pop("upload_seconds", 0.0)
+        seconds, self.thread.upload_seconds = self.thread.upload_seconds, 0.0
         return seconds
 
     def is_out_of_memory(self, error: Exception) -> bool:
@@ -73,130 +96,127 @@ class CudaBackend:
 
 
 class CudaStages:
-    """Resident input runs on its library's current stream, and host input on this thread's own."""
+    """Resident input runs on its library's current stream, and host input on this thread's own.
 
-    _worker: Worker
+    These are the only rules for streams: work waits for whatever may still use its workspace or read its
+    last results, and CuPy's current stream then waits for the work.
+    """
 
-    def __init__(
-        self, index: int, local: threading.local, control: Control, resident: bool, owners: int
-    ) -> None:
-        self._index, self._local = index, local
-        self.control, self._resident, self._owners = control, resident, owners
+    def __init__(self, backend: Any, control: Control, resident: bool, owners: int, worker: Any) -> None:
+        self.backend, self.control, self.resident, self._owners = backend, control, resident, owners
+        self.worker: Worker = worker
 
     def __enter__(self) -> Self:
-        self._former_device = device.enter_device(self._index)
+        self._former_device = device.enter_device(self.backend.index)
         try:
             self._begin()
         except BaseException:
-            device.leave_device(self._index, self._former_device)
+            device.leave_device(self.backend.index, self._former_device)
             raise
         return self
 
     def _begin(self) -> None:
-        stream = self._callers_stream = device.current_stream()
-        device.refuse_capture(stream)
-        worker: Worker | None = getattr(self._local, "worker", None)
-        if worker is None or worker.tuning is not tuning.ACTIVE:
-            worker = self._local.worker = Worker(self._index, tuning.ACTIVE)
-        self._worker, worker.control = worker, self.control
-        worker.ends_waiting = not self._resident or bool(self._owners & streams.OTHER)
-        # Not a `with` block: leaving one would also undo the caller's own stream.use().
-        if not self._resident:
-            stream = worker.own_stream.use()
-        elif self._owners & streams.TORCH:
-            stream = streams.torch_stream(self._index)
-            if self._owners != streams.TORCH:
-                streams.order(stream, after=self._callers_stream)
-            stream.use()
-        worker.follow(stream)
+        backend, owners, worker = self.backend, self._owners, self.worker
+        stream = caller = self._caller = device.current_stream()
+        if owners & streams.TORCH:
+            stream = streams.torch_stream(backend.index)
+        self._is_captured = device.is_capturing(stream)
+        if worker is None:
+            if self._is_captured or stream is not caller:
+                device.refuse_capture(stream, caller)
+            if not self.resident:
+                stream = backend.thread.own_stream = backend.thread.own_stream or device.new_stream()
+            worker = self.worker = backend.shared_workspace(stream)
+        if self._is_captured:
+            if owners & streams.OTHER:
+                raise InvalidInput("only CuPy arrays and torch tensors can be captured in a CUDA graph")
+            worker.was_captured = True
+        elif self.resident and not stream is caller is worker.stream is worker.reader:
+            streams.order(stream, after=(caller, worker.stream, worker.reader))
+        # Another library may reuse its tensor, on a stream that knows nothing of ours, once we return.
+        worker.ends_waiting = not self.resident or owners >= streams.OTHER
+        worker.stream, worker.reader, worker.control, worker.queued_turns = stream, caller, self.control, 0
+        if stream is not caller:
+            stream.use()  # Not a `with` block: leaving one would also undo the caller's own stream.use().
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        worker = self._worker
+        worker, caller = self.worker, self._caller
         try:
             if error is not None:
-                worker.drop_workspace()  # Its tallies may not be zero.
                 with suppress(RuntimeError):  # A second report of a CUDA fault would hide the first.
-                    worker.wait()
-            elif not self._resident:
+                    worker.recover()
+                    if not self._is_captured:
+                        worker.wait()
+            elif not self.resident:
                 worker.wait_for_staging()
-            elif self._owners & streams.OTHER:
-                worker.wait()  # The tensor's owner may reuse it on another stream once we return.
-            elif self._owners & streams.TORCH:
-                streams.order(self._callers_stream, after=worker.stream)  # The results are CuPy arrays.
+            elif worker.ends_waiting:
+                worker.wait()
+            elif worker.stream is not caller and not self._is_captured:
+                streams.order(caller, after=(worker.stream,))
         finally:
-            if worker.stream is not self._callers_stream:
-                self._callers_stream.use()
-            device.leave_device(self._index, self._former_device)
+            if worker.stream is not caller:
+                caller.use()
+            device.leave_device(self.backend.index, self._former_device)
 
     def place(self, array: Array) -> Array:
         if not on_host(array):
             return array
-        if not array.flags.c_contiguous:  # A transposed view travels as it lies, several times faster.
-            order = np.argsort([-stride for stride in array.strides], kind="stable").tolist()
-            if (dense := array.transpose(order)).flags.c_contiguous:
-                return self.place_joined([dense]).transpose(np.argsort(order).tolist())
-        return self.place_joined([array])
+        shape, strides, dtype, memory = self.place_joined([array])
+        return device.array_at(memory, shape, dtype, strides)
 
-    def place_table(self, table: Array) -> Array:
-        return self._worker.table(table) if table.nbytes <= _MOST_CACHED_TABLE_BYTES else self.place(table)
+    def place_inputs(self, inputs: dict[str, Array]) -> dict[str, Array]:
+        if np.ndarray not in map(type, inputs.values()):
+            return inputs
+        return {name: self.place_joined([each]) if on_host(each) else each for name, each in inputs.items()}
+
+    def place_table(self, name: str, table: Array) -> Array:
+        return self.worker.table(name, table)
 
     def place_joined(self, arrays: Sequence[Array]) -> Array:
         began = time.perf_counter()
-        placed = self._worker.upload(arrays, pinned=not self._resident)
-        self._local.upload_seconds = getattr(self._local, "upload_seconds", 0) + time.perf_counter() - began
+        placed = self.worker.upload(arrays)
+        self.backend.thread.upload_seconds += time.perf_counter() - began
         return placed
 
+    def allocate_results(self, layout: ResultLayout) -> DeviceResults:
+        return DeviceResults(self.worker.allocate(layout.byte_count), layout)
+
     def deliver(self, array: Array) -> Array:
-        return array if self._resident else self._worker.download(address_of(array), array.shape, array.dtype)
+        return array if self.resident else self.worker.download(address_of(array), array.shape, array.dtype)
 
-    def sieve(self, plan: Plan, inputs: Mapping[str, Array], *, deliver: bool = True) -> dict[str, Array]:
-        memory, layout, _ = sieve(self._worker, plan, inputs)
-        if deliver and not self._resident:
-            return layout.host_views(self._worker.download(memory.ptr, (layout.byte_count,), np.uint8))
-        return device.views(memory, layout.placements)
-
-    def detect(self, plan: Plan, inputs: Mapping[str, Array], **attributes: Any) -> Detections:
-        if not self._resident:
-            fields = self.sieve(plan, inputs)
-            check_counts(fields["counts"].tolist())
-            return from_fields(fields | attributes)
-        memory, layout, _ = sieve(self._worker, plan, inputs)
-        return when_read(partial(_output, memory, layout), attributes)
-
-    def pick_rows(self, plan: Plan, inputs: Mapping[str, Array]) -> Array:
-        if not self._resident:
-            found = self.sieve(plan, inputs)
-            return found["wide_indices"][0, : found["counts"].item()]
-        memory, layout, counts = sieve(self._worker, plan, inputs)
-        if counts is None:
-            counts = self._worker.download(memory.ptr + layout.offsets.counts, (1,), np.int32)
-        return device.array_at(memory + layout.offsets.wide_indices, (counts.item(),), np.int64)
+    def deliver_results(self, results: DeviceResults, into: Any = None) -> DeviceResults | HostResults:
+        if self.resident:
+            return results
+        shape = (results.layout.byte_count,)
+        return HostResults(
+            self.worker.download(results.memory.ptr, shape, np.uint8, into and into.memory), results.layout
+        )
 
     def draw_masks(
         self, layout: Tensor, protos: Array, coefficients: Array, windows: Array, byte_count: int
     ) -> Array:
-        bits = self._worker.empty((byte_count,), np.uint8)
+        bits = self.worker.empty((byte_count,), np.uint8)
         job = mask_job(layout, protos, coefficients, windows, bits, address_of)
-        self._worker.launch_per_item("draw_masks", 1, byte_count, job)
+        self.worker.launch_per_item("draw_masks", 1, byte_count, job)
         return bits
 
     def list_valid_rows(
         self, rows: Array, threshold: float, score_index: int, id_index: int
     ) -> tuple[Array, Array]:
-        return compact.list_valid_rows(self._worker, rows, threshold, score_index, id_index)
+        return compact.list_valid_rows(self.worker, rows, threshold, score_index, id_index)
 
     def join_sources(self, sources: Sources) -> Array:
-        return join_sources(self._worker, sources, self.place)
+        return join_sources(self.worker, sources, self.place)
 
     def argwhere(self, condition: Array) -> Array:
-        return compact.argwhere(self._worker, condition)
+        return compact.argwhere(self.worker, condition)
 
     def take_rows(
         self, rows: Array, picks: Array, conversion: Conversion = Conversion.NONE, coord_start: int = 0
     ) -> Array:
-        worker, (image_count, row_count, column_count) = self._worker, rows.shape
+        worker, (image_count, row_count, column_count) = self.worker, rows.shape
         taken = worker.empty(rows.shape, rows.dtype)
         threads = ceil_div(row_count * column_count, _ELEMENTS_PER_THREAD)
         extent = (np.int32(image_count), np.int32(row_count))
@@ -209,14 +229,14 @@ class CudaStages:
         return taken
 
     def spread_picks(self, picks: Array) -> Array:
-        spread = self._worker.empty(picks.shape, np.int32)
-        self._worker.fill(address_of(spread), 0xFF, spread.nbytes)
+        spread = self.worker.empty(picks.shape, np.int32)
+        self.worker.fill(address_of(spread), 0xFF, spread.nbytes)
         arguments = (address_of(picks), np.int32(picks.shape[1]), picks.size, address_of(spread))
-        self._worker.launch_per_item("spread_picks", 1, picks.size, *arguments)
+        self.worker.launch_per_item("spread_picks", 1, picks.size, *arguments)
         return spread
 
     def list_triples(self, picks: Array, counts: Array, class_count: int) -> Array:
-        worker, (segment_count, width) = self._worker, picks.shape
+        worker, (segment_count, width) = self.worker, picks.shape
         starts = worker.scratch("starts", (segment_count + 1) * 4)
         compact.scan_counts(worker, address_of(counts), segment_count, starts)
         total = compact.read_total(worker, starts, segment_count)
@@ -229,7 +249,7 @@ class CudaStages:
     def reshape_indices(
         self, indices: Array, old: Sequence[int], new: Sequence[int]
     ) -> tuple[Array, int | None]:
-        worker, row_count = self._worker, len(indices)
+        worker, row_count = self.worker, len(indices)
         view = view_of(indices, None, 0, 1)
         shapes = self.place(np.array([*old, *new], np.int64))
         reshaped = worker.empty((row_count, len(new)), indices.dtype)
@@ -239,10 +259,3 @@ class CudaStages:
         worker.launch_per_item("reshape_indices", 1, row_count, *arguments, first_bad_row)
         row = int(worker.download(first_bad_row, (), np.uint32))
         return reshaped, None if row == _NO_ROW else row
-
-
-def _output(memory: device.Memory, layout: ResultLayout, name: str) -> Array:
-    for each, shape, dtype, offset in layout.placements:
-        if each == name:
-            return device.DeviceArray(shape, dtype, memory + offset)
-    raise KeyError(name)

@@ -4,7 +4,7 @@ import ctypes
 import math
 import os
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cache
 from types import SimpleNamespace
 from typing import Any
@@ -58,8 +58,7 @@ def _note_fork() -> None:
     device_count.cache_clear()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_note_fork)
+os.register_at_fork(after_in_child=_note_fork)
 
 
 @cache
@@ -160,8 +159,8 @@ def is_capturing(stream: Stream) -> bool:
     return bool(stream.ptr and _runtime.streamIsCapturing(stream.ptr))
 
 
-def refuse_capture(stream: Stream) -> None:
-    if is_capturing(stream):
+def refuse_capture(*streams: Stream) -> None:
+    if any(map(is_capturing, streams)):
         raise InvalidInput(
             "this call cannot be captured in a CUDA graph, which would outlive its workspace; build a "
             "boxsieve.Postprocessor before the capture, and call that inside it"
@@ -201,10 +200,6 @@ def allocate_pinned(byte_count: int) -> np.ndarray[Any, Any]:
 
 def array_at(memory: Memory, shape: Sequence[int], dtype: Any, strides: Sequence[int] | None = None) -> Array:
     return cupy.ndarray(shape, dtype, memory, strides)
-
-
-def views(memory: Memory, placements: Iterable[tuple[str, Sequence[int], Any, int]]) -> dict[str, Array]:
-    return {name: cupy.ndarray(shape, dtype, memory + offset) for name, shape, dtype, offset in placements}
 
 
 def copy_to_device(target: int, source: int, byte_count: int, stream: Stream) -> None:

@@ -1,15 +1,13 @@
 """Launches select, rank, suppress and gather, choosing between one block an image and many."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 
 import numpy as np
 
 from boxsieve.basics.arrays import Array
-from boxsieve.planning.allocation import ResultLayout
 from boxsieve.planning.job import Activation, Job
 from boxsieve.planning.plan import Plan
-from boxsieve.running.cuda import device, frames, plain, scenes
-from boxsieve.running.cuda.recording import Recording
+from boxsieve.running.cuda import frames, plain, scenes
 from boxsieve.running.cuda.structs import TALLY_BYTES
 from boxsieve.running.cuda.worker import Worker, ceil_div
 
@@ -18,68 +16,29 @@ _MOST_SLICES = 8
 _MOST_GATHER_THREADS = 2**20
 
 
-Results = tuple[device.Memory, ResultLayout, Array | None]
-"""Also each image's count before `max_detections`, if the host has had to learn it."""
+def launch(worker: Worker, plan: Plan, job: Job, allocate: Callable[[int], None]) -> Array | None:
+    """Returns each image's count before `max_detections`, if the host has had to learn it.
 
-
-def sieve(worker: Worker, plan: Plan, inputs: Mapping[str, Array], memory: device.Memory = None) -> Results:
-    """Enqueue a whole call, with its results in `memory` if that is given.
-
-    Waits only to learn counts: without a limit, under a large one, or when soft.
+    If `job` has no results yet, `allocate` gives it some of the width that the counts need.
     """
-    recording = worker.recordings.get(plan)
-    if recording is not None:
-        worker.control.check_result_size(recording.layout.byte_count, plan.input_bytes)
-        if memory is None:
-            memory = device.allocate(recording.layout.byte_count)
-        recording.replay(inputs, memory.ptr, worker.stream.ptr)
-        return memory, recording.layout, None
-
-    least = plan.layout(plan.width or 0, worker.control)  # Refuses too large a call before it allocates.
-    if memory is None and (plan.width is not None or not plan.image_count):
-        memory = device.allocate(least.byte_count)
-    if not plan.image_count:
-        return memory, least, None
-    tables = {name: worker.upload([table], pinned=False) for name, table in plan.tables.items()}
-    recording = Recording(plan, least, tables)
-    recording.bind(inputs)
-    worker.start_recording(recording)
-    results = _launch(worker, plan, recording.job, None if memory is None else (memory, least, None))
-    worker.keep_recording(plan)
-    return results
-
-
-def forget_tallies(worker: Worker, plan: Plan) -> None:
-    """After a call that stopped halfway."""
-    worker.fill(_tallies(worker, plan), 0, plan.image_count * TALLY_BYTES)
-
-
-def _tallies(worker: Worker, plan: Plan) -> int:
-    return worker.scratch("tallies", plan.image_count * TALLY_BYTES, starts_zeroed=True)
-
-
-def _launch(worker: Worker, plan: Plan, job: Job, results: Results | None) -> Results:
-    if results is not None:
-        _aim(job, results)
-    keys, tallies = worker.scratch("keys", plan.image_count * plan.capacity * 8), _tallies(worker, plan)
+    keys = worker.scratch("keys", plan.image_count * plan.capacity * 8)
+    tallies = worker.scratch("tallies", plan.image_count * TALLY_BYTES, starts_zeroed=True)
     _select(worker, job, keys, tallies)
 
     candidate_count = _candidate_bound(worker, plan, tallies)
     span = min(plan.most_kept, candidate_count)
     if frames.suits(worker, plan, candidate_count):
         survivors = frames.suppress(worker, job, keys, tallies, candidate_count, span)
-        if results is not None:
-            return results
+        if job.results.address:
+            return None
     else:
         survivors = scenes.suppress(worker, job, keys, tallies, max(candidate_count, 1))
 
     counts = survivors.host_counts
-    if results is None:
+    if not job.results.address:
         if counts is None:
             counts = worker.download(survivors.counts, (plan.image_count,), np.int32)
-        layout = plan.layout(min(int(counts.max()), span), worker.control)
-        results = device.allocate(layout.byte_count), layout, None
-        _aim(job, results)
+        allocate(min(int(counts.max()), span))
     thread_count = min(max(job.results.width * max(job.extras.column_count, 1), 1), _MOST_GATHER_THREADS)
     worker.launch_per_item(
         "gather_results",
@@ -89,12 +48,7 @@ def _launch(worker: Worker, plan: Plan, job: Job, results: Results | None) -> Re
     )
     if survivors.after_gather is not None:
         survivors.after_gather()
-    return results[0], results[1], counts
-
-
-def _aim(job: Job, results: Results) -> None:
-    job.results = results[1].offsets
-    job.results.address = results[0].ptr
+    return counts
 
 
 def _select(worker: Worker, job: Job, keys: int, tallies: int) -> None:
