@@ -16,7 +16,6 @@ from boxsieve.heads.describing import describe
 from boxsieve.heads.generating import generate_frame
 from boxsieve.heads.head import as_head, head_from_file
 from boxsieve.heads.naming import listed_outputs
-from boxsieve.heads.table import LAYOUTS
 from boxsieve.merging.merge import prepare_merge
 from boxsieve.planning.cost import Cost, plan_cost
 from boxsieve.planning.plan import Plan
@@ -30,7 +29,6 @@ from boxsieve.running.inputs import as_array
 from boxsieve.running.stages import Backend, Bound, Stages, run_plan
 
 __all__ = [
-    "LAYOUTS",
     "Array",
     "Backend",
     "Call",

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from boxsieve import Head, InvalidInput, Options
-from boxsieve.engine import LAYOUTS
 from boxsieve.heads.fields import ACTIVATIONS, BOX_FORMATS, RESIZES
+from boxsieve.heads.table import LAYOUTS
 from boxsieve.planning.options import METHODS, OVERLAPS
 from boxsieve_protos.detections import decode_detections, encode_detections
 from boxsieve_protos.heads import decode_head, encode_head

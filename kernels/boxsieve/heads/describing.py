@@ -15,6 +15,7 @@ class Description(NamedTuple):
     inputs: dict[str, tuple[int, ...]]  # the shapes of its usual export, with the rows of all strides joined
     sizes: Sizes
     score_columns: int | None
+    resize: str
     option_defaults: dict[str, Any]
 
 
@@ -38,5 +39,9 @@ def describe(given: HeadFields) -> Description:
     has_background = layout.background_last and head.activation != "sigmoid"
     score_columns = head.class_count and head.class_count + has_background
     return Description(
-        inputs, sizes, score_columns, {"method": layout.method, "multi_label": layout.multi_label}
+        inputs,
+        sizes,
+        score_columns,
+        str(head.resize),
+        {"method": layout.method, "multi_label": layout.multi_label},
     )

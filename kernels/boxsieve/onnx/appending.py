@@ -10,8 +10,8 @@ from boxsieve.basics import checks
 from boxsieve.basics.errors import InvalidInput
 from boxsieve.heads.head import Head, as_head
 from boxsieve.heads.naming import named_outputs
+from boxsieve.heads.onnx_examples import example_outputs
 from boxsieve.onnx import graphs
-from boxsieve.onnx.examples import example_outputs
 from boxsieve.planning.allocation import result_layout
 from boxsieve.planning.options import Options
 from boxsieve.postprocessing.options import as_options

@@ -32,6 +32,7 @@ _ROW_NUMBERS = Tensor("row_numbers", (0,), (4,), np.dtype(np.int32))
 _worst_cost = lru_cache(maxsize=512)(plan_cost)
 
 _MOST_RECENT = 1024
+_LINE_PIXELS = 256
 
 Arrays = dict[str, Array]
 T = TypeVar("T")
@@ -51,12 +52,17 @@ class PreparedCall(NamedTuple):
 
     @property
     def mask_pixels(self) -> int:
-        """Of the largest mask that it could draw."""
+        """Of the largest mask that it could draw. Each line and column costs as much as many pixels."""
         if self.plan.prototypes is None:
             return 0
         photos = self.tables.get("photos")
         sizes = [self.head.input_size] if photos is None else photos[:, :, 2].tolist()
-        return int(max((height * width for height, width in filter(None, sizes)), default=0))
+        return int(
+            max(
+                ((height + _LINE_PIXELS) * (width + _LINE_PIXELS) for height, width in filter(None, sizes)),
+                default=0,
+            )
+        )
 
     def bind(self, stages: Stages, inputs: Arrays) -> Bound:
         plan, placed = self.plan, stages.place_inputs(inputs)
@@ -95,7 +101,7 @@ def named_arrays(inputs: Any, head: Head | str, options: Options | None) -> Arra
         return {"output": as_program_input("inputs", inputs)}
     head = as_head(head)
     named = named_outputs(inputs, head)
-    if not getattr(as_options(options, {}), "masks", True):
+    if not as_options(options, {}).masks:
         named.pop(mask_input(head) or "", None)
     return {name: as_program_input(label(name), value) for name, value in named.items()}
 
@@ -168,7 +174,7 @@ def _plan(
     names: tuple[str, ...],
     *signatures: Signature,
 ) -> Plan:
-    if getattr(options, "masks", True) and head.mask_count and "protos" not in names:
+    if options.masks and head.mask_count and "protos" not in names:
         problem = "needs the prototypes beside the detections"
         raise InvalidInput(problem, field="mask_count", cure="pass (output, protos), or set ${masks=False}")
     draft = Draft(full_row_count)

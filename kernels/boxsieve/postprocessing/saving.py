@@ -10,10 +10,10 @@ from boxsieve.basics import checks
 from boxsieve.basics.arrays import Array
 from boxsieve.basics.contradictions import refusals
 from boxsieve.basics.errors import InvalidInput
+from boxsieve.heads.describing import describe
 from boxsieve.heads.head import Head, as_head
 from boxsieve.heads.input_sizes import own_row_counts
 from boxsieve.heads.photos import MAX_PHOTO_SIDE
-from boxsieve.heads.table import with_defaults
 from boxsieve.planning import saved
 from boxsieve.planning.options import Options
 from boxsieve.planning.plan import Plan
@@ -78,7 +78,7 @@ def program_text(
         form["rules"]["max_per_class"] = options.max_per_class
     if has_photos:
         form["inputs"].append({"name": IMAGE_SIZES, "type": "int32", "shape": [form["images"], 2]})
-        resize = with_defaults(head).resize
+        resize = describe(head).resize
         form["photos"] = {"input": len(names), "resize": resize, "input_size": head.input_size or (1, 1)}
         if counts := own_row_counts(head):
             form["allowed_rows"] = sorted({*counts, plan.row_count})

@@ -45,7 +45,7 @@ def postprocess(
     """
     if not torch.compiler.is_compiling():
         head, options, option_fields = as_head(head), as_options(options, option_fields), {}
-    wants_masks = option_fields.get("masks", options is None or getattr(options, "masks", True))
+    wants_masks = option_fields.get("masks", options is None or options.masks)
     if wants_masks and takes_masks(listed_outputs(inputs), head):
         found: Detections = _with_masks(inputs, head, options, image_sizes, option_fields)
         return found

@@ -61,6 +61,7 @@ extern "C" __global__ void __launch_bounds__(kThreads)
   if (leader == kNoLeader || lane_id() != 0) return;
   const u64 key = scene.keys[kept_ranks[leader]];
   const float4 hull = scene.shapes[rank].hull;
+  record_leader(job, key, scene.keys[rank]);
   float* corners = corners_of(job, key);
   widen(corners, hull.x, false);
   widen(corners + 1, hull.y, false);
