@@ -33,7 +33,6 @@ def export(name):
 @pytest.mark.parametrize("name", ["yolo11n", "yolo11n-seg", "yolo11n-pose", "yolo11n-obb"])
 def test_an_export_gives_ultralytics_results(name, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    # Its padding is whole cells of the prototypes, since ultralytics rounds it to those.
     Image.fromarray(PHOTO[:375, 100:]).save("photo.jpg")
     path, is_rotated = export(name), name.endswith("obb")
     with upstream():
@@ -53,4 +52,11 @@ def test_an_export_gives_ultralytics_results(name, tmp_path, monkeypatch, capsys
         np.testing.assert_allclose(ours["keypoints"], theirs.keypoints.data, atol=0.01)
     if name.endswith("seg"):
         masks, expected = coco_masks.decode(ours["mask"]).transpose(2, 0, 1), theirs.masks.data.numpy()
-        assert ((masks & expected).sum((1, 2)) / (masks | expected).sum((1, 2))).min() > 0.99
+        # A box holds a pixel by its centre for us, and by its corner for ultralytics, so outlines differ.
+        # So does half a prototype's cell beside the padding, which it cuts off before it interpolates.
+        for mask, other, (left, top, right, bottom) in zip(
+            masks, expected, np.int32(ours["box"]), strict=True
+        ):
+            inside = np.s_[max(top + 1, 4) : min(bottom, len(mask) - 4), left + 1 : right]
+            assert (mask[inside] & other[inside]).sum() > 0.99 * (mask[inside] | other[inside]).sum()
+            assert mask.sum() == mask[top : bottom + 1, left : right + 1].sum()
