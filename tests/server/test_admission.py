@@ -106,7 +106,7 @@ def test_a_large_body_without_a_reservation_must_leave_room_for_its_copies_or_be
     first = holding(budget, 200 * MIB)
     assert not budget.has_no_room_for(first)
     budget.resize(first, 60 * MIB)
-    second = holding(budget, 20 * MIB)
+    second = holding(budget, 10 * MIB)
     assert (budget.has_no_room_for(first), budget.has_no_room_for(second)) == (True, False)
 
 

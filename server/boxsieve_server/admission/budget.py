@@ -49,12 +49,13 @@ class Budget:
     def has_no_room_for(self, share: "Share") -> bool:
         """Whether a share that is in use without a reservation must go.
 
-        A large one has to leave room for the two copies that gRPC makes of it, unless it is the only one.
+        A large one must fit in three quarters of the limit, with the two copies that gRPC makes of it,
+        unless it is the only one.
         """
         if share.size <= self.small:
             return not self._has_room_for_small()
         is_alone = share.size == self._held_by_large
-        return not (share.is_reserved or is_alone) and self.held + 2 * share.size > self.limit
+        return not (share.is_reserved or is_alone) and self.held + 2 * share.size > self.limit * 3 // 4
 
     def _has_room_for_small(self) -> bool:
         return self.held < self.limit or self.held - self._held_by_large < self.limit // 4
