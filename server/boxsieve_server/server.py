@@ -19,6 +19,7 @@ from boxsieve_server.admission.control import Admission
 from boxsieve_server.config.devices import choose_backends
 from boxsieve_server.config.models import Catalog
 from boxsieve_server.config.reloading import Reloadable
+from boxsieve_server.config.routing import Router
 from boxsieve_server.config.settings import Settings
 from boxsieve_server.counters import SharedCounters
 from boxsieve_server.errors import DeviceLost
@@ -101,6 +102,11 @@ class Server:
             log.info("warming up %s", " and ".join(backend.name for backend in backends))
             for backend in backends:
                 await asyncio.to_thread(backend.warm_up)
+            if settings.device == "auto" and len(backends) > 1:
+                gpus = [backend.name for backend in backends if backend.name != "cpu"]
+                dispatcher.batcher.router = router = await asyncio.to_thread(Router, gpus)
+                if self.metrics:
+                    self.metrics.record_examples(router.seconds)
             gc.freeze()  # Imports and compilers leave many objects, which each full collection would visit.
 
             stop, fault = asyncio.Event(), dispatcher.batcher.fault

@@ -5,22 +5,27 @@ from boxsieve.engine import Backend, backend_for, cuda_device, cuda_device_count
 
 
 def choose_backends(device: str) -> tuple[list[Backend], str]:
-    """The back ends for a --device setting, and a description that says why `auto` chose them."""
+    """The back ends for a --device setting, and a description that says why `auto` left a GPU out."""
     if device != "auto":
-        backends = [backend_for("cpu")] if device == "cpu" else _gpus(device)
+        backends = [backend_for(name) for name in (["cpu"] if device == "cpu" else _gpu_names(device))]
         return backends, _describe(backends)
+    backends, refusals = [], []
     try:
-        backends, reason = _gpus("cuda"), "CUDA is available"
+        for name in _gpu_names("cuda"):
+            try:
+                backends.append(backend_for(name))
+            except DeviceUnavailable as error:
+                refusals.append(str(error))
     except DeviceUnavailable as error:
-        backends, reason = [backend_for("cpu")], str(error)
-    return backends, f"{_describe(backends)}, chosen because {reason}"
+        refusals.append(str(error))
+    backends.append(backend_for("cpu"))
+    return backends, f"{_describe(backends)}, chosen because {'; '.join(refusals) or 'CUDA is available'}"
 
 
-def _gpus(device: str) -> list[Backend]:
-    names = [f"cuda:{index}" for index in range(cuda_device_count())] if device == "cuda" else [device]
+def _gpu_names(device: str) -> list[str]:
     # Going back to GPU 0 would claim memory there, even under --device cuda:1.
     cuda_device().OnDevice.restores = False
-    return [backend_for(name) for name in names]
+    return [f"cuda:{index}" for index in range(cuda_device_count())] if device == "cuda" else [device]
 
 
 def _describe(backends: list[Backend]) -> str:

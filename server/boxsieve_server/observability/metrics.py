@@ -1,6 +1,6 @@
 """Prometheus metrics. Every label's value is the server's own word or a configured name, never a client's."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -55,6 +55,9 @@ class Metrics:
         self._open = gauge("open_calls", "Calls that were admitted and have not ended.", "kind")
         self._in_flight = gauge("in_flight_bytes", "Held or reserved for bodies, results and replies.")
         self._device_memory = gauge("device_memory_bytes", "Held by the GPU's memory pool.", "device")
+        self._examples = gauge(
+            "example_seconds", "What --device auto timed.", "size", "device", multiprocess_mode="livemin"
+        )
         self._readings: dict[Gauge, Reading] = {}
 
     def watch(
@@ -77,6 +80,10 @@ class Metrics:
         """Call before a scrape. A gauge with a function of its own could not be read by the supervisor."""
         for gauge, read in self._readings.items():
             gauge.set(read())
+
+    def record_examples(self, seconds: Mapping[tuple[str, str], float]) -> None:
+        for labels, value in seconds.items():
+            self._examples(*labels).set(value)
 
     def record_request(self, method: str, model: str, status: str, seconds: float) -> None:
         self._requests(method, model, status).inc()

@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from boxsieve.engine import Backend
+from boxsieve_server.config.routing import Router
 from boxsieve_server.config.settings import Settings
 from boxsieve_server.observability.metrics import Metrics
 from boxsieve_server.scheduling.computations import Computation
@@ -25,11 +26,13 @@ class Batcher:
 
     Attributes:
         fault: Gets the first error that left a GPU unusable.
+        router: Chooses between the CPU and the GPUs, for a server that has both.
     """
 
     def __init__(self, backends: Sequence[Backend], settings: Settings, metrics: Metrics | None) -> None:
         self._loop = asyncio.get_running_loop()
         self.fault: asyncio.Future[Exception] = self._loop.create_future()
+        self.router: Router | None = None
         self._lanes = [Lane(kind) for kind in LANES]
         self._unanswered: dict[asyncio.Future[bytes], Entry] = {}
         self._on_loop: Runner | None = None
@@ -48,6 +51,8 @@ class Batcher:
 
     def answer_inline(self, job: Computation) -> bytes | None:
         """None if the job must be submitted. Raises what failed it."""
+        if self.router and "cpu" not in self.router.devices_for(job.least_work(), 0):
+            return None
         if self._on_loop and not self._lanes[0].waiting and (call := job.inline_call()):
             return self._on_loop.run_inline(job, call)
         return None
@@ -57,7 +62,7 @@ class Batcher:
         answer = self._loop.create_future()
         entry = Entry(job, answer, math.inf if seconds_left is None else seconds_left, job.least_work())
         self._unanswered[answer] = entry
-        self._lane_of(entry).add(entry)
+        self._enqueue(entry)
         return answer
 
     def withdraw(self, answer: asyncio.Future[bytes]) -> None:
@@ -73,6 +78,14 @@ class Batcher:
             self.withdraw(answer)
         for lane in self._lanes:
             lane.close()
+
+    def _enqueue(self, entry: Entry) -> None:
+        if entry.job.device:
+            entry.devices = [entry.job.device]
+        elif self.router:
+            value_count = entry.job.least_work()
+            entry.devices = self.router.devices_for(value_count, entry.work - value_count)
+        self._lane_of(entry).add(entry)
 
     def _lane_of(self, entry: Entry) -> Lane:
         return next(lane for lane in self._lanes if entry.work <= lane.kind.most_work)
@@ -92,7 +105,7 @@ class Batcher:
                 if isinstance(outcome, Exception):
                     outcome.__traceback__ = None  # It would hold the tensors in a cycle.
             elif outcome is None:
-                self._lane_of(entry).add(entry)
+                self._enqueue(entry)
             else:
                 del self._unanswered[entry.answer]
                 if isinstance(outcome, Exception):

@@ -4,6 +4,7 @@ import asyncio
 import math
 import threading
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -35,13 +36,14 @@ LANES = (
 
 @dataclass(slots=True, eq=False)
 class Entry:
-    """`work` is the least that it can be, until a thread has measured it."""
+    """`work` is a lower bound until a thread has measured it. Without `devices`, any may run it."""
 
     job: Computation
     answer: asyncio.Future[bytes]
     seconds_left: float
     work: int = 0
     is_measured: bool = False
+    devices: Sequence[str] | None = None
     submitted: float = field(default_factory=time.perf_counter)
     cancellation: Cancellation = field(default_factory=Cancellation)
 
@@ -58,7 +60,7 @@ class Lane:
     def add(self, entry: Entry) -> None:
         with self._changed:
             self.waiting[entry] = None
-            if entry.job.device is None:
+            if entry.devices is None:
                 self._changed.notify()
             else:
                 self._changed.notify_all()
@@ -89,7 +91,7 @@ class Lane:
         room = _CPU_BATCH_BYTES if device == "cpu" else _GPU_BATCH_BYTES
         for entry in self.waiting:
             job = entry.job
-            if job.device not in (None, device):
+            if entry.devices and device not in entry.devices:
                 continue
             joins = isinstance(job, Postprocessing)
             room -= job.nbytes
