@@ -24,7 +24,7 @@ def prefiltered(inputs, head, options, device="cpu"):
     ]
 
 
-@pytest.mark.parametrize("family", dense_models.FAMILIES[:4])
+@pytest.mark.parametrize("family", dense_models.FAMILIES)
 def test_each_family_finds_what_its_own_code_finds(device, family):
     outputs, head, options = dense_models.call_of(family)
     expected = boxsieve.postprocess(outputs, head, options)

@@ -191,6 +191,7 @@ LAYOUTS = {
         )
         | {"class_count": 1, "keypoint_count": 6},
         (Input("regressors", ("box", "keypoints"), pattern="regressors"), _SCORES),
+        method="blend",
     ),
     "picodet": _family(
         _rule(_P3_TO_P6, 0.5, "sides", "stride", bin_count=8, resize="stretch"),
