@@ -2,9 +2,10 @@ import os
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from boxsieve import Head, Options
+from boxsieve import Head, Options, postprocess
 from boxsieve_server.config.settings import load_settings
 from boxsieve_server.errors import CannotStart
 from tests.servers import MODELS_FILE
@@ -144,6 +145,16 @@ def test_a_dense_head_and_the_newer_fields_load(load):
     assert models["dense"].head == Head("dense", **dense)
     assert models["named"].head == Head("yolov8", extra_count=2, class_names="coco")
     assert models["named"].options == Options(multi_label=False)
+
+
+def test_thresholds_by_name_and_number_load(load):
+    text = """
+[models.a]
+head = { layout = "yolov8", class_names = "coco" }
+options = { classes = ["car", 0, 1], score_threshold = { car = 0.6, 0 = 0.3, default = 0.5 } }"""
+    model, output = load(text)[1]["a"], np.zeros((1, 84, 100), np.float32)
+    output[0, 2:4], output[0, 4:7, :3] = 10, np.diag([0.4, 0.45, 0.55])
+    assert postprocess(output, model.head, model.options)[0].classes.tolist() == [0]
 
 
 def test_an_error_says_where_the_value_came_from(monkeypatch):
