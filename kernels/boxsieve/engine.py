@@ -14,7 +14,8 @@ from boxsieve.basics.control import UNATTENDED, Cancellation, Control
 from boxsieve.basics.errors import Cancelled, ResultTooLarge
 from boxsieve.heads.describing import describe
 from boxsieve.heads.generating import generate_frame
-from boxsieve.heads.head import as_head, head_from_file
+from boxsieve.heads.head import as_head
+from boxsieve.heads.input_sizes import implied_input_size
 from boxsieve.heads.naming import listed_outputs
 from boxsieve.merging.merge import prepare_merge
 from boxsieve.planning.cost import Cost, plan_cost
@@ -51,7 +52,7 @@ __all__ = [
     "describe",
     "dtype_named",
     "generate_frame",
-    "head_from_file",
+    "implied_input_size",
     "listed_outputs",
     "measure_cost",
     "packing",

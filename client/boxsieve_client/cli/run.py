@@ -1,19 +1,20 @@
 """`boxsieve run`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from boxsieve import InvalidInput, open_photo
+from boxsieve import Head, InvalidInput, open_photo
+from boxsieve.engine import implied_input_size
 from boxsieve_client.cli import picture_files, run_output
 from boxsieve_client.cli.connection import ConnectionFlags, DeviceFlag, TransportFlag
 from boxsieve_client.cli.detector import HeadFlag, ModelFlag, choose_detector
 from boxsieve_client.cli.field_flags import HeadFlags, OptionFlags
 from boxsieve_client.cli.flags import FontFlag, JsonFlag, check_output_path, parse_size
 from boxsieve_client.cli.tensor_files import Arrays, KeyFlag, image_count, read_inputs, select_images
-from boxsieve_client.cli.terminal import counted, describe_devices, say, say_json
+from boxsieve_client.cli.terminal import counted, describe_devices, note, say, say_json
 
 _PANEL = "Photos: give a flag once for each image"
 
@@ -84,6 +85,8 @@ def run(
         photos = [open_photo(path) for path in photo_flags.image or ()]
         sizes = [(photo.height, photo.width) for photo in photos]
         sizes += [parse_size("--image-size", text) for text in photo_flags.image_size or ()]
+        if detector.model is None and (sizes or detector.head.mask_count):
+            detector = detector._replace(head=_with_input_size(detector.head, inputs, sizes))
         found = detector.postprocess(inputs, sizes or None, client, device)
     for image, photo, path in zip(found, photos, photo_flags.draw or (), strict=False):
         picture_files.save(image.draw(photo, font=font), path)
@@ -94,6 +97,15 @@ def run(
     say(f"{connection.server}, on {describe_devices(server.devices)}" if server else f"on {device or 'cpu'}")
     for number, image in enumerate(found, batch_index or 0):
         run_output.print_image(f"image {number}", image)
+
+
+def _with_input_size(head: Head, inputs: Arrays, photo_sizes: list[tuple[int, int]]) -> Head:
+    shapes = [array.shape for array in inputs.values() if array.ndim == 3]
+    if head.input_size or len(shapes) != 1 or (head.normalized and head.resize == "stretch"):
+        return head
+    if size := implied_input_size(head, shapes[0], photo_sizes):
+        note(f"taking the network's input to be {size[0]} x {size[1]}, from its rows; --input-size sets it")
+    return replace(head, input_size=size)
 
 
 def _choose_image(inputs: Arrays, index: int | None) -> Arrays:

@@ -1,12 +1,14 @@
 """A decoded YOLO export has a row for each cell of its grids, so its rows tell the size of its input."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from boxsieve.basics.errors import InvalidInput
 from boxsieve.heads.fields import HeadFields
 from boxsieve.heads.grids import USUAL_STRIDES
 from boxsieve.heads.layout import cells_covering
+from boxsieve.heads.matching import axis_orders
 from boxsieve.heads.table import LAYOUTS
 
 Size = tuple[int, int]
@@ -35,6 +37,30 @@ def _fitted(photo: Size, size: Size, block: int) -> Size:
     gain = min(size[0] / photo[0], size[1] / photo[1])
     height, width = (block * cells_covering(round(side * gain), block) for side in photo)
     return height, width
+
+
+def square_input(head: HeadFields, row_count: int) -> Size | None:
+    """The square that gives so many rows under the usual strides, if any does."""
+    for rows_per_cell in LAYOUTS[head.layout].rows_per_cell:
+        blocks = math.isqrt(row_count // (21 * rows_per_cell))  # Strides 8, 16 and 32 give 21 cells a block.
+        if blocks and 21 * rows_per_cell * blocks**2 == row_count:
+            return 32 * blocks, 32 * blocks
+    return None
+
+
+def implied_input_size(head: HeadFields, shape: Sequence[int], photos: Sequence[Size]) -> Size | None:
+    """The square that an output's rows imply, unless a photo's own rectangle gives as many."""
+    layout = LAYOUTS[head.layout]
+    if not layout.rows_per_cell or head.strides:
+        return None
+    row_count = shape[axis_orders(head, layout.forms[0][0])[0].index("N")]
+    square = square_input(head, row_count)
+    sides = range(_LEAST_SIDE, _MOST_SIDE + 1, 32)
+    rectangles = {_fitted(photo, (side, side), 32) for photo in photos if min(photo) > 0 for side in sides}
+    is_in_doubt = any(
+        size[0] != size[1] and row_count in _row_counts(head, size, USUAL_STRIDES) for size in rectangles
+    )
+    return None if is_in_doubt else square
 
 
 def _likely_inputs(size: Size, photo: Size) -> Iterator[tuple[Size, tuple[int, ...]]]:

@@ -1,6 +1,5 @@
 """Undoes the resize that turned each photo into the network's input."""
 
-import math
 from functools import lru_cache
 from typing import Any
 
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 from boxsieve.basics import checks
 from boxsieve.basics.errors import InvalidInput
 from boxsieve.heads.fields import HeadFields, is_rotated
-from boxsieve.heads.input_sizes import Size, check_input_size
+from boxsieve.heads.input_sizes import Size, check_input_size, square_input
 from boxsieve.heads.table import LAYOUTS, with_defaults
 
 MAX_PHOTO_SIDE = 2**16
@@ -28,11 +27,7 @@ def input_picture(head: HeadFields, row_count: int) -> Size | None:
     layout, is_normalized = LAYOUTS[head.layout], with_defaults(head).normalized
     if layout.takes_any_scores and not is_normalized:
         return None  # A model may have mapped these to the photo itself.
-    for rows_per_cell in () if is_normalized else layout.rows_per_cell:
-        blocks = math.isqrt(row_count // (21 * rows_per_cell))  # Strides 8, 16 and 32 give 21 cells a block.
-        if 21 * rows_per_cell * blocks**2 == row_count:
-            return 32 * blocks, 32 * blocks
-    return 0, 0
+    return (None if is_normalized else square_input(head, row_count)) or (0, 0)
 
 
 def plain_sizes(image_sizes: Any) -> tuple[Size, ...] | None:

@@ -31,7 +31,7 @@ def test_masks_are_listed_and_drawn(cli, photo):
     result = cli(
         "run",
         file,
-        "--head yolov8 --mask-count 32 --input-size 320 --json --batch-index 0 --draw out.png --image",
+        "--head yolov8 --mask-count 32 --json --batch-index 0 --draw out.png --image",
         photo,
         flags,
     )

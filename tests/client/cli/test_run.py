@@ -22,10 +22,11 @@ def detections(result):
 
 
 def test_the_sample_gives_named_boxes_in_photo_pixels(cli, tensor, photo):
-    result = cli("run", tensor, "--head yolov8 --names coco --input-size 640 --json --image", photo)
+    result = cli("run", tensor, "--head yolov8 --names coco --json --image", photo)
     cup, table = detections(result)
     assert (cup["name"], cup["class"], cup["index"], table["name"]) == ("cup", 41, 8170, "dining table")
     np.testing.assert_allclose([cup["box"], table["box"]], [CUP, TABLE], atol=0.5)
+    assert "640 x 640" in result.err
     by_size = cli(
         "run", tensor, "--head yolov8 --names coco --json --input-size 640x640 --image-size 400,600"
     )
@@ -132,7 +133,7 @@ def test_layout_adjusts_a_head_like_any_other_field(cli, tensor):
         ("--head yolox --strides 8,wide", "--strides[1] must be an integer"),
         ("--head yolov8 --max-detections all", "--max-detections must be an integer"),
         ("--head yolov8 --input-size 640x480", "HEIGHT,WIDTH"),
-        ("--head yolov8 --image a.png", "--input-size HEIGHT,WIDTH"),
+        ("--head yolov8 --image-size 1000,1600", "--input-size HEIGHT,WIDTH"),
         ("--head yolov8 --batch-index 1", "in a batch of 1"),
         ("--head yolov8 --names absent.txt", "no file absent.txt"),
         ("--head yolov8 --class-count 80 --names cat,dog", "80 classes, got 2 names"),
@@ -251,7 +252,7 @@ def test_only_visible_keypoints_are_drawn(cli):
     ("file", "flags"),
     [
         ("detr_r50", "--head detr --score-threshold 0.5"),
-        ("yolov5n", "--head yolov5 --input-size 640"),
+        ("yolov5n", "--head yolov5"),
         (
             "ssd_face_640x480",
             "--head boxes_scores --key anchors=none --background-class 0 --normalized "
@@ -259,7 +260,7 @@ def test_only_visible_keypoints_are_drawn(cli):
         ),
         (
             "yolov8n_pose_320",
-            "--head yolov8 --class-count 1 --keypoint-count 17 --normalized --input-size 320",
+            "--head yolov8 --class-count 1 --keypoint-count 17 --normalized",
         ),
         (
             "ssd_face_640x480",
