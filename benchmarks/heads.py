@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import torchvision
 from ultralytics.models import yolo
 from ultralytics.utils.ops import process_mask_native
 
@@ -20,7 +21,7 @@ from boxsieve import Head, engine
 from boxsieve.engine import dtype_named
 from boxsieve_protos.detections import encode_detections
 from boxsieve_protos.v1 import postprocess_pb2 as pb
-from tests import raw_maps, real_tensors
+from tests import dense_models, raw_maps, real_tensors
 from tests.peers.yolo_models import predictor_step
 from tests.reference_masks import float_segmentation
 
@@ -33,7 +34,8 @@ def method() -> str:
         f"Masks are the best {_MASK_COUNT} of a real YOLOv8n-seg frame, in a photo of 1080 x 1920, from "
         "float32 tensors. boxsieve's time includes its filter and suppression, and `process_mask_native` is "
         "given the detections. Maps are generated for a 640 input, and *NumPy first* decodes them in float32 "
-        "and then calls boxsieve. The prefilter rotates among flickering copies of the least crowded real "
+        "and then calls boxsieve; for YuNet's real frame it calls torchvision. "
+        "The prefilter rotates among flickering copies of the least crowded real "
         "frame, and *one read* is `max()` of the same bytes as integers. ultralytics' step is its "
         "predictor's `postprocess`, from a real output to `Results` for a 1080p photo, with and without "
         "`accelerate`."
@@ -45,6 +47,7 @@ def cases() -> Iterator[Case]:
         yield Case(f"masks-{photo}", partial(_masks, at, photo))
     yield Case("raw-yolov8", _raw_yolov8)
     yield Case("raw-yolov5", _raw_yolov5)
+    yield Case("faces", _faces)
     for layout, file in (("yolov8", "yolov8n_640"), ("yolov5", "yolov5n"), ("boxes_scores", "yolov8n_640")):
         for dtype in ("float32", "float16", "bfloat16", "int8"):
             yield Case(f"prefilter-{layout}-{dtype}", partial(_prefilter, layout, file, dtype))
@@ -115,6 +118,44 @@ def _raw_yolov5(rounds: int) -> list[Row]:
     maps = _maps(lambda side: (1, len(raw_maps.ANCHORS[0]), side, side, 85), np.s_[..., 4])
     head = Head("yolov5_raw", input_size=(640, 640), anchor_sizes=raw_maps.ANCHORS)
     return _against_numpy_first(maps, head, raw_maps.decode_yolov5, rounds)
+
+
+def _faces(rounds: int) -> list[Row]:
+    outputs, head, options = dense_models.call_of("yunet")
+    ours = partial(boxsieve.postprocess, outputs, head, options)
+    strides = (8, 16, 32)
+    cells = [np.dstack(np.mgrid[: 640 // s, : 640 // s][::-1]).reshape(-1, 2).astype("f4") for s in strides]
+
+    def numpy_first() -> tuple[np.ndarray, ...]:
+        decoded = []
+        for stride, cell in zip(strides, cells, strict=True):
+            scores, objectness, boxes, points = (
+                outputs[f"{name}_{stride}"][0] for name in ("cls", "obj", "bbox", "kps")
+            )
+            centres, halves = (cell + boxes[:, :2]) * stride, np.exp(boxes[:, 2:]) * (stride / 2)
+            keypoints = (points.reshape(-1, 5, 2) + cell[:, None]) * stride
+            decoded.append(
+                (
+                    np.hstack([centres - halves, centres + halves]),
+                    np.sqrt(scores * objectness)[:, 0],
+                    keypoints,
+                )
+            )
+        boxes, scores, keypoints = map(np.concatenate, zip(*decoded, strict=True))
+        rows = np.flatnonzero(scores > options.score_threshold)
+        kept = torchvision.ops.nms(
+            torch.from_numpy(boxes[rows]), torch.from_numpy(scores[rows]), options.iou_threshold
+        )
+        rows = rows[kept.numpy()]
+        return rows, boxes[rows], scores[rows], keypoints[rows]
+
+    expected = ours()[0].indices.tolist()
+    peer = Contender("NumPy first", numpy_first, lambda found: same_items(expected, found[0].tolist()))
+    return [
+        compare(
+            "YuNet, a 640 px frame", race([Contender(OURS, ours, None), peer], rounds), peer.name, faster(10)
+        )
+    ]
 
 
 def _prefilter(layout: str, file: str, dtype: str, rounds: int) -> list[Row]:

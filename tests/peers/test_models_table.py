@@ -14,7 +14,7 @@ from ultralytics.models import yolo
 
 import boxsieve
 from boxsieve import Head
-from tests import real_tensors
+from tests import dense_models, real_tensors
 from tests.peers.yolo_models import noisy_model, predictor_step, upstream
 from tests.reference_masks import float_segmentation
 
@@ -28,7 +28,7 @@ PHOTO = (1080, 1920)
 
 def as_written(row, side=None, **names):
     """`postprocess` with the row's head and options."""
-    names |= {"Head": Head, "size": (side, side), "anchors": ANCHORS}
+    names = {"Head": Head, "size": (side, side), "anchors": ANCHORS} | names
     head, options = eval(TABLE[row][0], names), eval(f"dict({TABLE[row][1]})", names)
     return lambda inputs, *more, **keywords: boxsieve.postprocess(inputs, head, *more, **keywords | options)
 
@@ -214,8 +214,55 @@ def test_against_transformers(row, file, family, top_k):
     assert Head.from_transformers(getattr(transformers, f"{family}Config")()).layout in TABLE[row][0]
 
 
+DENSE_ROWS = ("YuNet", "RetinaFace", "CenterFace", "BlazeFace", "PicoDet")
+FPN_ROWS = {"torchvision's FCOS": "fcos_resnet50_fpn", "torchvision's RetinaNet": "retinanet_resnet50_fpn"}
+
+
+@pytest.mark.parametrize("row", DENSE_ROWS)
+def test_against_stored_dense_detections(row):
+    outputs, head, options = dense_models.call_of(row.lower())
+    dense_models.check(as_written(row, size=head.input_size)(outputs, options), row.lower())
+
+
+@pytest.mark.parametrize("row", FPN_ROWS)
+def test_against_torchvisions_dense_heads(row, monkeypatch):
+    """No stride above 32 divides this input, and torchvision then spaces its cells by other steps."""
+    torch.manual_seed(0)
+    size, build = (160, 224), getattr(torchvision.models.detection, FPN_ROWS[row])
+    model = build(weights_backbone=None, num_classes=5, min_size=160, max_size=224, score_thresh=0.6).eval()
+    outputs = {}
+
+    def add_noise(_head, _features, given):
+        outputs.update({name: torch.randn_like(each) for name, each in given.items()})
+        outputs["bbox_regression"] = outputs["bbox_regression"].abs() / 2
+        outputs["cls_logits"] = 2 * outputs["cls_logits"] - 3
+        outputs["cls_logits"][0, -1] = torch.tensor([6, -9, -9, -9, -9])  # In the coarsest grid.
+        outputs.get("bbox_ctrness", torch.zeros(1, 1))[0, -1] = 6
+        return outputs
+
+    model.head.register_forward_hook(add_noise)
+    monkeypatch.setattr(torchvision.ops.boxes, "clip_boxes_to_image", lambda boxes, _: boxes)
+    with torch.no_grad():
+        (theirs,) = model([torch.zeros(3, *size)])
+    rules = {
+        "score_threshold": 0.6,
+        "iou_threshold": model.nms_thresh,
+        "max_detections": model.detections_per_img,
+    }
+    (found,) = as_written(row, size=size)(outputs, **rules)
+    assert_same(found, theirs["boxes"].numpy(), theirs["scores"], theirs["labels"])
+
+
 def test_no_row_goes_unchecked():
-    assert TABLE.keys() == {*ULTRALYTICS, *STORED, "torchvision's SSD, with `anchors`", "DETR", SIGMOID_ROW}
+    generated = (
+        "TFLite's SSD",
+        "SCRFD",
+        "NanoDet-Plus",
+        "RTMDet",
+        "EfficientDet",
+    )  # See test_dense_heads.py.
+    others = ("torchvision's SSD, with `anchors`", "DETR", "RF-DETR segmentation", SIGMOID_ROW)
+    assert TABLE.keys() == {*ULTRALYTICS, *STORED, *DENSE_ROWS, *FPN_ROWS, *generated, *others}
 
 
 @pytest.mark.parametrize(
