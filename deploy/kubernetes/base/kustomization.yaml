@@ -8,7 +8,7 @@ resources:
 images:
   # Set newName to the place where you pushed the image.
   - name: boxsieve
-    newTag: 0.1.0
+    newTag: 0.2.0
 configMapGenerator:
   - name: boxsieve
     # The name stays the same, so that running replicas see a change and reload their models.
