@@ -67,7 +67,7 @@ def test_drawing_tints_the_masks_of_a_copy(segmented):
     assert_same_bits(drawn[~covered], bare[~covered])
     assert bare.any()
     assert not photo.any()
-    with pytest.raises(InvalidInput, match="RGB uint8"):
+    with pytest.raises(InvalidInput, match="uint8 array"):
         segmented.draw(photo.astype("f4"))
 
 

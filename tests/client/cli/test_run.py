@@ -10,6 +10,7 @@ from PIL import Image
 from boxsieve import Head, Options
 from boxsieve_client.cli.field_flags import HeadFlags, OptionFlags, given_fields
 from tests import real_tensors
+from tests.client.cli.conftest import SAMPLE
 
 # What ultralytics finds in the float32 tensor that the sample was narrowed from.
 CUP, TABLE = [169.55, 19.15, 423.05, 322.32], [0, 1.55, 582.29, 397.10]
@@ -276,3 +277,16 @@ def test_real_archives_give_their_stored_rows(cli, file, flags):
     images = cli("run", real_tensors.DIRECTORY / f"{file}.npz", "--json", flags, *sizes).json()["images"]
     expected = np.split(stored["deploy_index"], np.cumsum(stored["deploy_counts"])[:-1])
     assert [{each["index"] for each in image["detections"]} for image in images] == list(map(set, expected))
+
+
+def test_names_in_options_and_query_masks(cli):
+    named = "run", SAMPLE / "coffee_yolov8n.npz", "--head", "yolov8", "--names", "coco", "--json"
+    flags = "--classes", "cup,60", "--score-threshold", "cup=0.9,default=0.3"
+    (image,) = cli(*named, *flags).json()["images"]
+    assert [each["name"] for each in image["detections"]] == ["dining table"]
+    assert "did you mean 'cup'?" in cli(*named, "--classes", "cups").refusal()
+
+    queries = "run", real_tensors.DIRECTORY / "rfdetr_seg_untrained.npz", "--head", "rtdetr", "--json"
+    for flag, has_mask in (("--image-size=400,600", True), ("--no-masks", False)):
+        (image,) = cli(*queries, "--score-threshold", "0.07", flag).json()["images"]
+        assert ["mask" in each for each in image["detections"]] == [has_mask] * 11
