@@ -16,8 +16,8 @@ __device__ inline void record_leader(const Job& job, u64 leader, u64 member) {
   *corners_of(job, member) = __int_as_float(row_of(job, leader));
 }
 
-// A member joins: its group's bound is the best of the members'. For one thread at a time.
-__device__ inline void raise_bound(const Job& job, u64 leader, u64 member) {
+// A group's bound is the best of the members'. For one thread at a time.
+__device__ inline void join_group(const Job& job, u64 leader, u64 member) {
   record_leader(job, leader, member);
   if (job.score_bounds.address)
     *bound_of(job, leader) = greater(*bound_of(job, leader), *bound_of(job, member));

@@ -91,7 +91,7 @@ template <class Shape, bool kMerges>
       if (has_class_limit(job) && class_counts[shape.label] >= job.max_per_class) continue;
       if (const int leader = kept.template find_suppressor<kMerges>(shape, screened.cleared_for(i));
           leader != kept.kNone) {
-        if (kMerges) raise_bound(job, keys[leader], key);
+        if (kMerges) join_group(job, keys[leader], key);
         if (fuses) {
           Shape fused = kept[leader];
           add_member(clusters[leader], score_of(key), shape.hull);

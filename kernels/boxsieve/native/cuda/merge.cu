@@ -100,7 +100,7 @@ __device__ inline void join_cluster(const Job& job, const Scene& scene, int rank
   if (claim == kNoKey) fused[i] = shape, clusters[i] = {{}, 0.0, 0.0, 0, rank};
   add_member(clusters[i], score_of(scene.keys[rank]), shape.hull);
   if (claim != kNoKey) move_to_mean(clusters[i], fused[i]);
-  raise_bound(job, scene.keys[clusters[i].leader_rank], scene.keys[rank]);
+  join_group(job, scene.keys[clusters[i].leader_rank], scene.keys[rank]);
 }
 
 // Weighted box fusion. A box moves its cluster before the next is matched, so only classes run in parallel.
