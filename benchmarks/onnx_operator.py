@@ -41,9 +41,9 @@ def method() -> str:
         "Each contender is a session that holds only the post-processing of a real YOLOv8n frame, at the "
         "deployment setting with every class of a row offered. The time is that of `session.run`. The "
         "*standard operators* are Split, Transpose and NonMaxSuppression, which give only indices; boxsieve "
-        "also gathers the boxes and scores. *Just written* is how a model leaves its output: before each call, "
-        "and outside the timing, a video's next frame is copied into one buffer. *From memory* rotates among "
-        "the frames themselves, which no longer lie in the cache."
+        "also gathers the boxes and scores. *Just written* is how a model leaves its output: before each "
+        "call, and outside the timing, a video's next frame is copied into one buffer. *From memory* rotates "
+        "among the frames themselves, which no longer lie in the cache."
     )
 
 

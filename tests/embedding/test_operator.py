@@ -3,7 +3,6 @@
 import shutil
 import subprocess
 import sys
-from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -130,11 +129,11 @@ def test_masks_are_refused_and_their_coefficients_offered():
     head = Head(
         "yolov8", mask_count=32, channels_last=True, normalized=True, input_size=(320, 320), **scaling
     )
-    with pytest.raises(InvalidInput, match="cannot draw masks"):
+    with pytest.raises(InvalidInput, match="cannot draw masks; set masks=False"):
         through_onnx(inputs, head)
-    found = through_onnx(inputs[0], head := replace(head, mask_count=0, extra_count=32, channels_last=False))
+    found = through_onnx(inputs, head, masks=False)
     assert found.extras.shape == (3, 300, 32)
-    assert_identical(found, boxsieve.postprocess(inputs[0], head))
+    assert_identical(found, boxsieve.postprocess(inputs, head, masks=False))
 
 
 def test_faults_reach_the_caller_as_messages():

@@ -39,10 +39,8 @@ def saved_program(
             program takes any batch. It takes any number of rows too, unless the head's grids settle it.
         image_sizes: Give the program a last input, int32 [B, 2], for each photo's height and width.
     """
-    head = as_head(head)
-    return program_text(
-        named_arrays(example, head, None), head, as_options(options, option_fields), image_sizes
-    )[0]
+    head, options = as_head(head), as_options(options, option_fields)
+    return program_text(named_arrays(example, head, options), head, options, image_sizes)[0]
 
 
 def program_text(

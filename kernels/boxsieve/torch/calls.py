@@ -7,13 +7,16 @@ from dataclasses import fields
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from torch import Tensor
+import numpy as np
+from torch import SymInt, Tensor
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 
 from boxsieve.basics import checks
+from boxsieve.basics.arrays import Array
 from boxsieve.heads.head import Head
 from boxsieve.planning.options import Options
 from boxsieve.postprocessing.options import as_options
+from boxsieve.running.inputs import torch_dtype
 
 _HEAD_DEFAULTS, _OPTION_DEFAULTS = (
     {each.name: each.default for each in fields(kind)[kind is Head :]} for kind in (Head, Options)
@@ -70,3 +73,9 @@ def detached(name: str, value: Any) -> Tensor:
             "for other arrays, call boxsieve.postprocess or boxsieve.ops",
         )
     return value.detach()
+
+
+def stand_in(tensor: Tensor) -> Array:
+    """To plan by. A result's entries depend on neither images nor rows, so reading those adds no guard."""
+    shape = [size.node.hint or 1 if isinstance(size, SymInt) else int(size) for size in tensor.shape]
+    return np.broadcast_to(np.zeros((), torch_dtype(tensor.dtype)), shape)

@@ -23,8 +23,7 @@ from boxsieve.postprocessing.options import as_options
 from boxsieve.postprocessing.request import prepare
 from boxsieve.results.detections import Detections, locate
 from boxsieve.results.fields import FIELDS
-from boxsieve.running.inputs import torch_dtype
-from boxsieve.torch import calls
+from boxsieve.torch import calls, exporting
 
 _NAMES = tuple(field.name for field in FIELDS)
 _SIZES = "image_sizes"
@@ -43,6 +42,8 @@ def postprocess(
     To capture it in a CUDA graph, give it a `max_detections` and call it once beforehand. Masks are drawn
     only in eager mode: their size depends on the boxes.
     """
+    if exporting.is_underway():
+        return exporting.postprocess(inputs, as_head(head), as_options(options, option_fields), image_sizes)
     if not torch.compiler.is_compiling():
         head, options, option_fields = as_head(head), as_options(options, option_fields), {}
     wants_masks = option_fields.get("masks", options is None or options.masks)
@@ -113,7 +114,7 @@ def _postprocess(tensors: Sequence[Tensor], description: str, sides: Sequence[in
 def _(tensors: Sequence[Tensor], description: str, sides: Sequence[int] | None) -> list[Tensor]:
     head, options, names = calls.read(description)
     inputs = {name: tensor for name, tensor in zip(names, tensors, strict=True) if name != _SIZES}
-    plan = prepare({name: _stand_in(tensor) for name, tensor in inputs.items()}, head, options).plan
+    plan = prepare({name: calls.stand_in(tensor) for name, tensor in inputs.items()}, head, options).plan
     first = next(iter(inputs.values()))
     width = torch.library.get_ctx().new_dynamic_size() if plan.width is None else plan.width
     fakes = {
@@ -123,14 +124,6 @@ def _(tensors: Sequence[Tensor], description: str, sides: Sequence[int] | None) 
         for name, shape, dtype, _ in result_layout(plan.outputs, 1, 1).placements
     }
     return [fakes[name] for name in _NAMES]
-
-
-def _stand_in(tensor: Tensor) -> Array:
-    """To plan by. A result's entries depend on neither images nor rows, so reading those adds no guard."""
-    dtype = torch_dtype(tensor.dtype)
-    return np.broadcast_to(
-        np.zeros((), dtype), [size if isinstance(size, int) else size.node.hint or 1 for size in tensor.shape]
-    )
 
 
 def _flatten(found: Detections) -> tuple[list[Any], Any]:

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from boxsieve import ops
+from boxsieve.torch import exporting
 from boxsieve.torch.calls import detached
 
 
@@ -22,15 +23,17 @@ def _(boxes: Tensor, scores: Tensor, idxs: Tensor | None, iou_threshold: float) 
     return boxes.new_empty(torch.library.get_ctx().new_dynamic_size(), dtype=torch.int64)
 
 
+def _pick(boxes: Tensor, scores: Tensor, idxs: Tensor | None, iou_threshold: float) -> Tensor:
+    pick = exporting.standard_nms if exporting.is_underway() else _nms
+    kept: Tensor = pick(detached("boxes", boxes), detached("scores", scores), idxs, iou_threshold)
+    return kept
+
+
 def nms(boxes: Tensor, scores: Tensor, iou_threshold: float) -> Tensor:
     """As `boxsieve.ops.nms`. On a GPU it waits for its count, so it cannot be captured in a CUDA graph."""
-    kept: Tensor = _nms(detached("boxes", boxes), detached("scores", scores), None, iou_threshold)
-    return kept
+    return _pick(boxes, scores, None, iou_threshold)
 
 
 def batched_nms(boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshold: float) -> Tensor:
     """As `boxsieve.ops.batched_nms`."""
-    kept: Tensor = _nms(
-        detached("boxes", boxes), detached("scores", scores), detached("idxs", idxs), iou_threshold
-    )
-    return kept
+    return _pick(boxes, scores, detached("idxs", idxs), iou_threshold)
