@@ -20,7 +20,9 @@ from tests.servers import running_server
 RELEASED = Path(__file__).parents[1] / "data" / "released"
 TOKEN = "correct-horse-battery"
 POSE = real_tensors.BY_NAME["yolov8n_pose_320"]
-POSE_OPTIONS = Options(max_detections=4, classes=[0])
+POSE_OPTIONS = Options(max_detections=4, classes=[0], multi_label=False)
+# Each has its upgrade step in CHANGELOG.md.
+CHANGED_DEFAULTS = ["boxsieve.Options defaults multi_label to False"]
 
 
 def with_labels_apart(facts):
@@ -37,7 +39,7 @@ FACTS = set(with_labels_apart((RELEASED / "surface.txt").read_text("utf-8").spli
 def test_the_released_surface_has_only_grown():
     current = set(with_labels_apart(surface.facts()))
     # A requirement is the one kind of fact that may go, and may not come.
-    assert sorted(fact for fact in FACTS - current if " requires " not in fact) == []
+    assert sorted(fact for fact in FACTS - current if " requires " not in fact) == CHANGED_DEFAULTS
     added = (fact.partition(" requires ") for fact in current - FACTS)
     assert [(name, needed) for name, _, needed in added if needed and f"{name} is callable" in FACTS] == []
 

@@ -232,6 +232,7 @@ def test_tflites_four_outputs_in_either_order(postprocess):
         ("yunet", {"unit": "anchor"}, "anchor_sizes"),
         ("yunet", {"strides": (32, 16, 8)}, "strides must rise"),
         ("retinaface", {"anchors_per_cell": 3}, "anchors_per_cell contradicts"),
+        ("retinaface", {"class_count": 2}, "set class_count=1"),
         ("retinaface", {"input_size": (640, 640)}, "input_size"),
         ("retinaface", {"activation": "softmax"}, "activation would be applied twice"),
         ("centerface", {"activation": "sigmoid"}, "activation would be applied twice"),

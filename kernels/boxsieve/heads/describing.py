@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from boxsieve.heads.fields import HeadFields, count_extras, is_rotated
 from boxsieve.heads.matching import axis_orders
 from boxsieve.heads.runs import least_width
-from boxsieve.heads.table import LAYOUTS, with_defaults
+from boxsieve.heads.table import LAYOUTS, has_background, with_defaults
 from boxsieve.results.fields import Sizes
 
 ANY_SIZE = -1
@@ -36,8 +36,7 @@ def describe(given: HeadFields) -> Description:
     sizes = Sizes(is_rotated(head), count_extras(head), head.keypoint_count)
     if "coding" in layout.fields:  # Its tensors tell its keypoints.
         sizes = Sizes(False, ANY_SIZE, head.keypoint_count or ANY_SIZE)
-    has_background = layout.background_last and head.activation != "sigmoid"
-    score_columns = head.class_count and head.class_count + has_background
+    score_columns = head.class_count and head.class_count + has_background(head)
     return Description(
         inputs,
         sizes,

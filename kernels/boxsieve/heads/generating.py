@@ -14,7 +14,7 @@ from boxsieve.heads.fields import HeadFields
 from boxsieve.heads.grids import list_grids
 from boxsieve.heads.matching import axis_orders
 from boxsieve.heads.runs import least_width, locate
-from boxsieve.heads.table import COCO_CLASS_COUNT, LAYOUTS, with_defaults
+from boxsieve.heads.table import COCO_CLASS_COUNT, LAYOUTS, has_background, with_defaults
 
 Floats = NDArray[np.float64]
 
@@ -101,7 +101,7 @@ def _runs(head: HeadFields, object_count: int, rng: np.random.Generator) -> dict
     ids = scores.argmax(1)[:, None]
     if "objectness" in layout.forms[0][0].runs:
         scores = 0.98 * scores / best
-    elif layout.background_last and head.activation != "sigmoid":
+    elif has_background(head):
         scores = np.c_[scores, 1 - best]
     elif head.background_class is not None and head.background_class < scores.shape[1]:
         scores[:, head.background_class] = 1 - best[:, 0]

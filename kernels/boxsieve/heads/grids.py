@@ -77,7 +77,7 @@ def _fits_no_grid(head: HeadFields, tensor: Tensor) -> InvalidInput:
 
 def group_by_grid(
     head: HeadFields, grids: Sequence[Grid], tensors: Sequence[Tensor]
-) -> list[list[Tensor]] | None:
+) -> dict[Grid, list[Tensor]] | None:
     """Each grid's tensors, in the order given. None if every tensor holds the rows of all grids."""
     row_count = sum(grid.row_count for grid in grids)
     is_joined = [
@@ -104,7 +104,9 @@ def group_by_grid(
             f"inputs must have maps for the strides {head.strides}, got them for {found}",
             cure="pass every output, or set $strides",
         )
-    return groups
+    if len(set(grids)) < len(grids):
+        raise checks.refuse("strides", "all different", head.strides)
+    return dict(zip(grids, groups, strict=True))
 
 
 def _fits(head: HeadFields, tensor: Tensor, grid: Grid) -> bool:

@@ -1,9 +1,8 @@
 """`Head`: what is true of a model's output."""
 
 import os
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Self
 
@@ -11,23 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxsieve.basics import checks
-from boxsieve.basics.errors import InvalidInput
 from boxsieve.heads import onnx_exports, preparing, transformers_configs
-from boxsieve.heads.fields import HeadFields, is_rotated
-from boxsieve.heads.table import LAYOUTS, with_defaults
-
-_COMMON_FIELDS = frozenset(
-    (
-        "class_count",
-        "class_names",
-        "background_class",
-        "activation",
-        "scale",
-        "zero_point",
-        "input_size",
-        "resize",
-    )
-)
+from boxsieve.heads.field_rules import check_fields, check_layout
+from boxsieve.heads.fields import HeadFields
+from boxsieve.heads.table import LAYOUTS
 
 
 @dataclass(frozen=True)
@@ -71,15 +57,13 @@ class Head(HeadFields):
     """
 
     def __post_init__(self) -> None:
-        _check_layout(self.layout)
+        check_layout(self.layout)
         super().__post_init__()
-        _check_fields_apply(self)
-        _check_fields_agree(with_defaults(self))
+        check_fields(self)
 
     def __hash__(self) -> int:
-        return hash(
-            (self.layout, self.class_count, self.input_size)
-        )  # Every call hashes it, so not all fields.
+        # Every call hashes it, so not all fields.
+        return hash((self.layout, self.class_count, self.input_size))
 
     def prepare(self, photo: Any) -> NDArray[np.uint8]:
         """The photo as the RGB array [h, w, 3] that `resize` and `input_size` describe.
@@ -115,119 +99,6 @@ class Head(HeadFields):
         return cls(**transformers_configs.head_fields(config, head_fields))
 
 
-def _check_fields_apply(head: Head) -> None:
-    """A field that would be ignored is refused, since the caller expected it to do something."""
-    layout = LAYOUTS[head.layout]
-    if missing := [f"${name}" for name in layout.required if getattr(head, name) is None]:
-        raise InvalidInput(
-            f"a {head.layout} head has grids to rebuild", cure=f"that needs {', '.join(missing)}"
-        )
-    usual = with_defaults(HeadFields(head.layout, input_size=head.input_size))
-    for field in fields(head)[1:]:
-        name = field.name
-        if name not in _COMMON_FIELDS | layout.fields and getattr(head, name) not in (
-            field.default,
-            getattr(usual, name),
-        ):
-            others = " or ".join(other for other in LAYOUTS if name in LAYOUTS[other].fields)
-            problem = f"applies only to the layout {others}, got it with {head.layout}"
-            raise InvalidInput(problem, field=name, cure="leave it unset")
-
-
-def _check_fields_agree(head: HeadFields) -> None:
-    layout, strides = LAYOUTS[head.layout], list(head.strides or ())
-    is_dense, has_one_score = (
-        "coding" in layout.fields,
-        bool({"columns", "id"} & {run for spec in layout.forms[0] for run in spec.runs}),
-    )
-    anchor_counts, per_cell = [len(pairs) for pairs in head.anchor_sizes or ()], head.anchors_per_cell
-    per_cell = (
-        [per_cell] * len(anchor_counts) if isinstance(per_cell, int) else list(per_cell or anchor_counts)
-    )
-    has_keypoints = head.keypoint_count or is_dense
-    rules = (
-        (
-            "keypoint_dims",
-            head.keypoint_dims != 3 and not has_keypoints,
-            "applies only to keypoints",
-            "set $keypoint_count",
-        ),
-        (
-            "keypoints_normalized",
-            head.keypoints_normalized is not None and not has_keypoints,
-            "applies only to keypoints",
-            "set $keypoint_count",
-        ),
-        (
-            "mask_count",
-            head.mask_count and is_rotated(head),
-            "applies only to upright boxes",
-            "leave it unset",
-        ),
-        (
-            "angle_index",
-            head.angle_index is not None and not is_rotated(head),
-            "applies only to rotated boxes",
-            'set ${box_format="cxcywhr"}',
-        ),
-        (
-            "activation",
-            head.activation == "softmax" and (has_one_score or head.coding == "yolov5"),
-            f"cannot be softmax for a {head.layout} head",
-            'use "sigmoid" or "none"',
-        ),
-        (
-            "box_format",
-            is_dense and head.box_format in ("xywh", "cxcywhr"),
-            "tells a dense head only whether y comes first",
-            'set ${box_format="yxyx"} or "xyxy"',
-        ),
-        (
-            "strides",
-            is_dense and strides != sorted(set(strides)),
-            "must rise",
-            "put the finest first, and repeat none: set $anchors_per_cell instead",
-        ),
-        (
-            "bin_count",
-            (head.bin_count or 1) > 1 and head.coding != "sides",
-            "applies only to sides",
-            'set ${coding="sides"}, or ${bin_count=1}',
-        ),
-        (
-            "variances",
-            is_dense and head.variances and head.coding == "sides",
-            "do not apply to sides",
-            "leave them unset",
-        ),
-        (
-            "unit",
-            head.unit == "anchor" and not anchor_counts,
-            "is anchor, but the anchors have no size",
-            "set $anchor_sizes",
-        ),
-        (
-            "anchors_per_cell",
-            anchor_counts and per_cell != anchor_counts,
-            f"contradicts the {anchor_counts} anchor sizes",
-            "set $anchor_sizes to match",
-        ),
-    )
-    for name, is_broken, problem, cure in rules:
-        if is_broken:
-            raise InvalidInput(problem, field=name, cure=cure)
-
-
-def _check_layout(name: object) -> None:
-    """The nearest spelling misleads for a model's family: "yolo11" is closest to yolox."""
-    if isinstance(name, str) and name not in LAYOUTS:
-        for known, layout in LAYOUTS.items():
-            if layout.families and re.match(layout.families, name[:64], re.IGNORECASE):
-                cure = f"this family uses the layout {known}"
-                raise checks.refuse("layout", f"one of {', '.join(LAYOUTS)}", name, cure)
-    checks.choice("layout", name, LAYOUTS)
-
-
 _default_head = lru_cache(maxsize=len(LAYOUTS))(Head)
 
 
@@ -237,9 +108,3 @@ def as_head(head: Head | str) -> Head:
     if isinstance(head, str):
         return _default_head(head)
     raise checks.refuse("head", f"a boxsieve.Head or one of {', '.join(LAYOUTS)}", head)
-
-
-def head_from_file(path: str | os.PathLike[str], **head_fields: Any) -> Head:
-    """For the command and the TOML file, which name an export or a config by its path."""
-    read = Head.from_transformers if os.fspath(path).lower().endswith(".json") else Head.from_onnx
-    return read(path, **head_fields)

@@ -22,6 +22,9 @@ class Match(NamedTuple):
     runs: dict[str, Run]
     channel_count: int = 0  # of one row
 
+    def position(self, axis: str) -> int | None:
+        return self.axes.index(axis) if axis in self.axes else None
+
     def size(self, axis: str) -> int:
         return self.tensor.shape[self.axes.index(axis)] if axis in self.axes else 1
 
@@ -70,17 +73,14 @@ def _assignments(
     forms = LAYOUTS[head.layout].forms
     every_input = tuple(dict.fromkeys(spec for form in forms for spec in form))
     named = [_named_input(every_input, each) if len(tensors) > 1 else None for each in tensors]
-    for form in forms:
-        if len(form) == len(tensors):
-            for specs in permutations(form):
-                if all(
-                    (wanted.name == spec.name if wanted else not spec.needs_name)
-                    for wanted, spec in zip(named, specs, strict=True)
-                ):
-                    yield (
-                        specs == form,
-                        [match(head, *pair, grid) for pair in zip(specs, tensors, strict=True)],
-                    )
+    for form in (form for form in forms if len(form) == len(tensors)):
+        for specs in permutations(form):
+            if all(map(_agrees, named, specs)):
+                yield specs == form, [match(head, *pair, grid) for pair in zip(specs, tensors, strict=True)]
+
+
+def _agrees(named: Input | None, spec: Input) -> bool:
+    return named.name == spec.name if named else not spec.needs_name
 
 
 def best_matches(head: HeadFields, tensors: Sequence[Tensor], grid: Grid | None = None) -> list[Match] | None:

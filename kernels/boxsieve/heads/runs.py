@@ -6,7 +6,7 @@ from boxsieve.basics.checks import INT32_MAX
 from boxsieve.basics.errors import InvalidInput
 from boxsieve.heads.fields import HeadFields, count_extras, is_rotated
 from boxsieve.heads.layout import Input
-from boxsieve.heads.table import LAYOUTS
+from boxsieve.heads.table import LAYOUTS, has_background
 
 
 class Run(NamedTuple):
@@ -24,13 +24,11 @@ def _widths(head: HeadFields, run: str) -> range:
     match run:
         case "scores" if head.class_count and LAYOUTS[head.layout].background_last:
             # Sigmoids need no background, so they may or may not have its column.
-            return range(head.class_count + (head.activation != "sigmoid"), head.class_count + 2)
+            return range(head.class_count + has_background(head), head.class_count + 2)
         case "scores" if head.class_count:
             return _exactly(head.class_count)
         case "scores":
-            return range(
-                1 + (LAYOUTS[head.layout].background_last and head.activation != "sigmoid"), INT32_MAX
-            )
+            return range(1 + has_background(head), INT32_MAX)
         case "keypoints":
             return (
                 range(2 * count, head.keypoint_dims * count + 1, count) if count else range(2, INT32_MAX, 2)

@@ -50,6 +50,7 @@ _TFLITE_SCORES = Input("scores", ("score",), ("BN",), r"score|PostProcess:2$|Cal
 _TFLITE_COUNT = Input("count", ("count",), ("B", "BK"), "count|num")
 
 _FACE = {"class_count": 1, "keypoint_count": 5}
+_FACE_OR_NOT = _SCORES._replace(runs=("background", "scores"))
 _P3_TO_P5, _P3_TO_P6, _P3_TO_P7 = (8, 16, 32), (8, 16, 32, 64), (8, 16, 32, 64, 128)
 _RETINAFACE_ANCHORS = tuple(((side, side), (2 * side, 2 * side)) for side in (16, 64, 256))
 
@@ -63,9 +64,9 @@ def _rule(
 def _family(defaults: dict[str, Any], *forms: Form, dense: Dense | None = None, **traits: Any) -> Layout:
     """It also takes the inputs of the layout dense, which is how a prefilter sends its maps."""
     defaults = {"resize": "top_left"} | defaults
-    return Layout(
-        (*forms, *_DENSE_FORMS), defaults, _DENSE, ("input_size",), dense=dense or Dense(), **traits
-    )
+    if not any("background" in spec.runs for spec in forms[0]):  # There it would pass for a class.
+        forms += _DENSE_FORMS
+    return Layout(forms, defaults, _DENSE, ("input_size",), dense=dense or Dense(), **traits)
 
 
 LAYOUTS = {
@@ -168,7 +169,8 @@ LAYOUTS = {
     "retinaface": _family(
         _FACE
         | _rule(_P3_TO_P5, 0.5, "log_size", "anchor", anchor_sizes=_RETINAFACE_ANCHORS, variances=(0.1, 0.2)),
-        (_BOXES, _SCORES._replace(runs=("background", "scores")), _KEYPOINTS),
+        (_BOXES, _FACE_OR_NOT, _KEYPOINTS),
+        (_BOXES, _FACE_OR_NOT),
     ),
     "scrfd": _family(
         _FACE | _rule(_P3_TO_P5, 0, "sides", "stride", anchors_per_cell=2),
@@ -241,3 +243,8 @@ def with_defaults(head: HeadFields) -> HeadFields:
     }
     filled = head.with_fields(**unset)
     return filled.with_fields(**{name: value(filled) for name, value in unset.items() if callable(value)})
+
+
+def has_background(head: HeadFields) -> bool:
+    """Whether the layout itself makes the last class the background."""
+    return LAYOUTS[head.layout].background_last and head.activation != "sigmoid"
