@@ -77,7 +77,7 @@ install(FILES ${PROJECT_BINARY_DIR}/boxsieve.pc DESTINATION ${lib_dir}/pkgconfig
 # The Python module
 
 if(BOXSIEVE_PYTHON)
-  nanobind_add_module(_kernels STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN boxsieve ${native}/cpu/module.cpp)
+  nanobind_add_module(_kernels STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS ${native}/cpu/module.cpp)
   target_compile_options(_kernels PRIVATE -O2 ${flags})
   target_link_libraries(_kernels PRIVATE boxsieve Threads::Threads ${CMAKE_DL_LIBS})
   # The old kind of search path comes before LD_LIBRARY_PATH, where another release's library may be.

@@ -92,6 +92,12 @@ void draw_masks(const Kernels& kernels, const nb::bytes& packed, int thread_coun
                       [&](int window, Watch& watch) { kernels.draw_mask(job, window, watch); });
 }
 
+// Not a method of a class: torch.compile calls nanobind's methods without their object.
+template <class Result, class... Arguments>
+auto with(const Kernels* kernels, Result (*function)(const Kernels&, Arguments...)) {
+  return [=](Arguments... arguments) { return function(*kernels, arguments...); };
+}
+
 nb::bytes library_path() {
   Dl_info library;
   dladdr(usable_kernels()[0], &library);
@@ -102,7 +108,6 @@ nb::bytes library_path() {
 
 NB_MODULE(_kernels, module) {
   using namespace nb::literals;
-  nb::set_leak_warnings(false);  // A daemon thread may hold the kernels to the end.
   nb::register_exception_translator([](const std::exception_ptr& error, void*) {
     try {
       std::rethrow_exception(error);
@@ -111,17 +116,19 @@ NB_MODULE(_kernels, module) {
                       "the call was cancelled");
     }
   });
-  nb::class_<Kernels>(module, "Kernels")
-      .def("sieve_into", sieve_into, "program"_a, "inputs"_a, "offsets"_a, "memory"_a, "thread_count"_a,
-           "flag"_a.none())
-      .def("sieve_then_allocate", sieve_then_allocate, "program"_a, "inputs"_a, "allocate"_a,
-           "thread_count"_a, "flag"_a.none())
-      .def("pick_rows", pick_rows)
-      .def("mark_rows", mark_rows)
-      .def("copy_rows", copy_rows)
-      .def("draw_masks", draw_masks, "job"_a, "thread_count"_a, "flag"_a.none());
   nb::dict usable;
-  for (const Kernels* kernels : usable_kernels()) usable[kernels->variant] = nb::cast(*kernels);
+  for (const Kernels* kernels : usable_kernels()) {
+    usable[kernels->variant] =
+        module.def_submodule(kernels->variant)
+            .def("sieve_into", with(kernels, sieve_into), "program"_a, "inputs"_a, "offsets"_a, "memory"_a,
+                 "thread_count"_a, "flag"_a.none())
+            .def("sieve_then_allocate", with(kernels, sieve_then_allocate), "program"_a, "inputs"_a,
+                 "allocate"_a, "thread_count"_a, "flag"_a.none())
+            .def("pick_rows", with(kernels, pick_rows))
+            .def("mark_rows", with(kernels, mark_rows))
+            .def("copy_rows", with(kernels, copy_rows))
+            .def("draw_masks", with(kernels, draw_masks), "job"_a, "thread_count"_a, "flag"_a.none());
+  }
   module.attr("USABLE") = usable;
   module.attr("LIBRARY_PATH") = library_path();
 }
