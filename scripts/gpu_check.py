@@ -69,7 +69,6 @@ def setup_step(builds: bool) -> Step:
             commands.append([*install, f"--target={SITE}", *wheels])
         cmake = tool("cmake", Path(sys.executable).parent)
         headers = f"-DCMAKE_INCLUDE_PATH={SITE}/nlohmann_json/include"
-        headers = f"-DCMAKE_INCLUDE_PATH={SITE / 'nlohmann_json' / 'include'}"
         commands += [
             [cmake, "-S", ".", "-B", str(NATIVE), f"-DPython_EXECUTABLE={sys.executable}", headers],
             [cmake, "--build", str(NATIVE), f"--parallel={len(os.sched_getaffinity(0))}"],

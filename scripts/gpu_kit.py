@@ -35,7 +35,6 @@ def requirements() -> list[str]:
         *groups["build"],
         *groups["test"],
     ]
-    wanted += [each for each in project["build-system"]["requires"] if each.startswith("nlohmann-json")]
     return [each for each in wanted if re.split(r"[^\w-]", each)[0] not in ON_THE_MACHINE + LEFT_OUT]
 
 
