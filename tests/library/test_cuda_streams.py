@@ -136,6 +136,36 @@ def test_capture_on_torchs_stream(cupy, torch, graphs):
     assert_identical(found, reference.postprocess(frames(), HEAD))
 
 
+def test_a_capture_on_cupys_stream_refuses_a_tensor_on_torchs(cupy, torch):
+    tensor = torch.from_dlpack(cupy.asarray(frames()))
+    postprocessor = Postprocessor(tensor, HEAD)
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        with capturing(stream, []), pytest.raises(InvalidInput, match=r"torch\.cuda\.graph"):
+            postprocessor(tensor)
+        assert_identical(postprocessor(tensor), reference.postprocess(frames(), HEAD))
+
+
+@pytest.fixture
+def two_gpus(cupy, monkeypatch):
+    from boxsieve.running.cuda.device import device_count
+
+    monkeypatch.setenv("CUDA_EMULATOR_DEVICES", "2")
+    if cupy.cuda.runtime.getDeviceCount() < 2:
+        pytest.skip("this machine has one GPU")
+    device_count.cache_clear()
+    yield
+    device_count.cache_clear()
+
+
+def test_a_tensor_need_not_be_on_torchs_current_gpu(cupy, torch, two_gpus):
+    boxes, scores = np.float32([[0, 0, 9, 9], [0, 0, 9, 8], [20, 0, 29, 9]]), np.float32([0.7, 0.9, 0.8])
+    with cupy.cuda.Device(1):
+        tensors = [torch.from_dlpack(cupy.asarray(each)) for each in (boxes, scores)]
+    kept = boxsieve.ops.nms(*tensors, 0.5)
+    assert (kept.get_device(), cupy.cuda.runtime.getDevice()) == (1, 0)
+    assert kept.tolist() == [1, 2]
+
+
 @pytest.mark.parametrize(
     "read",
     [

@@ -27,8 +27,23 @@ def _stream(stream):
         _current.pop()
 
 
+_current_device = [0]  # While that GPU has no context, torch keeps this apart from CUDA's own.
+
+
+@contextmanager
+def _device(index):
+    _current_device.append(index)
+    try:
+        with cupy.cuda.Device(index):
+            yield
+    finally:
+        _current_device.pop()
+
+
 jit = SimpleNamespace(is_tracing=lambda: False)
-cuda = SimpleNamespace(Stream=Stream, stream=_stream, current_stream=lambda index=None: _current[-1])
+cuda = SimpleNamespace(
+    Stream=Stream, stream=_stream, device=_device, current_stream=lambda index=None: _current[-1]
+)
 
 
 class Tensor:
@@ -60,6 +75,8 @@ class Tensor:
         return self._array.__dlpack_device__()
 
     def __dlpack__(self, **arguments):
+        if self.get_device() != _current_device[-1]:
+            raise BufferError("the tensor is not on torch's current device")
         with _current[-1].inner:
             return self._array.__dlpack__(**arguments)
 

@@ -127,6 +127,9 @@ class CudaStages:
             if not self.resident:
                 stream = backend.thread.own_stream = backend.thread.own_stream or device.new_stream()
             worker = self.worker = backend.shared_workspace(stream)
+        elif stream is not caller and not self._is_captured and device.is_capturing(caller):
+            problem = "CuPy's stream is being captured, but a torch tensor is processed on torch's"
+            raise InvalidInput(problem, cure="capture with torch.cuda.graph, or pass a CuPy array")
         if self._is_captured:
             if owners & streams.OTHER:
                 raise InvalidInput("only CuPy arrays and torch tensors can be captured in a CUDA graph")

@@ -40,7 +40,10 @@ def order(stream: device.Stream, *, after: Iterable[device.Stream | None]) -> No
 
 def import_tensor(value: Any, index: int) -> Any:
     """Without a copy. The device's current stream waits for whatever is writing the tensor."""
-    with device.OnDevice(index):
-        if is_torch_tensor(value):
-            device.refuse_capture(torch_stream(index))  # That wait would break the capture.
+    if not is_torch_tensor(value):
+        with device.OnDevice(index):
+            return device.from_dlpack(value)
+    # torch exports only from its current device, which is not CUDA's while that GPU has no context.
+    with sys.modules["torch"].cuda.device(index), device.OnDevice(index):
+        device.refuse_capture(torch_stream(index))  # That wait would break the capture.
         return device.from_dlpack(value)
