@@ -82,6 +82,7 @@ class Tensor:
 
 
 def from_dlpack(array):
+    _current[-1].inner.wait_event(cupy.cuda.get_current_stream().record())  # As CuPy's export does.
     with _current[-1].inner:
         return Tensor(cupy.from_dlpack(array))
 

@@ -14,8 +14,8 @@ from boxsieve.running.cuda.backend import CudaBackend
 from boxsieve.running.cuda.program import DeviceResults
 
 
-def run_into_tensors(request: Request, originals: Any) -> dict[str, Any]:
-    """For a request with a limit, whose inputs are the torch tensors `originals`."""
+def run_into_tensors(request: Request) -> dict[str, Any]:
+    """For a request with a limit, whose inputs are torch tensors."""
     torch, plan, backend = sys.modules["torch"], request.plan, backend_of(request.inputs.values(), None)
     assert isinstance(backend, CudaBackend)
 
@@ -27,22 +27,24 @@ def run_into_tensors(request: Request, originals: Any) -> dict[str, Any]:
         tensor = empty(max(byte_count, 1), "uint8")
         return SimpleNamespace(ptr=tensor.data_ptr(), owner=tensor)
 
-    with device.OnDevice(backend.index):
-        stream = streams.torch_stream(backend.index)
-        if device.is_capturing(stream):
-            workspace = backend.new_workspace(allocate_in_graph)
-        else:
-            workspace = backend.shared_workspace(stream, may_wait=False)
     layout = plan.layout(plan.width or 0, UNATTENDED)
     tensors = {name: empty(shape, dtype.type.__name__) for name, shape, dtype, _ in layout.placements}
     # An operator's outputs may not share memory, so each is placed by its distance from the first.
     first, offsets = tensors["counts"].data_ptr(), Results.from_buffer_copy(layout.offsets)
     for name, tensor in tensors.items():
         setattr(offsets, name, tensor.data_ptr() - first)
-    with backend.stages(UNATTENDED, True, originals, workspace) as stages:
-        request.call.launch(
-            stages,
-            request.inputs,
-            DeviceResults(Address(first, backend.index), layout._replace(offsets=offsets)),
-        )
+    results = DeviceResults(Address(first, backend.index), layout._replace(offsets=offsets))
+
+    with device.OnDevice(backend.index):
+        stream, caller = streams.torch_stream(backend.index), device.current_stream()
+        if device.is_capturing(stream):
+            workspace = backend.new_workspace(allocate_in_graph)
+        else:
+            workspace = backend.shared_workspace(stream, may_wait=False)
+        stream.use()  # No array here is CuPy's, so its stream has nothing to wait for or to be waited for.
+        try:
+            with backend.stages(UNATTENDED, True, workspace=workspace) as stages:
+                request.call.launch(stages, request.inputs, results)
+        finally:
+            caller.use()
     return tensors

@@ -103,9 +103,7 @@ def _postprocess(tensors: Sequence[Tensor], description: str, sides: Sequence[in
     if options.max_detections is not None and all(tensor.is_cuda for tensor in inputs.values()):
         from boxsieve.postprocessing.into_tensors import run_into_tensors  # It loads CuPy.
 
-        return [
-            *map(run_into_tensors(prepare(inputs, head, options, image_sizes=sizes), (inputs,)).get, _NAMES)
-        ]
+        return [*map(run_into_tensors(prepare(inputs, head, options, image_sizes=sizes)).get, _NAMES)]
     found = pipeline.postprocess(inputs, head, options, image_sizes=sizes)
     return [_as_tensor(getattr(found, name)) for name in _NAMES]
 

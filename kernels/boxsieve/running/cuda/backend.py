@@ -70,7 +70,8 @@ class CudaBackend:
         if worker is None or worker.tuning is not tuning.ACTIVE:
             if worker is None and len(workers) >= _MOST_WORKSPACES:
                 del workers[next(iter(workers))]
-            worker = workers[key] = Worker(self.index, tuning.ACTIVE, device.allocate, may_wait=may_wait)
+            allocate = device.allocate if may_wait else device.allocate_apart
+            worker = workers[key] = Worker(self.index, tuning.ACTIVE, allocate, may_wait=may_wait)
         return worker
 
     def warm_up(self) -> None:

@@ -177,6 +177,14 @@ def allocate(byte_count: int) -> Memory:
     return cupy.cuda.alloc(byte_count or 1)
 
 
+_pool_apart = cupy.cuda.memory.MemoryPool()
+
+
+def allocate_apart(byte_count: int) -> Memory:
+    """As `allocate`, but never the memory of a dropped result, which another stream may still be reading."""
+    return _pool_apart.malloc(byte_count or 1)
+
+
 def allocate_unpooled(byte_count: int) -> Memory:
     """For use on any stream. Freeing it waits for the device."""
     try:
