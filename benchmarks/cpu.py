@@ -48,12 +48,12 @@ _AWKWARD_SCENES = {
 
 def method() -> str:
     return (
-        f"{describe_frames()} The deployment setting is score 0.25, IoU 0.45 and 300 detections; the "
-        "evaluation setting is score 0.001, IoU 0.7 and multi-label. *Lean* is a NumPy filter followed by "
-        "torchvision's `batched_nms`. Clustered scenes have about ten boxes per object, 20 to 120 px a "
-        "side, on a canvas of 640 px (up to 1,000 boxes), 2,000 px (10,000) or 10,000 px (100,000), at IoU "
-        "0.5. So that no branch predictor learns them, calls rotate among up to 64 such scenes, or among "
-        f"{VIDEO_LENGTH} copies of a frame whose scores flicker by a few percent, as a video's do."
+        f"{describe_frames()} The default setting is a score threshold of 0.25, an IoU of 0.45 and 300 "
+        "detections. The evaluation setting is 0.001 and 0.7, with every class of a row. *Lean* is a NumPy "
+        "filter followed by torchvision's `batched_nms`, and `max()` shows the time to read a frame once. "
+        "The `nms` scenes have about ten boxes per object, at an IoU of 0.5. Calls rotate among up to 64 "
+        f"scenes, or {VIDEO_LENGTH} slightly different copies of a frame, so that the processor cannot "
+        "learn one input's branches."
     )
 
 

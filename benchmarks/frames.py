@@ -49,6 +49,6 @@ def describe_frames() -> str:
         for photo, frame in real_frames().items()
     )
     return (
-        "Frames are the float32 `[1, 84, 8400]` output of YOLOv8n on real photos, with the scores that pass "
-        f"neither setting stored as 0. Rows that pass the deployment setting: {passing}."
+        "A frame is YOLOv8n's float32 `[1, 84, 8400]` output for a real photo, with the scores that pass "
+        f"neither setting stored as 0. These rows pass the default setting: {passing}."
     )

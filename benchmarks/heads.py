@@ -31,14 +31,11 @@ _PHOTO, _MASK_COUNT = (1080, 1920), 20
 
 def method() -> str:
     return (
-        f"Masks are the best {_MASK_COUNT} of a real YOLOv8n-seg frame, in a photo of 1080 x 1920, from "
-        "float32 tensors. boxsieve's time includes its filter and suppression, and `process_mask_native` is "
-        "given the detections. Maps are generated for a 640 input, and *NumPy first* decodes them in float32 "
-        "and then calls boxsieve; for YuNet's real frame it calls torchvision. "
-        "The prefilter rotates among flickering copies of the least crowded real "
-        "frame, and *one read* is `max()` of the same bytes as integers. ultralytics' step is its "
-        "predictor's `postprocess`, from a real output to `Results` for a 1080p photo, with and without "
-        "`accelerate`."
+        f"The masks are the best {_MASK_COUNT} of a real YOLOv8n-seg frame. boxsieve's time includes "
+        "finding their boxes, which ultralytics' `process_mask_native` is given. The maps are generated "
+        "for a 640 px input. *NumPy first* decodes them in NumPy and then calls boxsieve, or torchvision "
+        "for YuNet's real frame. *ultralytics' step* is its predictor's `postprocess` for a 1080p photo, "
+        "with and without `accelerate`."
     )
 
 
@@ -159,6 +156,7 @@ def _faces(rounds: int) -> list[Row]:
 
 
 def _prefilter(layout: str, file: str, dtype: str, rounds: int) -> list[Row]:
+    """On the least crowded real frame. One read is `max()` of the same bytes as integers."""
     frames = as_video(next(iter(real_frames(file).values())), layout)
     timings = race(in_turn(_prefilter_contenders(frame, layout, dtype) for frame in frames), rounds)
     target = costs_at_most(1.3 if dtype == "float32" else 1.5)

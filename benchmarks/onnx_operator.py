@@ -38,12 +38,10 @@ standard (float[1, 84, 8400] output) => (int64[kept, 3] picks)
 
 def method() -> str:
     return (
-        "Each contender is a session that holds only the post-processing of a real YOLOv8n frame, at the "
-        "deployment setting with every class of a row offered. The time is that of `session.run`. The "
-        "*standard operators* are Split, Transpose and NonMaxSuppression, which give only indices; boxsieve "
-        "also gathers the boxes and scores. *Just written* is how a model leaves its output: before each "
-        "call, and outside the timing, a video's next frame is copied into one buffer. *From memory* rotates "
-        "among the frames themselves, which no longer lie in the cache."
+        "Each session holds only the post-processing of a real frame, with every class of a row. The "
+        "*standard operators* are Split, Transpose and NonMaxSuppression, which return only indices. A "
+        "frame that was *just written* is still in the cache, as a model leaves it, and one *from memory* "
+        "is not."
     )
 
 

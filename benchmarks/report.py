@@ -1,23 +1,25 @@
 """Results as text for the terminal, and as the docs page."""
 
 import textwrap
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import date
+from fnmatch import fnmatchcase
 
 from benchmarks import machine
-from benchmarks.targets import Row, Section, duration
+from benchmarks.targets import Row, Section, Table, duration, figure
 
 HEADER = ("work", "boxsieve", "against", "its time", "ratio", "target", "result")
 _PAGE_WIDTH = 120
 _METHOD = """\
-Each contender's answer is compared with boxsieve's before it is timed, and again after; any difference is
-noted under the table. Contenders take turns for up to {rounds} rounds in one invocation, and a time is the
-median over the rounds. A peer that takes over a second is run once. Peers get their input in their own form,
-and their sessions, beforehand. A ratio is the other's time over boxsieve's, so that more is better, unless it
-says "its time". Trust the ratios before the times."""
+Every answer is compared with boxsieve's before and after it is timed, and any difference is noted. The
+contenders take turns for up to {rounds} rounds, and we report the median. Each peer gets its input ready in
+its own form. A ratio is the other's time divided by boxsieve's, so above 1 boxsieve is faster. Ratios carry
+over to other machines better than times do."""
 _SELECTING = """\
-`make bench ARGS="cpu 'nms-*'"` runs the suites or cases named and only prints; `ARGS=--list` names them."""
+Its terminal output has more cases, and `make bench ARGS=--list` names them."""
+# Rows and tables that help only someone who is tuning boxsieve, or that lie between their neighbours.
+_TERMINAL_ONLY = ("prefilter, *", "* at the same density", "bus frame*", "Code, registers*")
 
 
 def cells(row: Row) -> tuple[str, ...]:
@@ -43,21 +45,45 @@ def as_text(section: Section) -> str:
 
 
 def as_page(sections: Sequence[Section], command: str, rounds: int, chart: str) -> str:
-    rows = [row for section in sections for row in section.rows]
     blocks = [
         "# Benchmarks",
-        _wrapped(f"`{command}` wrote this page on {date.today()}. {tally(rows)} {_SELECTING}"),
-        f"![Each ratio in the tables below, beside its target]({chart})",
+        _wrapped(f"`{command}` wrote this page on {date.today()}. {_SELECTING}"),
+        f"![How many times as fast boxsieve is as each peer]({chart})",
         _wrapped(_METHOD.format(rounds=rounds)),
         _wrapped(f"Hardware: {machine.hardware()}. Software: {machine.versions()}."),
     ]
     for section in sections:
-        blocks += [f"## {section.title}", _wrapped(section.method)]
-        if section.rows:
-            blocks += [_markdown(HEADER, [cells(row) for row in section.rows]), _remarks(section.rows)]
+        rows = published(section.rows)
+        blocks += [f"## {section.title}", _wrapped(section.method), _times(rows), _remarks(rows)]
         for table in section.tables:
-            blocks += [f"### {table.title}", _wrapped(table.method), _markdown(table.header, table.rows)]
+            if _is_published(table.title):
+                blocks += [f"### {table.title}", _wrapped(table.method), _figures(table)]
     return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def published(rows: Sequence[Row]) -> list[Row]:
+    return [row for row in rows if _is_published(row.work)]
+
+
+def _is_published(title: str) -> bool:
+    return not any(fnmatchcase(title, pattern) for pattern in _TERMINAL_ONLY)
+
+
+def _times(rows: Sequence[Row]) -> str:
+    """A line for each piece of work, with everything that it was compared with."""
+    others = defaultdict(list)
+    for row in rows:
+        if row.seconds:
+            ours, theirs = map(duration, row.seconds)
+            others[row.work, ours].append(f"{row.against} {theirs} ({figure(row.speedup)}x)")
+    lines = [(*ours, "; ".join(theirs)) for ours, theirs in others.items()]
+    return _markdown(("work", "boxsieve", "compared with (ratio)"), lines)
+
+
+def _figures(table: Table) -> str:
+    """Without the verdicts, which are a last column named as in `HEADER`."""
+    width = len(table.header) - (table.header[-1] == HEADER[-1])
+    return _markdown(table.header[:width], [row[:width] for row in table.rows])
 
 
 def _wrapped(text: str, indent: str = "") -> str:

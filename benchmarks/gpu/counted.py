@@ -14,10 +14,7 @@ from tests.devices import EMULATOR
 
 
 def method() -> str:
-    return (
-        "This machine has no GPU, so **no GPU time was measured**, and no GPU target is known to be met. "
-        "`python -m benchmarks.gpu`, a step of `make gpu-check`, measures them where there is one."
-    )
+    return "This machine has no GPU, so **no GPU time was measured**. `make gpu-check` measures it on one."
 
 
 def cases() -> Iterator[Case]:
@@ -37,11 +34,7 @@ def _costs(_rounds: int) -> list[Table]:
         workloads.get_valid_counts(1),
         workloads.argwhere(1),
     )
-    method = (
-        "Counted by the emulator, at sizes that it can run, for a repeated call whose answer was checked "
-        "against the CPU back end's. These are counts, not times. Bytes are those that cross between host "
-        "and device; traffic within device memory is not counted."
-    )
+    method = "The emulator counted these for a repeated call, whose answer was checked against the CPU's."
     header = ("work", "input bytes", "launches", "host synchronisations", "bytes to device", "bytes to host")
     return [Table("Launches, waits and transfers", method, header, [count(workload) for workload in chosen])]
 

@@ -114,22 +114,28 @@ def test_durations_carry_their_unit():
     assert [duration(seconds) for seconds in (2.5e-5, 0.1234, 12.34)] == ["25.0 µs", "123 ms", "12.3 s"]
 
 
-def test_the_page_holds_losses_rows_not_run_and_the_method():
-    rows = [Row("lost", "peer", faster(3), (2e-3, 1e-3)), Row("absent", "peer", faster(3), remark="No GPU.")]
-    section = Section("CPU", "Like so.", rows, [Table("Counts", "Counted.", ("work",), [("7",)])])
+def test_the_page_holds_losses_and_the_method_but_leaves_targets_to_the_terminal():
+    rows = [
+        Row("lost", "peer", faster(3), (2e-3, 1e-3)),
+        Row("lost", "a read", costs_at_most(2), (2e-3, 5e-4)),
+        Row("absent", "peer", faster(3), remark="No GPU."),
+    ]
+    counts = Table("Counts", "Counted.", ("work", "result"), [("7", "MISSED")])
+    section = Section("CPU", "Like so.", rows, [counts, Table("Code, registers", "", ("kernel",), [("k",)])])
     page = report.as_page([section], "make bench", 15, "images/chart.svg")
     for part in (
         "`make bench`",
-        "0 met, 1 missed, 1 not run",
         "Hardware: ",
         f"numpy {np.__version__}",
         "](images/chart.svg)",
-        "| lost | 2.00 ms | peer | 1.00 ms | 0.50x | 3x | MISSED |",
-        "| absent |  | peer |  |  | 3x | NOT RUN |",
+        "| lost | 2.00 ms | peer 1.00 ms (0.50x); a read 500 µs (0.25x) |",
         "- absent: No GPU.",
         "### Counts\n\nCounted.\n\n| work |\n| --- |\n| 7 |",
     ):
         assert part in page
+    for part in ("0 met, 2 missed, 1 not run", "target", "MISSED", "registers"):
+        assert part in report.as_text(section)
+        assert part not in page
 
 
 def test_cases_are_chosen_by_whole_name_or_pattern():
