@@ -61,7 +61,7 @@ class Settings(BaseSettings):
     host: str = Field("127.0.0.1", min_length=1, description="the address to listen on")
     port: Port = Field(50051, description="0 picks a free port")
     device: Annotated[str, AfterValidator(_check_device)] = Field(
-        "auto", description="cpu, cuda (every GPU), cuda:N, or auto: cuda if it works, otherwise cpu"
+        "auto", description="cpu, cuda (every GPU), cuda:N, or auto: the faster for each request"
     )
     workers: Count = Field(1, le=256, description="serving processes behind the one port")
     config: Path | None = Field(None, description="a TOML file of settings and named models")
