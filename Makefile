@@ -29,7 +29,7 @@ SANITIZED = BOXSIEVE_TEST_KERNELS=build/$(if $(1),fuzzed,sanitized) \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:$(if $(1),verify_asan_link_order=0,quarantine_size_mb=16) \
 	LD_PRELOAD="$(1) $$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)"
 
-.PHONY: help demo quick test wheel test-sanitized sanitized-kernels arm64-check test-peers soak fuzz embedding-check lint format stubs bench gpu-kit gpu-check gpu-tune package-check minimums-check image-check perf-analyzer-check constraints
+.PHONY: help demo quick test wheel test-sanitized sanitized-kernels arm64-check test-peers soak fuzz embedding-check lint docs format stubs bench gpu-kit gpu-check gpu-tune package-check minimums-check image-check perf-analyzer-check constraints
 
 help:
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-20s %s\n", $$1, $$2 }' Makefile
@@ -85,6 +85,9 @@ lint: .venv/.has-lint .venv-protoc/.has-protoc ## check format, types, imports a
 	$(BIN)/clang-format --dry-run --Werror $(CXX_SOURCES)
 	$(BIN)/lint-imports --no-cache
 	.venv-protoc/bin/python protos/generate.py --check
+
+docs: .venv/.has-docs ## build the manual into build/manual, and fail on any warning
+	$(BIN)/mkdocs build
 
 format: .venv/.has-lint ## format the Python, CUDA and C++ code
 	$(BIN)/ruff check --fix-only
@@ -145,7 +148,7 @@ constraints: ## pin the newest versions of every dependency
 	$(BIN)/python $(INSTALL) --no-deps --group test-alone
 	@touch $@ .venv/.has-boxsieve$(or $(CUDA),cuda12)
 
-.venv/.has-lint .venv/.has-fuzz: .venv/.has-%: .venv/.has-test
+.venv/.has-lint .venv/.has-docs .venv/.has-fuzz: .venv/.has-%: .venv/.has-test
 	$(BIN)/python $(INSTALL) $(PINNED) --group $*
 	@touch $@
 
