@@ -215,3 +215,12 @@ def test_a_changed_program_runs_or_is_refused():
     draw = random.Random(0)
     ends = Counter(programs.run(programs.mutated(seed, draw)) for seed in programs.seeds() for _ in range(60))
     assert min(ends[end] for end in ("unread", "unfit", "ran")) > 20
+
+
+def test_a_negative_row_count_reads_no_row():
+    scores = np.float32([[77] * 128 + [0.9] * 4])[:, 128:]  # What lies before them would be taken for logits.
+    inputs = [np.full((1, 4, 4), 0.5, "f4"), np.zeros((1, 4), "f4"), scores, np.float32([4])]
+    form = json.loads(boxsieve.saved_program(inputs, "tflite"))
+    form["inputs"][3]["type"] = "int8"
+    program = Program(json.dumps(form))
+    assert program.run([*inputs[:3], np.int8([-128])], program.room(1, 300)).counts == [0]

@@ -78,7 +78,10 @@ __device__ inline Columns box_columns_of(const Job& job, int image, int row, int
 __device__ inline i64 rows_in_use(const Job& job, int image) {
   const View& counts = job.row_counts;
   if (!counts.address) return job.row_count;
-  if (counts.storage >= Storage::INT8) return load_integer(counts, counts.at(image, 0));
+  if (counts.storage >= Storage::INT8) {
+    const i64 count = load_integer(counts, counts.at(image, 0));
+    return count > 0 ? count : 0;
+  }
   const float count = load(counts, counts.at(image, 0));
   return count > 0.0f ? i64(lesser(count, 3e9f)) : 0;
 }
