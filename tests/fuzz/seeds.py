@@ -24,12 +24,12 @@ def _operator(name, arrays, **scalars):
 def _newer_heads(rows):
     size, values = {"height": 16, "width": 16}, np.linspace(-3, 3, 112, dtype="f4")
     masked = {"input_size": size, "mask_count": 1, "class_count": 2}
-    protos = tensor(values[:6].reshape(1, 1, 2, 3), name="protos")
+    protos = tensor(values[:4].reshape(1, 1, 2, 2), name="protos")
     anchors = {"anchor_sizes": [{"sides": [4, 6, 8, 9]}]}
     for head, shape in (
         ({"layout": "LAYOUT_YOLOV8_RAW", "bin_count": 2, **masked}, (1, 11, 2, 2)),
         ({"layout": "LAYOUT_YOLOV5_RAW", **anchors, **masked}, (1, 2, 2, 2, 8)),
-        ({"layout": "LAYOUT_END_TO_END", **masked}, (1, 4, 7)),
+        ({"layout": "LAYOUT_END_TO_END", "activation": "ACTIVATION_SIGMOID", **masked}, (1, 4, 7)),
     ):
         yield (
             POSTPROCESS,
