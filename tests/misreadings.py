@@ -66,10 +66,22 @@ def cases():
     twins = np.float32([[[0, 0, 10, 10, 0.9, 2], [0, 0, 10, 10, 0.8, 7]]])
     protos = {"output": frame_of(100, 112), "protos": np.zeros((1, 32, 96, 160), "f4")}
     e2e, greedy = Head("end_to_end"), {"method": "greedy"}
+    pose = _real("yolov8n_pose_320").copy()
+    pose[:, 5::3] *= 320
+    pose[:, 6::3] *= 320
+    posed = Head("yolov8", class_count=1, keypoint_count=17, input_size=(320, 320), normalized=True)
+    padded = Head("yolov5", input_size=(416, 416), resize="top_left")
     return {
         "a YOLOv8 export as end_to_end": Case(crowd, e2e, {"layout": "yolov8"}),
         "an end-to-end export as yolov8": Case(
             _real("yolo26n_640_end2end"), Head("yolov8"), {"layout": "end_to_end"}
+        ),
+        "an undecoded YOLOX as decoded": Case(yolox, padded, {"layout": "yolox"}, [(600, 800)]),
+        "keypoints in pixels as fractions": Case(pose, posed, {"keypoints_normalized": False}),
+        "an oriented head": Case(
+            frame_of(100, 16)[:, [*range(18), 19, 18]],
+            Head("yolov8"),
+            {"class_count": 15, "box_format": "cxcywhr"},
         ),
         "too few classes": Case(crowd, Head("yolov8", class_count=79), {"class_count": 80}),
         "601 classes": Case(frame_of(8400, 601), Head("yolov8", class_count=80), {"class_count": 601}),
@@ -80,6 +92,7 @@ def cases():
         ),
         "a seventh column": Case(np.dstack([twins, twins[..., :1]]), Head("rows"), {"extra_count": 1}),
         "rows of a square": Case(frame_of(2100), sized, {"input_size": (320, 320)}, FULL_HD),
+        "rows of a small square": Case(frame_of(336) / 2, sized, {"input_size": (128, 128)}, [SQUARE]),
         "rows of the photo's rectangle": Case(frame_of(5040), sized, {"input_size": (384, 640)}, FULL_HD),
         "rows of a larger rectangle": Case(frame_of(19320), sized, {"input_size": (736, 1280)}, FULL_HD),
         "rows under P6": Case(

@@ -161,10 +161,13 @@ def test_scrfd_without_a_batch_axis_and_with_or_without_keypoints(postprocess):
     assert_decoded(postprocess(outputs[:6], head, EVERY_BOX), boxes, scores)
 
 
-def test_nanodet_joined_or_by_stride(postprocess):
-    random, (points, stride, grids, _) = np.random.default_rng(0), cells((8, 16, 32, 64), (1,) * 4, 0)
+@pytest.mark.parametrize(("strides", "offset"), [(None, 0), ((8, 16, 32), 0.5)], ids=["plus", "first"])
+def test_nanodet_joined_or_by_stride(postprocess, strides, offset):
+    random, head = np.random.default_rng(0), Head("nanodet", input_size=SIZE, strides=strides)
+    strides = strides or (8, 16, 32, 64)
+    points, stride, grids, _ = cells(strides, (1,) * len(strides), offset)
     scores, bins = sigmoid(logits(random, 2, len(points), 80)), random.normal(size=(2, len(points), 32))
-    head, boxes = Head("nanodet", input_size=SIZE), from_sides(points, mean_of_bins(bins) * stride)
+    boxes = from_sides(points, mean_of_bins(bins) * stride)
     for outputs in (np.dstack([scores, bins]), by_stride(scores, grids) + by_stride(bins, grids)):
         assert_decoded(postprocess(outputs, head, EVERY_BOX), boxes, scores, multi_label=True)
 
@@ -208,12 +211,16 @@ def test_retinaface_without_its_softmax(postprocess):
     dense_models.check(postprocess(outputs, replace(head, activation="softmax"), options), "retinaface")
 
 
-def test_tflites_four_outputs_in_either_order(postprocess):
+def test_tflites_four_outputs_in_each_order(postprocess):
     boxes = np.float32([[[0.1, 0.3, 0.4, 0.9], [0.1, 0.3, 0.4, 0.9], [9, 9, 99, 99]]])
     classes, scores, count = np.float32([[17, 0, 3]]), np.float32([[0.9, 0.8, 77]]), np.float32([2])
     names = [f"StatefulPartitionedCall:{at}" for at in range(4)]
     by_name = dict(zip(names, (count, scores, classes, boxes), strict=True))
-    for outputs in ([boxes, classes, scores, count], [scores, boxes, count, classes], by_name):
+    signed = {f"output_{at}": each for at, each in enumerate(by_name.values())}
+    lists = [boxes, classes, scores, count], [scores, boxes, count, classes], list(by_name.values())
+    with pytest.raises(InvalidInput, match="has a score in its place"):
+        postprocess([boxes, scores, 0 * classes, count], "tflite")
+    for outputs in (*lists, by_name, dict(reversed(signed.items()))):
         (found,) = postprocess(outputs, "tflite", image_sizes=[(400, 1000)])
         assert found.classes.tolist() == [17, 0]
         np.testing.assert_allclose(found.boxes, [[300, 40, 900, 160]] * 2, atol=1e-3)

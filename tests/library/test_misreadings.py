@@ -49,11 +49,39 @@ def test_one_bad_image_is_named(postprocess):
         postprocess(np.concatenate([frame_of(8400), case.inputs]), case.head)
 
 
-def test_a_decoded_export_is_not_decoded_again(postprocess):
+@pytest.mark.parametrize("growth", [0, 100], ids=["small objects", "only large ones"])
+def test_a_decoded_export_is_not_decoded_again(postprocess, growth):
     stored = real_tensors.load("yolox_nano_416")
-    decoded = np.dstack([stored["decoded_cxcywh"], stored["output"][..., 4:]])
+    decoded = np.dstack([stored["decoded_cxcywh"] + np.float32(growth), stored["output"][..., 4:]])
     with pytest.raises(InvalidInput, match="decodes its own boxes, use yolov5"):
         postprocess(decoded, Head("yolox", input_size=(416, 416)))
+
+
+def test_candidates_of_one_class_are_no_detections(postprocess):
+    output = real_tensors.load("yolov5n")["output"][..., :6]
+    with pytest.raises(InvalidInput, match=r"has a score in its place.*use yolov5"):
+        postprocess(output, "end_to_end")
+
+
+@pytest.mark.parametrize(
+    ("shape", "layout", "cure"),
+    [
+        ((1, 8400, 84), "yolov5", "transpose it, and use the layout yolov8"),
+        ((1, 8400, 84), "end_to_end", "transpose it, and use the layout yolov8"),
+        ((1, 116, 8400), "yolov8", "; for a segmentation head set mask_count=32"),
+    ],
+)
+def test_a_usual_export_is_offered_its_own_head(shape, layout, cure):
+    with pytest.raises(InvalidInput, match=cure):
+        boxsieve.postprocess(np.zeros(shape, "f4"), layout)
+
+
+def test_the_rows_of_yolov7s_export_start_with_their_image(postprocess):
+    rows = np.float32([[[0, 10, 10, 50, 50, 2, 0.9], [1, 20, 20, 60, 60, 0, 0.8]]])
+    with pytest.raises(InvalidInput, match=r"\[B, N, 6\], got \[1, 2, 7\]; set coord_start"):
+        postprocess(rows, "rows")
+    (found,) = postprocess(rows, Head("rows", coord_start=1, id_index=5, score_index=6))
+    assert (found.boxes.tolist(), found.classes.tolist()) == (rows[0, :, 1:5].tolist(), [2, 0])
 
 
 @pytest.mark.parametrize("row_count", [1, 21, 100, 300, 420, 1000, 1024, 2000, 6400, 8000, 8400, 8500, 34000])
@@ -75,6 +103,7 @@ def test_strides_settle_the_rows():
         ([[0.9, 0.5, 2.5, 3, 0.9]], {"normalized": True}, 1),  # a box past the input's edge
         ([[1, 1, 1, 1, 0.9], [320, 320, 90, 90, 0.5]], {}, 2),  # a speck in the corner
         ([[0, 0, 0, 0, 0]] * 300, {}, 0),  # a blank frame
+        ([[320, 320, 90, 90, -1]] * 299 + [[320, 320, 90, 90, 0.9]], {}, 1),  # masked scores
         ([[0.1, 0.1, 0.1, 0.1, 0.01]] * 300, {}, 0),
         ([[320, 320, 90, 90, 0]] * 300, {"activation": "sigmoid"}, 1),  # zeros, as for a warm-up
         ([[320, 320, 90, 90, 1 - at / 20] for at in range(15)], {"activation": "sigmoid"}, 1),  # best logits

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -10,6 +11,7 @@ from boxsieve import Head, InvalidInput
 from tests import real_tensors
 from tests.compare import assert_identical
 from tests.library import problems
+from tests.library.array_forms import Foreign
 
 
 def batch(*rows):
@@ -178,6 +180,31 @@ def test_what_runtimes_return():
         boxsieve.postprocess([boxes, boxes], "detr")
     with pytest.raises(InvalidInput, match="set mask_count"):
         boxsieve.postprocess((output, np.zeros((1, 32, 8, 8), "f4")), "yolov8")
+
+
+def test_onnx_runtimes_own_values():
+    as_value = pytest.importorskip("onnxruntime").OrtValue.ortvalue_from_numpy
+    stored = real_tensors.load("detr_r50")
+    for arrays, layout in (([frame_of(100)], "yolov8"), ([stored["logits"], stored["pred_boxes"]], "detr")):
+        found = boxsieve.postprocess(list(map(as_value, arrays)), layout)
+        assert_identical(found, boxsieve.postprocess(arrays, layout))
+
+
+class LikeJax(Foreign):
+    """NumPy takes its bfloat16 through `__array__` alone."""
+
+    def __init__(self, array):
+        super().__init__(array)
+        self.shape, self.dtype = array.shape, array.dtype
+
+    def __array__(self, dtype=None, copy=None):
+        return self._array
+
+
+def test_bfloat16_of_jax():
+    output = frame_of(100).astype(ml_dtypes.bfloat16)
+    for inputs in (LikeJax(output), [LikeJax(output)]):
+        assert_identical(boxsieve.postprocess(inputs, "yolov8"), boxsieve.postprocess(output, "yolov8"))
 
 
 @pytest.mark.parametrize(

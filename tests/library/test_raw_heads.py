@@ -94,6 +94,20 @@ def test_int8_maps_each_with_its_own_scale(postprocess, family):
     assert_identical(*engine.run([request], engine.backend_for("cpu")), expected)
 
 
+@pytest.mark.parametrize("class_count", [1, 32, 64])  # as many as the sum, coefficients and bins have
+def test_the_thirteen_outputs_of_a_segmentation_model(postprocess, class_count):
+    random = np.random.default_rng(6)
+    maps, protos = raw_maps.yolov8_maps(random, class_count, 32), random.normal(size=(2, 32, 16, 24))
+    head = replace(V8, class_count=class_count, mask_count=32)
+    found = postprocess([*raw_maps.split(maps, True, 64 + class_count), protos], head, image_sizes=PHOTOS)
+    decoded = raw_maps.decode_yolov8(maps, class_count), protos
+    expected = boxsieve.postprocess(decoded, replace(decoded_head(head), mask_count=32), image_sizes=PHOTOS)
+    assert_close(found, expected, atol=1e-3)
+    for ours, theirs in zip(found, expected, strict=True):
+        assert np.asarray(theirs.masks).any()
+        np.testing.assert_array_equal(ours.masks, theirs.masks)
+
+
 @pytest.mark.parametrize("bin_count", [1, 8])
 def test_other_bin_counts_and_keypoints(postprocess, bin_count):
     maps = raw_maps.yolov8_maps(np.random.default_rng(4), 19, 6, bin_count)

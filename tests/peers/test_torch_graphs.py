@@ -100,6 +100,13 @@ def test_a_model_compiles_as_one_graph(model):
     assert compiled(FRAMES[:1])[0].names == model(FRAMES[:1])[0].names
 
 
+def test_bfloat16_compiles_and_exports():
+    model, frames = Detector().bfloat16(), FRAMES[:1].bfloat16()
+    compiled = torch.compile(model, fullgraph=True, backend="aot_eager")
+    for graph in (compiled, torch.export.export(model, (frames,)).module()):
+        model.check(graph(frames), frames.float())
+
+
 def test_a_compiled_model_follows_its_options_and_its_shapes():
     model = Detector()
     compiled = torch.compile(model, fullgraph=True, backend="aot_eager")

@@ -18,12 +18,27 @@ _REFUSALS = {
         "would be applied twice: the scores of {} are probabilities",
         'set ${activation="none"}',
     ),
-    3: ("normalized", "is off, but the boxes of {} are fractions of the input", "set ${normalized=True}"),
+    3: (
+        "normalized",
+        "is off, but the boxes of {} are fractions of the input",
+        "set ${normalized=True}; for a YOLOX export that does not decode its boxes, use the layout yolox",
+    ),
     4: ("normalized", "is on, but the boxes of {} are in pixels", "set ${normalized=False}"),
     5: (
         "layout",
         "tells boxes relative to their cells, but those of {} then lie far outside the input",
         "for an export that decodes its own boxes, use yolov5, yolov8 or boxes_scores",
+    ),
+    6: (
+        "layout",
+        "expects a class, but {} has a score in its place",
+        "for a model of one or two classes that leaves suppression to you, use yolov5 or yolov8; otherwise "
+        "set $score_index and $id_index, or pass the outputs by name",
+    ),
+    7: (
+        "keypoints_normalized",
+        "is on, but the keypoints of {} are in pixels",
+        "set ${keypoints_normalized=False}",
     ),
 }
 

@@ -12,6 +12,8 @@ from boxsieve.heads.runs import least_width
 from boxsieve.heads.table import LAYOUTS, USUAL_BIN_COUNT, with_defaults
 from boxsieve.planning.plan import Tensor
 
+_USUAL_MASK_COUNT, _DOTA_CLASS_COUNT = 32, 15
+
 
 def checked_matches(head: HeadFields, tensors: Sequence[Tensor], grid: Grid | None = None) -> list[Match]:
     """The tensors of a call, or of one grid, with every channel explained."""
@@ -79,13 +81,15 @@ def _other_readings(head: HeadFields, found: Match) -> Iterator[str]:
     swapped = found.tensor._replace(shape=tuple(found.tensor.shape[axis] for axis in (0, 2, 1)))
     if match(head, found.spec, swapped).runs:
         yield f"its axes look swapped: {swap}"
-    for name in ("yolov8", "yolov5", "yolov8_raw", "end_to_end"):
-        counts = {field: getattr(head, field) for field in ("keypoint_count", "keypoint_dims", "mask_count")}
+    as_it_is = [(name, found.tensor) for name in ("yolov8", "yolov5", "yolov8_raw", "end_to_end")]
+    counts = {field: getattr(head, field) for field in ("keypoint_count", "keypoint_dims", "mask_count")}
+    for name, tensor in (*as_it_is, ("yolov8", swapped)):
         other = with_defaults(
             HeadFields(name, class_count=head.class_count, box_format=head.box_format, **counts)
         )
-        if name != head.layout and match(other, LAYOUTS[name].forms[0][0], found.tensor).runs:
-            yield f"its shape is that of another family: use the layout {name}"
+        if name != head.layout and match(other, LAYOUTS[name].forms[0][0], tensor).runs:
+            cure = "use the layout" if tensor is found.tensor else "transpose it, and use the layout"
+            yield f"its shape is that of another family: {cure} {name}"
     if found.size("K") > max(found.size("N"), 4 * USUAL_BIN_COUNT):
         other_name = "yolov5" if found.axes == "BKN" else "yolov8"
         yield f"if its axes are swapped, {swap}, or use the layout {other_name}"
@@ -94,6 +98,8 @@ def _other_readings(head: HeadFields, found: Match) -> Iterator[str]:
 def _other_fields(head: HeadFields, found: Match, spare: int) -> Iterator[str]:
     """The values that would explain `spare` more channels, or fewer."""
     runs, class_count = found.spec.runs, head.class_count or 0
+    if "extras" in runs and spare == _USUAL_MASK_COUNT and "mask_count" in LAYOUTS[head.layout].fields:
+        yield f"for a segmentation head set ${{mask_count={head.mask_count + spare}}}"
     if "scores" in runs and class_count and class_count + spare > 0:
         yield f"set ${{class_count={class_count + spare}}}"
         if (
@@ -102,6 +108,8 @@ def _other_fields(head: HeadFields, found: Match, spare: int) -> Iterator[str]:
             and class_count + spare > 1 == (class_count + spare) % 3
         ):
             yield f"for a pose head ${{class_count=1}} and ${{keypoint_count={(class_count + spare) // 3}}}"
+        if "angle" in runs and head.box_format == "cxcywh" and class_count + spare == _DOTA_CLASS_COUNT + 1:
+            yield f'for an oriented head ${{class_count={_DOTA_CLASS_COUNT}}} and ${{box_format="cxcywhr"}}'
     bin_count, left_over = divmod(4 * (head.bin_count or 1) + spare, 4)
     if "box" in runs and "bin_count" in LAYOUTS[head.layout].fields and bin_count > 0 and not left_over:
         yield f"set ${{bin_count={bin_count}}}"

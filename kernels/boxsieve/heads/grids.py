@@ -68,10 +68,15 @@ def _fits_no_grid(head: HeadFields, tensor: Tensor) -> InvalidInput:
     is_map = len(tensor.shape) > 3
     size = "{} x {} cells".format(*_map_size(head, tensor)) if is_map else f"{tensor.shape[-2]} rows"
     among = f" among {head.strides}" if head.strides else ""
+    cure = (
+        "or ${channels_last=True} if the maps are [B, h, w, K]"
+        if is_map
+        else "and pass rows as [B, n, K] and maps as [B, K, h, w]"
+    )
     return InvalidInput(
         f"{head.input_size} has no stride{among} that makes {size}, as the tensor {list(tensor.shape)} has",
         field="input_size",
-        cure=f"set $input_size, $strides and {'$channels_last' if is_map else 'anchors'} to the model's",
+        cure=f"set $input_size, $strides and any anchors to the model's, {cure}",
     )
 
 

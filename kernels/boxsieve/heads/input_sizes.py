@@ -15,6 +15,7 @@ Size = tuple[int, int]
 
 _STRIDE_SETS = (USUAL_STRIDES, (*USUAL_STRIDES, 64), (4, *USUAL_STRIDES))
 _LEAST_SIDE = 160  # The rows of smaller inputs are too often those of a tensor that was cut to its best.
+_SMALL_SQUARES = (96, 128)  # But models for microcontrollers have these.
 _MOST_SIDE = 4096
 _USUAL_LONG_SIDES = (320, 416, 480, 512, 640, 768, 800, 960, 1024, 1280, 1536, 1920)
 
@@ -72,6 +73,7 @@ def _likely_inputs(size: Size, photo: Size) -> Iterator[tuple[Size, tuple[int, .
         others = [(side, side) for side in sides] + [(side, max(size)) for side in sides if side < max(size)]
         others += [_fitted(photo, (side, side), block) for side in _USUAL_LONG_SIDES]
         yield from ((other, strides) for other in others if min(other) >= _LEAST_SIDE)
+    yield from (((side, side), USUAL_STRIDES) for side in _SMALL_SQUARES)
 
 
 @lru_cache(maxsize=256)

@@ -20,6 +20,7 @@ from boxsieve.planning.plan import Draft, Signature, Tensor
 
 # A box that ends within this many pixels of the corner is in fractions, unless the input is tiny itself.
 _LEAST_PIXELS, _LEAST_INPUT_SIDE = 3, 32
+_LEAST_PIXELS_OF_A_FRAME, _LEAST_ROWS_OF_A_FRAME = 6, 256  # YOLOX's undecoded boxes reach further.
 _MOST_INPUTS_ACROSS, _MOST_INPUTS_ACROSS_DENSE = 8, 64  # A box may reach past the input's edge.
 _LEAST_SCORES_TO_JUDGE = 3
 
@@ -146,4 +147,5 @@ def _expect_values(draft: Draft, head: HeadFields, needs_pixels: bool) -> None:
     elif head.normalized and (size or needs_pixels):
         job.most_extent = _MOST_INPUTS_ACROSS * max(size or [1])
     elif needs_pixels and size and min(size) >= _LEAST_INPUT_SIDE:
-        job.least_extent, job.most_extent = _LEAST_PIXELS, math.inf
+        is_frame = layout.rows_per_cell and draft.full_row_count >= _LEAST_ROWS_OF_A_FRAME
+        job.least_extent, job.most_extent = _LEAST_PIXELS_OF_A_FRAME if is_frame else _LEAST_PIXELS, math.inf

@@ -45,8 +45,8 @@ _CLASS_MAPS = (Input("scores", ("scores",)), Input("extras", ("extras",)))
 _JOINED_CLASS_MAP = Input("scores", ("scores", "extras"))
 
 _TFLITE_BOXES = Input("boxes", ("box",), pattern="box")
-_TFLITE_CLASSES = Input("classes", ("id",), ("BN",), r"class|PostProcess:1$|Call:2$")
-_TFLITE_SCORES = Input("scores", ("score",), ("BN",), r"score|PostProcess:2$|Call:1$")
+_TFLITE_CLASSES = Input("classes", ("id",), ("BN",), r"class|PostProcess:1$|Call:2$|^output_2$")
+_TFLITE_SCORES = Input("scores", ("score",), ("BN",), r"score|PostProcess:2$|Call:1$|^output_1$")
 _TFLITE_COUNT = Input("count", ("count",), ("B", "BK"), "count|num")
 
 _FACE = {"class_count": 1, "keypoint_count": 5}
@@ -156,6 +156,7 @@ LAYOUTS = {
         (
             (_TFLITE_BOXES, _TFLITE_CLASSES, _TFLITE_SCORES, _TFLITE_COUNT),
             (_TFLITE_SCORES, _TFLITE_BOXES, _TFLITE_COUNT, _TFLITE_CLASSES),  # as TensorFlow 2 converts it
+            (_TFLITE_COUNT, _TFLITE_SCORES, _TFLITE_CLASSES, _TFLITE_BOXES),  # as its signature lists it
         ),
         _FRACTIONS | {"box_format": "yxyx"},
         _BOX_FIELDS,
@@ -201,7 +202,10 @@ LAYOUTS = {
         multi_label=True,
     ),
     "nanodet": _family(
-        _YOLO | _rule(_P3_TO_P6, 0, "sides", "stride", bin_count=8, resize="stretch"),
+        _YOLO
+        | _rule(_P3_TO_P6, 0, "sides", "stride", bin_count=8, resize="stretch")
+        # The first NanoDet, which has three strides, measures from the centre of a cell.
+        | {"cell_offset": lambda head: 0.5 if len(head.strides) == 3 else 0},
         (Input("output", ("scores", "box")),),
         (_SCORES, _BOXES),
         multi_label=True,

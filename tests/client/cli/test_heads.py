@@ -98,12 +98,14 @@ def test_a_misreading_is_refused_and_the_flags_that_it_names_cure_it(cli, addres
 
 
 def test_a_question_about_an_export_is_settled_by_each_answer_that_it_offers(cli, tmp_path):
-    np.save("out.npy", real_tensors.load("yolox_nano_416")["output"])
+    stored = real_tensors.load("yolox_nano_416")
+    np.save("out.npy", stored["output"])
     command = (
         "run out.npy --json --image-size 416,416 --head",
         write_export(tmp_path, [(1, 3549, 85)], image=(1, 3, 416, 416)),
     )
     decoded, undecoded = re.findall(r"(--layout \w+) and (--class-count 80)", cli(*command).refusal())
     assert len(boxes_of(cli(*command, *undecoded))[0]) == 23
+    np.save("out.npy", np.dstack([stored["decoded_cxcywh"], stored["output"][..., 4:]]))
     assert "--resize top_left" in cli(*command, *decoded).refusal()
-    assert cli(*command, *decoded, "--resize top_left").status == 0
+    assert len(boxes_of(cli(*command, *decoded, "--resize top_left"))[0]) == 23

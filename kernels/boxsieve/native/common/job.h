@@ -15,7 +15,16 @@ enum class LabelRule : int { COLUMN, CLASS_ID, TRUNCATED, EXACT };
 enum class CornerRule : int { AS_GIVEN, REORDERED, ZERO_AREA };
 enum class Coding : int { SIDES, SIZE, LOG_SIZE, YOLOV5 };
 enum class ScoreKind : int { ANY, PROBABILITIES, LOGITS };
-enum class Contradiction : int { NONE, LOGITS, PROBABILITIES, FRACTIONS, PIXELS, DECODED };
+enum class Contradiction : int {
+  NONE,
+  LOGITS,
+  PROBABILITIES,
+  FRACTIONS,
+  PIXELS,
+  DECODED,
+  CLASSES,
+  KEYPOINTS
+};
 enum class Overlap : int { IOU, IOS, DIOU, PROBIOU };
 enum class Method : int { GREEDY, NONE, SOFT_GAUSSIAN, SOFT_LINEAR, BLEND, ENCLOSE, FUSE };
 
