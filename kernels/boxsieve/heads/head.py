@@ -30,7 +30,7 @@ class Head(HeadFields):
         activation: "none", "sigmoid" or "softmax", applied to the scores.
         background_class: A class that is never a detection.
         variances: For anchor deltas: (centre, size), or one for each of x, y, w, h. Unset, all are 1.
-        strides: The cell size of each of a head's grids. Unset, (8, 16, 32).
+        strides: The cell size of each of a head's grids. Unset, they are the family's own.
         scale, zero_point: An int8 or uint8 value q means (q - zero_point) * scale. One value, or a
             mapping from input name to value.
         input_size: The network's input as (height, width).
