@@ -18,7 +18,7 @@ from benchmarks.frames import DEPLOYMENT, as_video, real_frames
 from benchmarks.harness import OURS, Contender, in_turn, race
 from benchmarks.targets import Case, Row, compare, costs_at_most, faster
 from boxsieve import Head, engine
-from boxsieve.engine import dtype_named
+from boxsieve.basics.arrays import dtype_named
 from boxsieve_protos.detections import encode_detections
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 from tests import dense_models, raw_maps, real_tensors
@@ -184,7 +184,7 @@ def _prefilter_contenders(frame: np.ndarray, layout: str, dtype: str) -> list[Co
         return same_items(kept.tolist(), answer[1].rows.tolist())
 
     return [
-        Contender(OURS, partial(engine.prefilter, arrays, head, DEPLOYMENT), check),
+        Contender(OURS, lambda: engine.prepare(arrays, head, DEPLOYMENT).prefilter(), check),
         Contender("one read", lambda: [each.max() for each in as_integers], None),
     ]
 

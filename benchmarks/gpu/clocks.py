@@ -12,6 +12,7 @@ import numpy as np
 
 from benchmarks.harness import Call, wall_clock
 from boxsieve import engine
+from boxsieve.basics.errors import Cancelled
 
 _SAMPLES = 9
 _SPIN_CYCLES = 2_000_000  # About a millisecond: many times what the host needs to enqueue a call.
@@ -87,7 +88,7 @@ def stopping_time(call: engine.Call, backend: engine.Backend) -> float:
         time.sleep(_RUNNING_SECONDS)
         cancellation.cancel()
         start = time.perf_counter()
-        if not isinstance(error := running.exception(), engine.Cancelled):
+        if not isinstance(error := running.exception(), Cancelled):
             raise RuntimeError(f"the call was not cancelled, but ended with {error!r}")
     cupy.cuda.runtime.deviceSynchronize()
     return time.perf_counter() - start

@@ -1,15 +1,14 @@
 """A merge's arguments as a message, and back."""
 
-from dataclasses import replace
 from typing import Any
 
-from boxsieve.engine import packing, prepare_merge, to_host
+from boxsieve.engine import packing, prepare_merge
 from boxsieve_protos.enums import enum_name, set_enum
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 
 
 def encode_merge(request: Any) -> pb.MergeRequest:
-    """`request` is what `prepare_merge` returned. It has matched the classes, so no names travel."""
+    """`request` is what `prepare_merge` returned."""
     rules = request.rules
     message = pb.MergeRequest(
         threshold=rules.threshold, class_agnostic=rules.class_agnostic, bounded_scores=rules.bounded_scores
@@ -17,7 +16,7 @@ def encode_merge(request: Any) -> pb.MergeRequest:
     set_enum(message, "method", rules.method)
     set_enum(message, "overlap", rules.overlap)
     for batch in request.batches:
-        packing.pack(replace(batch.map_arrays(to_host), class_names=None), None, message.parts.add())
+        packing.pack_part(batch, message.parts.add())
     for x, y, weight in request.sources.placements.tolist():
         message.offsets.add(x=x, y=y)
         message.weights.append(weight)

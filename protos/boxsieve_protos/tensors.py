@@ -3,14 +3,15 @@
 import math
 import reprlib
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from boxsieve import InvalidInput
-from boxsieve.engine import checks, dtype_named
+from boxsieve.engine import checks
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 
 MAX_RANK = 32
@@ -79,6 +80,12 @@ def dtype_of(tensor: pb.Tensor) -> np.dtype[Any]:
             f"the data_type of {label(tensor.name)}", f"one of {_DTYPE_NAMES}", tensor.data_type
         )
     return dtype_named(name)
+
+
+@cache
+def dtype_named(name: str) -> np.dtype[Any]:
+    """ml_dtypes is slow to import, so only bfloat16 loads it."""
+    return np.dtype(import_module("ml_dtypes").bfloat16 if name == "bfloat16" else name)
 
 
 def checked_shape(name: str, sizes: Sequence[int]) -> tuple[int, ...]:

@@ -24,6 +24,10 @@ class TooLarge(Exception):
     """A message is above a limit, so sending it again cannot help."""
 
 
+class ReplyTooLarge(Exception):
+    """A result or its reply would be above the server's limit."""
+
+
 class NotServing(Exception):
     """The server is warming up, is shutting down, or has lost its GPU."""
 

@@ -8,6 +8,7 @@ import pytest
 
 import boxsieve
 from boxsieve import engine
+from boxsieve.basics.errors import Cancelled
 from boxsieve.running.cuda import pacing
 from tests.compare import assert_identical
 from tests.library import scenes
@@ -90,7 +91,7 @@ def test_nothing_is_launched_on_cuda_after_the_turn_in_which_a_call_is_stopped(m
         with monkeypatch.context() as patch:
             patch.setattr(Worker, "wait", stopping_wait)
             patch.setattr(Worker, "launch", noted_launch)
-            with pytest.raises(KeyboardInterrupt if by_signal else engine.Cancelled):
+            with pytest.raises(KeyboardInterrupt if by_signal else Cancelled):
                 run(name, cancellation=cancellation)
     finally:
         signal.signal(signal.SIGINT, former)

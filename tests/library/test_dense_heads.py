@@ -17,7 +17,7 @@ EVERY_BOX = Options(method="none", max_detections=None)
 
 
 def prefiltered(inputs, head, options, device="cpu"):
-    fewer, subset = engine.prefilter(inputs, head, options)
+    fewer, subset = engine.prepare(inputs, head, options).prefilter()
     assert len(subset.rows) < subset.row_count / 2
     return engine.run([engine.prepare(fewer, head, options, row_subset=subset)], engine.backend_for(device))[
         0

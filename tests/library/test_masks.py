@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 
 import boxsieve
-from boxsieve import Head, InvalidInput, engine
+from boxsieve import Head, InvalidInput
+from boxsieve.basics.errors import ResultTooLarge
 from tests import raw_maps
 from tests.compare import assert_same_image
 from tests.library.scenes import pick
@@ -209,7 +210,7 @@ def test_refusals(call, pattern):
 def test_masks_past_the_size_limit_are_refused_before_they_are_allocated(device):
     tracemalloc.start()
     try:
-        with pytest.raises(engine.ResultTooLarge):
+        with pytest.raises(ResultTooLarge):
             solid(*[[0, 0, 8, 8]] * 5, image_sizes=[(2**16, 2**16)], device=device)
         assert tracemalloc.get_traced_memory()[1] < 2**26
     finally:

@@ -7,7 +7,6 @@ import pytest
 
 import boxsieve
 from boxsieve.engine import prepare, run
-from boxsieve.postprocessing.prefilter import prefilter
 from boxsieve.running.backends import backend_for
 from tests import real_tensors
 from tests.compare import assert_same_image
@@ -20,7 +19,7 @@ def whole(problem):
 
 def prefiltered(problem):
     head, options = problem.head, problem.options
-    arrays, subset = prefilter(problem.inputs, head, options)
+    arrays, subset = prepare(problem.inputs, head, options).prefilter()
     assert subset.rows.dtype == np.int32
     assert (np.diff(subset.rows) > 0).all()
     return prepare(arrays, head, options, image_sizes=problem.image_sizes, row_subset=subset), subset

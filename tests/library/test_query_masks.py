@@ -80,7 +80,7 @@ def test_memory_follows_the_mask_and_not_the_photo(postprocess):
 
 
 def test_the_prefilter_keeps_only_the_masks_of_candidates():
-    fewer, subset = engine.prefilter(OUTPUTS, Head("rtdetr"), OPTIONS)
+    fewer, subset = engine.prepare(OUTPUTS, Head("rtdetr"), OPTIONS).prefilter()
     assert fewer["masks"].shape == (1, len(subset.rows), 32, 48) == (1, 10, 32, 48)
 
 

@@ -77,7 +77,7 @@ def test_every_form_gives_the_same_bits_whole_and_prefiltered(device, family, fo
     assert expected.invalid_counts.any()
     head, inputs = replace(head, **fields), reshape(maps)
     assert_identical(boxsieve.postprocess(inputs, head, device=device), expected)
-    fewer, subset = engine.prefilter(inputs, head, Options())
+    fewer, subset = engine.prepare(inputs, head, Options()).prefilter()
     assert len(subset.rows) < 0.7 * subset.row_count
     request = engine.prepare(fewer, head, None, row_subset=subset)
     assert_identical(*engine.run([request], engine.backend_for(device)), expected)
@@ -89,7 +89,7 @@ def test_int8_maps_each_with_its_own_scale(postprocess, family):
     stored, fields, values = raw_maps.quantised(make(np.random.default_rng(3), 19))
     expected, head = boxsieve.postprocess(values, head), replace(head, **fields)
     assert_identical(postprocess(stored, head), expected)
-    fewer, subset = engine.prefilter(stored, head, Options())
+    fewer, subset = engine.prepare(stored, head, Options()).prefilter()
     request = engine.prepare(fewer, head, None, row_subset=subset)
     assert_identical(*engine.run([request], engine.backend_for("cpu")), expected)
 

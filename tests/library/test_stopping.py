@@ -10,6 +10,7 @@ import pytest
 import boxsieve
 from boxsieve import engine
 from boxsieve.basics.control import UNATTENDED
+from boxsieve.basics.errors import Cancelled
 from boxsieve.planning.allocation import HostResults
 from boxsieve.postprocessing.request import prepare
 from tests.library import scenes
@@ -32,7 +33,7 @@ def test_a_cancelled_call_raises(name):
     call = engine.prepare(rows, "rows", boxsieve.Options(**{"max_detections": None} | fields))
     cancellation = engine.Cancellation()
     threading.Timer(0.05, cancellation.cancel).start()
-    with pytest.raises(engine.Cancelled):
+    with pytest.raises(Cancelled):
         engine.run([call], engine.backend_for("cpu"), engine.Control(cancellation=cancellation))
 
 
@@ -43,7 +44,7 @@ def test_a_cancelled_call_stops_padding():
     cancellation.cancel()
     with (
         engine.backend_for("cpu").stages(engine.Control(None, cancellation)) as stages,
-        pytest.raises(engine.Cancelled),
+        pytest.raises(Cancelled),
     ):
         request.call.launch(stages, request.inputs, into)
     assert np.count_nonzero(into.memory != 7) < layout.byte_count / 4

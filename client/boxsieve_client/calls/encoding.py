@@ -5,12 +5,7 @@ from functools import partial
 from typing import Any
 
 from boxsieve import Head, InvalidInput, Options
-from boxsieve.engine import (
-    as_array,
-    checks,
-    listed_outputs,
-    prefilter,
-)
+from boxsieve.engine import as_array, checks, listed_outputs, prepare
 from boxsieve_client.calls.query import Query
 from boxsieve_client.calls.remote_ops import OperatorCall
 from boxsieve_client.calls.session import Session
@@ -78,7 +73,7 @@ def _prefiltered(
     is_large = sum(array.nbytes for array in arrays.values()) >= _WORTH_PREFILTERING_BYTES
     if transport == "auto" and not (is_large and all(gpu_of(array) is None for array in arrays.values())):
         return header, arrays
-    fewer, subset = prefilter(arrays.get("", arrays), head, options)
+    fewer, subset = prepare(arrays.get("", arrays), head, options).prefilter()
     if subset is None:
         return header, arrays
     fields = pb.PostprocessRequest(model_revision=revision)

@@ -6,10 +6,12 @@ from functools import lru_cache
 from typing import Any
 
 from boxsieve import Head, InvalidInput, Options
-from boxsieve.engine import as_head, as_options, checks
+from boxsieve.engine import as_options, checks
 from boxsieve_protos.heads import encode_head
 from boxsieve_protos.options import encode_options
 from boxsieve_protos.v1 import postprocess_pb2 as pb
+
+_default_head = lru_cache(Head)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,11 +41,13 @@ def make_query(
     head: Head | str | None, model: str | None, options: Options | None, fields: Mapping[str, Any]
 ) -> Query:
     if model is None:
-        if head is None:
+        if not isinstance(head, (Head, str)):
             raise InvalidInput(
                 "pass a head (a boxsieve.Head, or a layout's name such as yolov8) or model=NAME"
             )
-        return _query(as_head(head), as_options(options, fields), None)
+        return _query(
+            _default_head(head) if isinstance(head, str) else head, as_options(options, fields), None
+        )
     if head is not None:
         raise InvalidInput("pass a head or model=NAME, not both: a named model has its own head")
     if not isinstance(model, str) or not model.isprintable():

@@ -52,8 +52,8 @@ class MergeRequest(NamedTuple):
         work = _PART_WORK * len(self.batches) + _SOURCE_WORK * len(counts)
         return cost._replace(work=cost.work + work + _MASK_WORK * sum(map(len, self.masks)))
 
-    def bind(self, stages: Stages) -> None:
-        """Every box is a candidate."""
+    def measure_cost(self, stages: Stages) -> Cost:
+        return self.cost  # Every box is a candidate.
 
     def run(self, stages: Stages) -> Detections:
         batches, sources, rules, masks, attributes = self

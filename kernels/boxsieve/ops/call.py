@@ -8,7 +8,7 @@ from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar, get_args
 from boxsieve.basics.arrays import Array
 from boxsieve.planning.cost import Cost, plan_cost
 from boxsieve.running.backends import stages_for
-from boxsieve.running.stages import Bound, Stages
+from boxsieve.running.stages import Bound, Stages, counted_cost
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -31,8 +31,8 @@ class OperatorCall(NamedTuple, Generic[R]):
         cost = plan_cost(self.planned(lambda array: array)[0])
         return cost._replace(result_bytes=max(cost.result_bytes, self.copied_bytes))
 
-    def bind(self, stages: Stages) -> Bound | None:
-        return None if self.planned is None else self.planned(stages.place)
+    def measure_cost(self, stages: Stages) -> Cost:
+        return counted_cost(stages, self.planned(stages.place), self.cost) if self.planned else self.cost
 
     def run(self, stages: Stages) -> R:
         if self.copied_bytes:

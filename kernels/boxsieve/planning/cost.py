@@ -11,6 +11,8 @@ from boxsieve.planning.plan import Plan
 # How much longer a pair of boxes takes than a plain upright one.
 _SOFT_PAIR_WORK, _ROTATED_PAIR_WORK = 4, 50
 _MASK_VALUES_PER_UNIT = 32  # A box covers only some prototypes and pixels, and they go by vectors.
+# The CPU's workspace for each candidate and for each box that may be kept, which is at most ten results.
+_CANDIDATE_BYTES, _BOX_BYTES, _BOX_RESULTS = 8, 300, 10
 
 
 class Cost(NamedTuple):
@@ -19,6 +21,12 @@ class Cost(NamedTuple):
     class_count: int = 0
     work: int = 0  # the values to read, plus the pairs of boxes that their worst arrangement would compare
     result_bytes: int = 0  # at most
+    candidate_count: int = 0  # of one image, at most
+
+    def workspace_bytes(self, thread_count: int) -> int:
+        """The most that the CPU's kernels allocate beside the result."""
+        candidates = self.candidate_count * min(self.image_count, thread_count)
+        return _CANDIDATE_BYTES * candidates + min(_BOX_BYTES * candidates, _BOX_RESULTS * self.result_bytes)
 
 
 def plan_cost(plan: Plan, candidate_counts: Iterable[int] | None = None, mask_pixels: int = 0) -> Cost:
@@ -37,6 +45,7 @@ def plan_cost(plan: Plan, candidate_counts: Iterable[int] | None = None, mask_pi
         max(plan.class_count, passes),
         plan.image_count * plan.row_count * plan.class_count + pair_work,
         plan.image_count * max(width, 1) * plan.bytes_per_detection,
+        plan.capacity * passes,
     )
 
 

@@ -11,9 +11,10 @@ from boxsieve.heads.head import Head
 from boxsieve.planning.cost import Cost
 from boxsieve.planning.options import Options
 from boxsieve.planning.plan import Plan
+from boxsieve.postprocessing.prefilter import RowSubset, prefilter
 from boxsieve.postprocessing.prepared import Arrays, PreparedCall, named_arrays, prepared_call
 from boxsieve.results.detections import Detections
-from boxsieve.running.stages import Bound, Stages
+from boxsieve.running.stages import Stages, counted_cost
 
 
 class Request(NamedTuple):
@@ -28,8 +29,11 @@ class Request(NamedTuple):
     def cost(self) -> Cost:
         return self.call.cost
 
-    def bind(self, stages: Stages) -> Bound:
-        return self.call.bind(stages, self.inputs)
+    def measure_cost(self, stages: Stages) -> Cost:
+        return counted_cost(stages, self.call.bind(stages, self.inputs), self.cost, self.call.mask_pixels)
+
+    def prefilter(self) -> tuple[Arrays, RowSubset | None]:
+        return prefilter(self.call, self.inputs)
 
     def run(self, stages: Stages) -> Detections:
         return self.call.run(stages, self.inputs)

@@ -4,12 +4,14 @@ A message is any object with attributes of those names, so the library needs no 
 """
 
 import math
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from boxsieve.basics import checks
+from boxsieve.basics.arrays import to_host
 from boxsieve.basics.class_names import (
     KNOWN_NAMES,
     ClassNames,
@@ -45,6 +47,11 @@ def pack(found: Detections, limit: int | None, message: Any) -> None:
     if found.class_names is not None:
         _pack_names(found.class_names, set(found.classes[real].tolist()), message)
     message.image_sizes.extend([side for size in found.image_sizes or () for side in size])
+
+
+def pack_part(found: Detections, message: Any) -> None:
+    """One of a merge's parts, wherever it lives. The classes have been matched, so no names travel."""
+    pack(replace(found.map_arrays(to_host), class_names=None), None, message)
 
 
 def _pack_names(names: ClassNames, found: set[int], message: Any) -> None:

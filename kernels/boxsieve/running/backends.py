@@ -20,12 +20,6 @@ if TYPE_CHECKING:
     from boxsieve.running.cpu.program import CpuProgram
 
 
-def cuda_device_count() -> int:
-    from boxsieve.running.cuda.device import device_count
-
-    return device_count()
-
-
 def cpu_program(plan: Plan) -> "CpuProgram":
     """For what only the CPU does."""
     return cast("CpuProgram", _backend_for("cpu").compile(plan))

@@ -12,6 +12,7 @@ from typing import Any, Protocol
 from boxsieve.basics.arrays import Array
 from boxsieve.basics.control import UNATTENDED, Control
 from boxsieve.planning.allocation import ResultLayout
+from boxsieve.planning.cost import Cost, plan_cost
 from boxsieve.planning.plan import Plan, Tensor
 from boxsieve.planning.source_table import Sources
 
@@ -116,6 +117,13 @@ def run_plan(
     """The plan's outputs by name."""
     results = stages.backend.compile(plan).run(stages, inputs)
     return (stages.deliver_results(results) if deliver else results).arrays()
+
+
+def counted_cost(stages: Stages, bound: Bound, worst: Cost, mask_pixels: int = 0) -> Cost:
+    """`worst`, lowered to what the plan's real candidates cost."""
+    plan, inputs = bound
+    counted = plan_cost(plan, run_plan(stages, plan.counting, inputs)["valid_counts"].tolist(), mask_pixels)
+    return counted if plan.width is None else worst._replace(work=counted.work)
 
 
 class Backend(Protocol):

@@ -1,7 +1,7 @@
 """Which back ends the server computes on."""
 
 from boxsieve import DeviceUnavailable
-from boxsieve.engine import Backend, backend_for, cuda_device, cuda_device_count
+from boxsieve.engine import Backend, backend_for, cuda_device
 
 
 def choose_backends(device: str) -> tuple[list[Backend], str]:
@@ -25,7 +25,9 @@ def choose_backends(device: str) -> tuple[list[Backend], str]:
 def _gpu_names(device: str) -> list[str]:
     # Going back to GPU 0 would claim memory there, even under --device cuda:1.
     cuda_device().OnDevice.restores = False
-    return [f"cuda:{index}" for index in range(cuda_device_count())] if device == "cuda" else [device]
+    return (
+        [f"cuda:{index}" for index in range(cuda_device().device_count())] if device == "cuda" else [device]
+    )
 
 
 def _describe(backends: list[Backend]) -> str:

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxsieve import InvalidInput
-from boxsieve.engine import Array, checks, cuda_device
+from boxsieve.engine import checks, cuda_device
 from boxsieve_protos.rpc import SHARED_MEMORY_DIRECTORY
 from boxsieve_protos.tensors import label, view_bytes
 from boxsieve_server.errors import RegionUnavailable
@@ -40,8 +40,8 @@ class Region(ABC):
         self._borrowers = 0
 
     @abstractmethod
-    def read(self, tensor: "SharedTensor") -> Array:
-        """The tensor's array, valid while the region is borrowed."""
+    def read(self, tensor: "SharedTensor") -> Any:
+        """The tensor's NumPy or CuPy array, valid while the region is borrowed."""
 
     @abstractmethod
     def write(self, offset: int, array: NDArray[Any]) -> None:
@@ -146,7 +146,7 @@ class HostRegion(Region):
             )
         return cls(file, os.O_RDONLY)
 
-    def read(self, tensor: SharedTensor) -> Array:
+    def read(self, tensor: SharedTensor) -> Any:
         data = np.empty(tensor.nbytes, np.uint8)
         if os.preadv(self._file, [data.data], tensor.offset) < len(data):
             raise _shrunk(f"the region of {label(tensor.name)}")
@@ -215,7 +215,7 @@ class CudaRegion(Region):
             raise RegionUnavailable(str(error)) from None
         super().__init__(self._memory.size, f"cuda:{address.device_index}", address)
 
-    def read(self, tensor: SharedTensor) -> Array:
+    def read(self, tensor: SharedTensor) -> Any:
         return self._memory.array(tensor.offset, tensor.shape, tensor.dtype)
 
     def write(self, offset: int, array: NDArray[Any]) -> None:

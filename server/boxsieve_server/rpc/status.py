@@ -6,7 +6,6 @@ from typing import NamedTuple
 from grpc import StatusCode
 
 from boxsieve import InvalidInput
-from boxsieve.engine import ResultTooLarge
 from boxsieve_protos.rpc import NEVER_RETRY
 from boxsieve_server import errors
 
@@ -15,7 +14,7 @@ _MAX_MESSAGE_BYTES = 2000
 
 # The first match wins.
 _CODES: tuple[tuple[type[BaseException], StatusCode, str], ...] = (
-    (ResultTooLarge, StatusCode.INVALID_ARGUMENT, "{} (the server's limit is --max-result-bytes)"),
+    (errors.ReplyTooLarge, StatusCode.INVALID_ARGUMENT, "{} (the server's limit is --max-result-bytes)"),
     (InvalidInput, StatusCode.INVALID_ARGUMENT, "{}"),
     (errors.Unauthenticated, StatusCode.UNAUTHENTICATED, "{}"),
     (errors.UnknownModel, StatusCode.NOT_FOUND, "{}"),

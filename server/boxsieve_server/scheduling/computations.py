@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from boxsieve import Head, InvalidInput, Options
-from boxsieve.engine import Call, RowSubset, prepare
+from boxsieve.engine import Call, prepare
 from boxsieve_server.regions.memory import SharedTensor
 
 Inputs = Mapping[str, NDArray[Any] | SharedTensor]
@@ -83,10 +83,6 @@ class Computation:
         """The call, if the CPU had better do it at once than wake a thread for it."""
         return None
 
-    def most_candidates(self, call: Any) -> int:
-        """Of one image."""
-        return int(call.cost.row_count * call.cost.class_count)
-
     def least_work(self) -> int:
         """What is known of its work before it is prepared."""
         return self.decoding_work + sum(math.prod(tensor.shape) for tensor in self.inputs.values())
@@ -123,7 +119,7 @@ class Postprocessing(Computation):
     head: Head
     options: Options
     image_sizes: Sequence[tuple[int, int]] | None = None
-    row_subset: RowSubset | None = None
+    row_subset: tuple[NDArray[Any], int] | None = None  # The rows' numbers, and how many the whole has.
     _request: Call | None = field(init=False, default=None)
 
     def prepare(self, borrowed: ExitStack) -> Call:
@@ -139,9 +135,6 @@ class Postprocessing(Computation):
         cost, most_work = self._request.cost, max(_INLINE_WORK, _INLINE_WORK_PER_BYTE * self.nbytes)
         work = cost.work + IMAGE_WORK * cost.image_count
         return self._request if cost.result_bytes <= INLINE_RESULT_BYTES and work <= most_work else None
-
-    def most_candidates(self, call: Any) -> int:
-        return int(call.plan.capacity)
 
     def _prepare(self, arrays: Mapping[str, Any]) -> Call:
         inputs = arrays[""] if len(arrays) == 1 and "" in arrays else arrays

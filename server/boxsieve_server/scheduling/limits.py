@@ -3,6 +3,17 @@
 from boxsieve import InvalidInput
 from boxsieve.engine import Control, Cost
 from boxsieve_server.config.settings import Settings
+from boxsieve_server.errors import ReplyTooLarge
+
+
+class ResultLimit(Control):
+    """Refuses with an error of the server's own, so that the status can name the flag."""
+
+    def check_result_size(self, needed: int, input_bytes: int = 0) -> None:
+        try:
+            super().check_result_size(needed, input_bytes)
+        except InvalidInput as error:
+            raise ReplyTooLarge(str(error)) from None
 
 
 def check_count(count: int, limit: int, kind: str, flag: str, cure: str) -> None:
@@ -18,7 +29,7 @@ def check_image_count(count: int, limit: int) -> None:
 
 def check_shape(cost: Cost, settings: Settings) -> None:
     if not cost.row_count:  # The result is all padding, so its size is already known.
-        Control(settings.max_result_bytes).check_result_size(cost.result_bytes, 0)
+        ResultLimit(settings.max_result_bytes).check_result_size(cost.result_bytes)
     check_image_count(cost.image_count, settings.max_images)
     check_count(cost.row_count, settings.max_rows, "rows an image", "--max-rows", "split it into tiles")
     check_count(cost.class_count, settings.max_classes, "classes", "--max-classes", "check its layout")

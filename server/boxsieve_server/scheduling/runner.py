@@ -7,23 +7,21 @@ from contextlib import ExitStack
 from typing import Any
 
 from boxsieve import engine
-from boxsieve.engine import Backend, Call, Cancellation, Control, Cost, ResultTooLarge
+from boxsieve.engine import Backend, Call, Cancellation, Cost
 from boxsieve_server.config.settings import Settings
-from boxsieve_server.errors import Dropped, Expired, NeedsMemory, NotServing
+from boxsieve_server.errors import Dropped, Expired, NeedsMemory, NotServing, ReplyTooLarge
 from boxsieve_server.observability.metrics import Metrics
 from boxsieve_server.scheduling.computations import IMAGE_WORK, INLINE_RESULT_BYTES, Computation, Timing
 from boxsieve_server.scheduling.lanes import Entry
-from boxsieve_server.scheduling.limits import check_shape, check_work
+from boxsieve_server.scheduling.limits import ResultLimit, check_shape, check_work
 
 Outcomes = dict[Entry, bytes | Exception | None]
 """None for a job that is too much work for this thread's lane."""
 
 _RESULT_COPIES = 4  # While it becomes a reply.
-# The CPU's workspace for each candidate and for each box that may be kept, which is at most ten results.
-_CANDIDATE_BYTES, _BOX_BYTES, _BOX_RESULTS = 8, 300, 10
 
 
-class _Control(Control):
+class _Control(ResultLimit):
     """Also stops a job whose result is allowed, but needs more memory than the job has."""
 
     job: Computation
@@ -45,7 +43,7 @@ class Runner:
     ) -> None:
         self.backend, self._settings, self._metrics, self._most_work = backend, settings, metrics, most_work
         self.fault: Exception | None = None
-        self._inline_control = Control(min(settings.max_result_bytes, INLINE_RESULT_BYTES))
+        self._inline_control = ResultLimit(min(settings.max_result_bytes, INLINE_RESULT_BYTES))
 
     def run_inline(self, job: Computation, call: Call) -> bytes | None:
         """None if its masks or names turn out too large for that."""
@@ -56,9 +54,9 @@ class Runner:
             [result] = engine.run([call], self.backend, control)
             seconds = time.perf_counter() - started
             timing = Timing(started - submitted, seconds)
-            reply = job.reply(result, timing, lambda size: control.check_result_size(size, 0))
-            control.check_result_size(len(reply), 0)
-        except ResultTooLarge:
+            reply = job.reply(result, timing, control.check_result_size)
+            control.check_result_size(len(reply))
+        except ReplyTooLarge:
             return None
         if self._metrics:
             self._metrics.record_batch(self.backend.name, [started - submitted], seconds)
@@ -105,17 +103,16 @@ class Runner:
         cost = self._checked_cost(job, call, self._control(job, entry.cancellation))
         entry.work, entry.is_measured = _whole_work(job, cost), True
         if self.backend.name == "cpu":
-            candidates = job.most_candidates(call) * min(cost.image_count, self.backend.thread_limit)
-            kept_bytes = min(_BOX_BYTES * candidates, _BOX_RESULTS * cost.result_bytes)
-            job.workspace_bytes = _CANDIDATE_BYTES * candidates + kept_bytes
+            job.workspace_bytes = cost.workspace_bytes(self.backend.thread_limit)
 
-    def _checked_cost(self, job: Computation, call: Call, control: Control) -> Cost:
+    def _checked_cost(self, job: Computation, call: Call, control: ResultLimit) -> Cost:
         """Its candidates are counted only if the worst that its shape allows matters."""
         cost, settings = call.cost, self._settings
         check_shape(cost, settings)
         if cost.work > settings.max_work or _whole_work(job, cost) > self._most_work:
             # Counting on a GPU would upload host input a second time.
-            cost = engine.measure_cost(call, engine.backend_for(job.device or "cpu"), control)
+            with engine.backend_for(job.device or "cpu").stages(control) as stages:
+                cost = call.measure_cost(stages)
             check_work(cost, settings)
         return cost
 
@@ -139,7 +136,7 @@ class Runner:
         control = self._control(job)
         try:
             reply = job.reply(result, timing, control.check_result_size)
-            Control.check_result_size(control, len(reply), 0)  # It is too late to reserve memory for it.
+            ResultLimit.check_result_size(control, len(reply))  # It is too late to reserve memory for it.
             return reply
         except Exception as error:
             return self._explained(error)

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxsieve import InvalidInput
-from boxsieve.engine import checks, dtype_named
+from boxsieve.engine import checks
 from boxsieve_protos.inference import messages_pb2 as pb
-from boxsieve_protos.tensors import checked_shape, label, view_bytes
+from boxsieve_protos.tensors import checked_shape, dtype_named, label, view_bytes
 from boxsieve_server.config.models import TensorSpec
 
 # Each datatype's dtype, and the field of typed contents that holds it.

@@ -7,7 +7,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from boxsieve import Head, InvalidInput
-from boxsieve.engine import checks, to_host
+from boxsieve.engine import checks
 from boxsieve_protos.inference import messages_pb2 as pb
 from boxsieve_protos.rpc import MAX_ID_LENGTH
 from boxsieve_protos.tensors import label
@@ -110,7 +110,7 @@ class Translator:
         if not isinstance(tensor, SharedTensor):
             return tensor.tolist()
         with tensor.region.borrowed():
-            return to_host(tensor.region.read(tensor)).tolist()
+            return tensor.region.read(tensor).tolist()
 
 
 def _shared(tensor: Input, place: Place) -> SharedTensor:

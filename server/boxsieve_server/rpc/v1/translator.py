@@ -6,9 +6,10 @@ from typing import Any
 
 import grpc
 import numpy as np
+from numpy.typing import NDArray
 
 from boxsieve import Detections, Head, InvalidInput, Options
-from boxsieve.engine import RowSubset, checks, prepare_operator
+from boxsieve.engine import checks, prepare_operator
 from boxsieve_protos.detections import encode_detections
 from boxsieve_protos.heads import decode_head
 from boxsieve_protos.merges import decode_merge
@@ -160,11 +161,11 @@ def _max_queue_seconds(request: pb.PostprocessRequest) -> float:
     return checks.number("max_queue_seconds", request.max_queue_seconds, 0, math.inf)
 
 
-def _row_subset(message: pb.RowSubset) -> RowSubset:
+def _row_subset(message: pb.RowSubset) -> tuple[NDArray[np.int32], int]:
     data = message.rows
     if len(data) % 4:
         raise InvalidInput(f"row_subset.rows must hold int32 values, got {len(data)} bytes")
-    return RowSubset(np.frombuffer(data, "<i4"), checks.integer("row_subset.row_count", message.row_count))
+    return np.frombuffer(data, "<i4"), checks.integer("row_subset.row_count", message.row_count)
 
 
 def _postprocess_reply(
