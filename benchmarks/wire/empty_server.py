@@ -16,7 +16,13 @@ async def _serve(reply: bytes) -> None:
         while await context.read() is not grpc.aio.EOF:
             await context.write(reply)
 
-    handlers = {"PostprocessStream": grpc.stream_stream_rpc_method_handler(answer_each)}
+    async def describe(*_: object) -> bytes:
+        return b""
+
+    handlers = {
+        "PostprocessStream": grpc.stream_stream_rpc_method_handler(answer_each),
+        "GetServerInfo": grpc.unary_unary_rpc_method_handler(describe),
+    }
     server = grpc.aio.server(options=transport_options(load_settings([])[0]))
     server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(SERVICE, handlers)])
     port = server.add_insecure_port("127.0.0.1:0")

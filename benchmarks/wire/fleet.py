@@ -72,7 +72,7 @@ def cameras(rounds: int) -> list[Table]:
     method = (
         f"{_CAMERA_COUNT} threads, each with a default client, stream {_FRAMES_A_SECOND} real frames "
         f"a second for {seconds} s to two named models of a default server. A delay runs from when the "
-        "frame was due. The target is to end less than a frame's period behind."
+        "frame was due."
     )
     header = (
         "offered",

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from itertools import repeat
 
@@ -21,11 +21,15 @@ from boxsieve_protos.heads import encode_head
 from boxsieve_protos.tensors import serialize_with
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 from boxsieve_server.allocator import keep_freed_memory
-from tests.servers import running_server
+from tests.servers import Server, running_server
 
 IN_FLIGHT, ROW_COUNT = 8, 72
 _FRAME_COUNT = 500
 _EMPTY, _EMPTY_AND_BARE = "empty handler", "empty handler, bare client"
+
+
+def empty_server(reply: bytes) -> AbstractContextManager[Server]:
+    return running_server(program=("-m", "benchmarks.wire.empty_server", reply.hex()))
 
 
 def _small_frame() -> np.ndarray:
@@ -81,7 +85,7 @@ def run(rounds: int) -> list[Row]:
 
         ours = enter(running_server()).address
         reply = connect(ours).unary["Postprocess"](body)
-        empty = enter(running_server(program=("-m", "benchmarks.wire.empty_server", reply.hex()))).address
+        empty = enter(empty_server(reply)).address
         contenders = []
         for name, address in (("boxsieve", ours), (_EMPTY, empty)):
             client = enter(Client(address, transport="inline", frames_in_flight=IN_FLIGHT))
