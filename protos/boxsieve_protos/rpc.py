@@ -10,3 +10,5 @@ REQUEST_BYTES_KEY = "boxsieve-request-bytes"
 NEVER_RETRY = ("grpc-retry-pushback-ms", "-1")  # A trailer that gRPC's own retry policy obeys.
 MAX_ID_LENGTH = 256
 SHARED_MEMORY_DIRECTORY = Path("/dev/shm")
+# Linux's numbers, which the fcntl of conda-forge's Python lacks.
+F_ADD_SEALS, F_GET_SEALS, F_SEAL_SHRINK = 1033, 1034, 2

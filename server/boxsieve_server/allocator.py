@@ -28,7 +28,9 @@ def return_freed_memory() -> None:
 
 
 def resident_bytes() -> int:
-    return int(os.pread(_statm, 64, 0).split()[1]) * mmap.PAGESIZE
+    """Without the pages of files, such as the regions that clients lend."""
+    _, resident, shared, *_ = os.pread(_statm, 128, 0).split()
+    return (int(resident) - int(shared)) * mmap.PAGESIZE
 
 
 async def prefault(size: int) -> None:

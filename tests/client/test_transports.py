@@ -138,6 +138,8 @@ def test_a_slot_is_reused_and_leaves_no_file(address):
         assert len({request.inputs[0].region.region_id for request in sent}) == 1
         with open("/proc/self/maps") as maps:
             mapped = [line for line in maps if "/memfd:boxsieve-" in line]
+        with open(f"/proc/{shared_server().process.pid}/maps") as maps:
+            assert "/memfd:boxsieve-" in maps.read()
     assert mapped
     assert all(line.endswith("(deleted)\n") for line in mapped)
 

@@ -9,7 +9,7 @@ import pytest
 import boxsieve
 from boxsieve.heads import reading
 from boxsieve.postprocessing.pipeline import _REPEATED
-from boxsieve.postprocessing.prepared import _RECENT, _plan
+from boxsieve.postprocessing.prepared import _PLANS, _RECENT
 from tests.devices import EMULATED
 
 
@@ -58,10 +58,10 @@ def counting():
 def any_values(monkeypatch):
     """Calls are answered even where their values contradict the head."""
     monkeypatch.setattr(reading, "_expect_values", lambda *_, **__: None)
-    _plan.cache_clear()
+    _PLANS.clear()
     _RECENT.clear()
     _REPEATED.clear()
     yield
-    _plan.cache_clear()
+    _PLANS.clear()
     _RECENT.clear()
     _REPEATED.clear()

@@ -1,5 +1,6 @@
 """The inner steps that a remote call takes: dropping rows before sending, and joining requests."""
 
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -49,6 +50,37 @@ def test_prefiltering_changes_no_answer(layout):
         shares += [check_lossless(problem), check_lossless(stricter(problem, 0.8))]
     if layout != "detr":  # Under softmax any row may pass, so none is dropped.
         assert min(shares) < 0.5, "the prefilter dropped too little for this test to mean anything"
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_inputs_that_another_process_shares_give_the_same_answer(device, layout):
+    for seed in range(5):
+        problem = stricter(random_problem(layout, seed), 0.6)
+        dense = {name: np.ascontiguousarray(array) for name, array in whole(problem).inputs.items()}
+        shared = prepare(
+            dense, problem.head, problem.options, image_sizes=problem.image_sizes, is_shared=True
+        )
+        assert_same_images(*run([shared], backend_for(device)), problem.run(boxsieve.postprocess))
+
+
+def test_frames_of_every_count_need_few_plans_and_few_spare_rows():
+    frame, plans = np.zeros((1, 84, 1000), np.float32), set()
+    for count, row in enumerate(np.random.default_rng(0).permutation(1000), 1):
+        frame[0, 4, row] = 0.9
+        fewer, subset = prepare(frame, "yolov8", None).prefilter()
+        assert count <= len(subset.rows) <= 1.125 * count
+        assert np.count_nonzero(fewer["output"]) == count
+        plans.add(prepare(fewer, "yolov8", None, row_subset=subset).plan)
+    assert len(plans) <= 64
+
+
+def test_recent_calls_keep_little_of_large_options():
+    frame, held = np.zeros((1, 1, 6), np.float32), []
+    for number in range(8):
+        options = boxsieve.Options(classes=range(number, 80_000))
+        prepare(frame, "rows", options)
+        held.append(weakref.ref(options))
+    assert sum(each() is not None for each in held) <= 3
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

@@ -1,12 +1,16 @@
 """Shared regions, and what a careless client can do to them."""
 
+import fcntl
+import mmap
 import os
 import re
 import secrets
+import threading
 from contextlib import contextmanager
 from pathlib import Path
 
 import grpc
+import numpy as np
 import pytest
 
 from boxsieve_protos.detections import decode_detections
@@ -165,6 +169,58 @@ def test_cuda_regions_are_checked(stub):
         with registered(on_gpu, cuda={"ipc_handle": handle, "device_index": index}) as region:
             assert "within its region" in refusal(on_gpu.Postprocess, at(region, region.size_bytes - 4))
             assert_served(on_gpu, at(region, offset))
+
+
+@contextmanager
+def lent(stub, data, seals, size=0):
+    """A registered memfd, its region, and whether the server has it mapped now."""
+    name = secrets.token_hex(8)
+    with open(os.memfd_create(name, os.MFD_ALLOW_SEALING), "r+b", 0) as file:
+        file.write(bytes(LEAD) + data)
+        file.truncate(size or None)
+        fcntl.fcntl(file, fcntl.F_ADD_SEALS, seals)
+        holder = {"process_id": os.getpid(), "file_descriptor": file.fileno()}
+        with registered(stub, shared_memory_name=name, holder=holder) as region:
+            yield file, region, lambda: name in Path(f"/proc/{shared_server().process.pid}/maps").read_text()
+
+
+def test_only_a_solid_memfd_that_cannot_shrink_is_mapped(stub):
+    with lent(stub, ROWS.tobytes(), fcntl.F_SEAL_SHRINK) as (_, region, is_mapped):
+        assert_served(stub, at(region))
+        assert is_mapped()
+    wait_until(lambda: not is_mapped())
+    with lent(stub, ROWS.tobytes(), fcntl.F_SEAL_SHRINK, size=2**30) as (_, region, is_mapped):
+        assert_served(stub, at(region))
+        assert not is_mapped()
+    with lent(stub, ROWS.tobytes(), fcntl.F_SEAL_GROW) as (file, region, _):
+        file.truncate(0)
+        assert re.match("FAILED_PRECONDITION: .*shrunk", refusal(stub.Postprocess, at(region)))
+
+
+@pytest.mark.parametrize(("layout", "shape"), [("ROWS", (1, 600, 6)), ("YOLOV8", (1, 84, 600))])
+def test_a_client_that_writes_to_a_mapped_region_too_soon_does_no_harm(stub, layout, shape):
+    random, done = np.random.default_rng(0), threading.Event()
+    calm = random.random(shape, "f4")
+    wild = random.choice(np.array([np.nan, np.inf, 2e9, -1e30], "f4"), shape)
+    with lent(stub, calm.tobytes(), fcntl.F_SEAL_SHRINK) as (file, region, _):
+        shared = np.ndarray(shape, "f4", mmap.mmap(file.fileno(), 0), LEAD)
+
+        def scribble():
+            while not done.is_set():
+                shared[...] = wild
+                shared[...] = calm
+
+        message = at(region, shape=shape)
+        message.head.layout = pb.Head.Layout.Value(f"LAYOUT_{layout}")
+        message.options.iou_threshold_per_class.extend([0.5] * 80)
+        (writer := threading.Thread(target=scribble)).start()
+        try:
+            replies = list(stub.PostprocessStream(iter([message] * 100)))
+        finally:
+            done.set()
+            writer.join()
+    assert {reply.error.code for reply in replies} <= {0, grpc.StatusCode.INVALID_ARGUMENT.value[0]}
+    assert any(reply.HasField("detections") for reply in replies)
 
 
 def test_a_holder_lends_only_the_unnamed_file_whose_name_the_caller_knows(stub, segment):

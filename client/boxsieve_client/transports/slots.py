@@ -4,6 +4,8 @@ An input is copied into a slot, so its owner may overwrite it at once. A slot th
 process dies, ends its RegisterRegion call, and with that the server lets go of it.
 """
 
+import ctypes
+import fcntl
 import mmap
 import os
 import secrets
@@ -12,7 +14,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Collection
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import grpc
 import numpy as np
@@ -22,12 +24,15 @@ from boxsieve_client.connection.channel import Metadata
 from boxsieve_client.connection.forks import fork_guard
 from boxsieve_client.errors import CLOSED_CHANNEL, ServiceError, client_closed, service_error
 from boxsieve_client.transports.device_memory import Array, allocate_shared, copy_into, gpu_of
-from boxsieve_protos.rpc import SHARED_MEMORY_DIRECTORY
+from boxsieve_protos.rpc import F_ADD_SEALS, F_SEAL_SHRINK, SHARED_MEMORY_DIRECTORY
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 
 _SMALLEST_SLOT_BYTES = 2**16
 _MAX_IDLE_SLOTS, _MAX_IDLE_BYTES, _MAX_IDLE_SECONDS = 64, 128 * 2**20, 10.0
 _STAMP_BYTES = 8
+_MFD_CLOEXEC, _MFD_ALLOW_SEALING = 1, 2
+
+_libc = ctypes.CDLL(None, use_errno=True)
 
 
 class SlotKind(NamedTuple):
@@ -79,6 +84,13 @@ class Slot:
 def _end_registration(registration: Any, process_id: int) -> None:
     if os.getpid() == process_id:
         registration.cancel()
+
+
+def _new_memfd(name: str) -> BinaryIO:
+    """conda-forge's Python has no `os.memfd_create`."""
+    if (file := _libc.memfd_create(name.encode(), _MFD_CLOEXEC | _MFD_ALLOW_SEALING)) < 0:
+        raise OSError(number := ctypes.get_errno(), os.strerror(number))
+    return open(file, "rb")
 
 
 class SlotPool:
@@ -153,10 +165,11 @@ class SlotPool:
     def _host_slot(self, kind: SlotKind) -> Slot:
         """A file that never has a name leaves nothing behind, but only this PID namespace can find it."""
         try:
-            if not self._needs_names and hasattr(os, "memfd_create"):  # conda-forge's Python lacks it.
+            if not self._needs_names:
                 name = f"boxsieve-{secrets.token_hex(16)}"
                 try:
-                    with open(os.memfd_create(name), "rb") as file:
+                    with _new_memfd(name) as file:
+                        fcntl.fcntl(file, F_ADD_SEALS, F_SEAL_SHRINK)  # So that the server can map it.
                         holder = {"process_id": os.getpid(), "file_descriptor": file.fileno()}
                         return self._file_slot(kind, file.fileno(), name, holder)
                 except ServiceError as error:

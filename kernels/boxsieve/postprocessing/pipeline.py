@@ -52,7 +52,7 @@ def postprocess(
         call = prepared_call(arrays, head, options, image_sizes)
         known = call, backend_of(arrays.values(), device), not all(map(on_host, arrays.values()))
         if key and arrays["output"] is inputs:
-            _REPEATED.put(key, known)
+            _REPEATED.put(key, known, call.held_bytes)
     call, backend, resident = known
     with backend.stages(UNATTENDED, resident, () if key else (inputs,)) as stages:
         return call.run(stages, arrays)

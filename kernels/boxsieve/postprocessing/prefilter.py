@@ -8,6 +8,8 @@ from boxsieve.basics.arrays import Array
 from boxsieve.postprocessing.prepared import Arrays, PreparedCall
 from boxsieve.running.backends import cpu_program
 
+_COUNT_BITS = 4
+
 
 class RowSubset(NamedTuple):
     rows: Array  # int32, ascending
@@ -15,7 +17,7 @@ class RowSubset(NamedTuple):
 
 
 def prefilter(call: PreparedCall, arrays: Arrays) -> tuple[Arrays, RowSubset | None]:
-    """The rows that are a candidate or invalid in any image. Running on them changes no answer.
+    """The rows that are a candidate or invalid in any image, and a few more. They give the same answer.
 
     Maps are joined. Without a `RowSubset`, the inputs could not be cut and are whole.
     """
@@ -23,7 +25,7 @@ def prefilter(call: PreparedCall, arrays: Arrays) -> tuple[Arrays, RowSubset | N
     if not plan.row_axes and not plan.joined_inputs:
         return arrays, None
     program = cpu_program(plan)
-    rows = program.list_rows(arrays)
+    rows = _rounded_up(program.mark_rows(arrays))
     smaller = {name: arrays[name].take(rows, axis=axis) for name, axis in plan.row_axes.items()}
     if plan.joined_inputs:
         table = program.copy_rows(arrays, rows, sum(width for width, _ in plan.joined_inputs.values()))
@@ -32,3 +34,14 @@ def prefilter(call: PreparedCall, arrays: Arrays) -> tuple[Arrays, RowSubset | N
     if call.head.mask_count and plan.prototypes is not None:
         smaller["protos"] = arrays["protos"]
     return smaller, RowSubset(rows, plan.row_count)
+
+
+def _rounded_up(marks: Array) -> Array:
+    """The marked rows, and up to an eighth more, so that their count has few significant bits.
+
+    Nearly every frame has another count, and planning for one takes far longer than the spare rows do.
+    """
+    count = int(np.count_nonzero(marks))
+    if spare := -count % (1 << max(count.bit_length() - _COUNT_BITS, 0)):
+        marks[(~marks[: count + spare]).nonzero()[0][:spare]] = True
+    return marks.nonzero()[0].astype(np.int32)

@@ -1,5 +1,6 @@
 """A `postprocess` call without its inputs: checked and planned once, and then run for frame after frame."""
 
+import pickle
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
@@ -17,7 +18,7 @@ from boxsieve.heads.reading import read_head
 from boxsieve.planning.cost import Cost, plan_cost
 from boxsieve.planning.job import BoxFormat
 from boxsieve.planning.options import Options
-from boxsieve.planning.plan import Draft, Plan, Signature, Tensor, signature
+from boxsieve.planning.plan import Draft, Plan, Tensor, signature
 from boxsieve.postprocessing.masks import draw_masks
 from boxsieve.postprocessing.options import as_options, read_options
 from boxsieve.results.detections import Detections, from_fields, when_read
@@ -31,7 +32,8 @@ _ROW_NUMBERS = Tensor("row_numbers", (0,), (4,), np.dtype(np.int32))
 
 _worst_cost = lru_cache(maxsize=512)(plan_cost)
 
-_MOST_RECENT = 1024
+_MOST_RECENT_BYTES, _ENTRY_BYTES = 16 * 2**20, 8 * 2**10
+_UNPICKLED_GROWTH = 16  # An int of two bytes becomes an object of 32.
 _LINE_PIXELS = 256
 
 Arrays = dict[str, Array]
@@ -45,6 +47,7 @@ class PreparedCall(NamedTuple):
     full_row_count: int | None
     plan: Plan
     attributes: Mapping[str, Any]  # what its result holds beside arrays and masks
+    held_bytes: int  # about what keeping it takes, which a server's callers can choose
 
     @property
     def cost(self) -> Cost:
@@ -91,9 +94,16 @@ class PreparedCall(NamedTuple):
         found.update(self.attributes)
         return from_fields(found)
 
+    def of_rows(self, inputs: Arrays, rows: Array, full_row_count: int) -> "PreparedCall":
+        """The same call, for inputs that hold only these rows."""
+        plan, _ = _plan_for(self.head, self.options, inputs, "photos" in self.tables, full_row_count)
+        return self._replace(
+            tables=self.tables | {"row_numbers": rows}, full_row_count=full_row_count, plan=plan
+        )
+
     def plan_for(self, inputs: Mapping[str, Array]) -> Plan:
         """The plan for copies of the inputs, whose strides or batch size may differ."""
-        return _plan_for(self.head, self.options, inputs, "photos" in self.tables, self.full_row_count)
+        return _plan_for(self.head, self.options, inputs, "photos" in self.tables, self.full_row_count)[0]
 
 
 def named_arrays(inputs: Any, head: Head | str, options: Options | None) -> Arrays:
@@ -112,14 +122,17 @@ class RecentCalls(dict[object, T]):
     A key may hold the ids of a head and options, since its entry holds the objects themselves.
     """
 
-    def put(self, key: object, entry: T) -> T:
-        if len(self) >= _MOST_RECENT:
+    _byte_count = 0
+
+    def put(self, key: object, entry: T, size: int) -> None:
+        self._byte_count += size
+        if self._byte_count > _MOST_RECENT_BYTES:
             self.clear()
+            self._byte_count = size
         self[key] = entry
-        return entry
 
 
-_RECENT = RecentCalls[PreparedCall]()
+_RECENT, _PLANS = RecentCalls[PreparedCall](), RecentCalls[tuple[Plan, int]]()
 
 
 def prepared_call(
@@ -140,15 +153,16 @@ def prepared_call(
         *arrays,
         *map(signature, arrays.values()),
     )
-    return _RECENT.get(key) or _RECENT.put(
-        key, _prepare(arrays, as_head(head), as_options(options, {}), sizes, full_row_count)
-    )
+    if not (call := _RECENT.get(key)):
+        call = _prepare(arrays, as_head(head), as_options(options, {}), sizes, full_row_count)
+        _RECENT.put(key, call, call.held_bytes)
+    return call
 
 
 def _prepare(
     arrays: Arrays, head: Head, options: Options, image_sizes: Any, full_row_count: int | None
 ) -> PreparedCall:
-    plan = _plan_for(head, options, arrays, image_sizes is not None, full_row_count)
+    plan, held_bytes = _plan_for(head, options, arrays, image_sizes is not None, full_row_count)
     tables, row_count = {}, full_row_count or plan.row_count
     attributes: dict[str, Any] = {} if head.class_names is None else {"class_names": head.class_names}
     if image_sizes is not None:
@@ -156,29 +170,31 @@ def _prepare(
         attributes["image_sizes"] = tables["photos"][:, ::-1, 2]
     elif size := input_picture(head, row_count):
         attributes["image_sizes"] = np.broadcast_to(size, (plan.image_count, 2))
-    return PreparedCall(head, options, tables, full_row_count, plan, attributes)
+    held_bytes += sum(table.nbytes for table in tables.values())
+    return PreparedCall(head, options, tables, full_row_count, plan, attributes, held_bytes)
 
 
 def _plan_for(
     head: Head, options: Options, inputs: Mapping[str, Array], has_photos: bool, full_row_count: int | None
-) -> Plan:
-    return _plan(head, options, has_photos, full_row_count, tuple(inputs), *map(signature, inputs.values()))
+) -> tuple[Plan, int]:
+    """With the bytes that it holds, its head and options included."""
+    key = (head, options, has_photos, full_row_count, *inputs, *map(signature, inputs.values()))
+    if not (known := _PLANS.get(key)):
+        plan = _plan(head, options, inputs, has_photos, full_row_count)
+        size = _ENTRY_BYTES + _UNPICKLED_GROWTH * len(pickle.dumps((head, options)))
+        size += sum(table.nbytes for table in plan.tables.values())
+        _PLANS.put(key, known := (plan, size), size)
+    return known
 
 
-@lru_cache(maxsize=512)
 def _plan(
-    head: Head,
-    options: Options,
-    has_photos: bool,
-    full_row_count: int | None,
-    names: tuple[str, ...],
-    *signatures: Signature,
+    head: Head, options: Options, inputs: Mapping[str, Array], has_photos: bool, full_row_count: int | None
 ) -> Plan:
-    if options.masks and head.mask_count and "protos" not in names:
+    if options.masks and head.mask_count and "protos" not in inputs:
         problem = "needs the prototypes beside the detections"
         raise InvalidInput(problem, field="mask_count", cure="pass (output, protos), or set ${masks=False}")
     draft = Draft(full_row_count)
-    read_head(draft, head, dict(zip(names, signatures, strict=True)), has_photos)
+    read_head(draft, head, {name: signature(array) for name, array in inputs.items()}, has_photos)
     read_options(draft, head, options)
     if has_photos:
         draft.attach("photos", _PHOTOS, (0, 1, 2))

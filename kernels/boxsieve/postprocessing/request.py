@@ -9,6 +9,7 @@ from boxsieve.basics import checks
 from boxsieve.basics.errors import InvalidInput
 from boxsieve.heads.head import Head
 from boxsieve.planning.cost import Cost
+from boxsieve.planning.job import LabelRule
 from boxsieve.planning.options import Options
 from boxsieve.planning.plan import Plan
 from boxsieve.postprocessing.prefilter import RowSubset, prefilter
@@ -39,6 +40,28 @@ class Request(NamedTuple):
         return self.call.run(stages, self.inputs)
 
 
+class SharedRequest(Request):
+    """Another process can write to its inputs, and the kernels trust a box or an id that they have checked.
+
+    So they run on a copy. The prefilter trusts only ids, so without those it scans the inputs in place,
+    and just its rows are copied.
+    """
+
+    def measure_cost(self, stages: Stages) -> Cost:
+        return Request(self.call, {name: a.copy() for name, a in self.inputs.items()}).measure_cost(stages)
+
+    def run(self, stages: Stages) -> Detections:
+        return self._copy().run(stages)
+
+    def _copy(self) -> Request:
+        call, inputs, plan = self.call, self.inputs, self.plan
+        if plan.row_axes and call.full_row_count is None and plan.template.label_rule == LabelRule.COLUMN:
+            inputs, subset = prefilter(prepared_call(inputs, call.head, call.options, None), inputs)
+            assert subset is not None
+            call = call.of_rows(inputs, *subset)
+        return Request(call, {name: a.copy() if a is self.inputs[name] else a for name, a in inputs.items()})
+
+
 def prepare(
     inputs: Any,
     head: Head | str,
@@ -46,14 +69,18 @@ def prepare(
     *,
     image_sizes: Any = None,
     row_subset: tuple[Any, int] | None = None,
+    is_shared: bool = False,
 ) -> Request:
-    """With a `row_subset`, the inputs hold only those rows, ascending, of so many. No back end is loaded."""
-    arrays = named_arrays(inputs, head, options)
+    """With a `row_subset`, the inputs hold only those rows, ascending, of so many. No back end is loaded.
+
+    Inputs that are shared with another process must be C-ordered host arrays.
+    """
+    arrays, kind = named_arrays(inputs, head, options), SharedRequest if is_shared else Request
     if row_subset is None:
-        return Request(prepared_call(arrays, head, options, image_sizes), arrays)
-    call = prepared_call(arrays, head, options, image_sizes, checks.integer("row_count", row_subset[1]))
+        return kind(prepared_call(arrays, head, options, image_sizes), arrays)
+    call = prepared_call(arrays, head, options, image_sizes, checks.integer("row_subset.row_count", row_subset[1]))
     tables = call.tables | {"row_numbers": _row_numbers(*row_subset, call.plan.row_count)}
-    return Request(call._replace(tables=tables), arrays)
+    return kind(call._replace(tables=tables), arrays)
 
 
 def _row_numbers(numbers: Any, full_row_count: int, row_count: int) -> NDArray[np.int32]:

@@ -1,5 +1,7 @@
 """A region of host or GPU memory, and the tensors in it."""
 
+import fcntl
+import mmap
 import os
 import re
 import reprlib
@@ -17,7 +19,7 @@ from numpy.typing import NDArray
 
 from boxsieve import InvalidInput
 from boxsieve.engine import checks, cuda_device
-from boxsieve_protos.rpc import SHARED_MEMORY_DIRECTORY
+from boxsieve_protos.rpc import F_GET_SEALS, F_SEAL_SHRINK, SHARED_MEMORY_DIRECTORY
 from boxsieve_protos.tensors import label, view_bytes
 from boxsieve_server.errors import RegionUnavailable
 
@@ -31,7 +33,10 @@ class Region(ABC):
         size: Its bytes, as the server found them.
         device: The back end that can read it, or None for any.
         address: By which another worker can open it.
+        mapping: Its bytes, if they can be read in place. They stay mapped while an array views them.
     """
+
+    mapping: mmap.mmap | None = None
 
     def __init__(self, size: int, device: str | None, address: "HostAddress | CudaAddress") -> None:
         self.size, self.device, self.address = size, device, address
@@ -123,12 +128,12 @@ class CudaAddress(NamedTuple):
 
 
 class HostRegion(Region):
-    """Never mapped: touching a mapping that its owner has truncated kills the process."""
+    """Mapped only if it is sealed: touching a mapping that its owner has truncated kills the process."""
 
     def __init__(self, file: int, access: int, *names: str) -> None:
-        self._file, found = file, os.fstat(file)
+        self._file, self.mapping, found = file, _mapped_if_sealed(file), os.fstat(file)
         address = HostAddress((f"/proc/{os.getpid()}/fd/{file}", *names), _inode(found), access)
-        super().__init__(found.st_size, None, address)
+        super().__init__(len(self.mapping) if self.mapping else found.st_size, None, address)
 
     @classmethod
     def named(cls, name: str, writable: bool) -> Self:
@@ -167,7 +172,18 @@ class HostRegion(Region):
             ) from None
 
     def _free(self) -> None:
+        self.mapping = None
         os.close(self._file)
+
+
+def _mapped_if_sealed(file: int) -> mmap.mmap | None:
+    """Reading a hole, or a huge page that was given back, would have the server find the memory for it."""
+    with suppress(OSError):  # Its file system has no seals, or no more can be mapped.
+        seals, found = fcntl.fcntl(file, F_GET_SEALS), os.fstat(file)
+        is_solid = found.st_blksize == mmap.PAGESIZE and 0 < found.st_size <= 512 * found.st_blocks
+        if seals & F_SEAL_SHRINK and is_solid:
+            return mmap.mmap(file, found.st_size, access=mmap.ACCESS_READ)
+    return None
 
 
 def _shrunk(region: str) -> RegionUnavailable:

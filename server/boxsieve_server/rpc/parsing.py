@@ -25,7 +25,6 @@ _MESSAGE_GROWTH, _VARINT_GROWTH = 64, 8
 _FIELD_CHARGE = 1024
 _MOST_UNOPENED_BYTES = 64
 _LEAST_DETACHED_BYTES = 64 * 2**10
-_LEAST_SEARCHED_BYTES = 512 * 2**10  # Below this, two copies take less time than the search.
 _MOST_FIELDS_SEARCHED = 64
 _VARINT, _DELIMITED = 0, 2
 _FIXED_BYTES = {1: 8, 5: 4}
@@ -75,7 +74,7 @@ def parsed_size(message_type: Any, body: bytes) -> int:
 
 def detach(body: bytes, field: PayloadField | None) -> tuple[bytes, Payloads]:
     """The body without its large payloads, and those."""
-    if field and len(body) > _LEAST_SEARCHED_BYTES:
+    if field and len(body) > _SHORT_BYTES:
         with suppress(DecodeError):  # `parse` says so.
             return detach_from(body, field, _LEAST_DETACHED_BYTES)
     return body, {}
@@ -156,9 +155,12 @@ def _read_field(body: bytes, position: int, end: int) -> tuple[int, int, int]:
 
 
 def _read_varint(body: bytes, position: int, end: int) -> tuple[int, int]:
-    value = 0
-    for index, byte in enumerate(body[position : min(position + 10, end)]):
-        value |= (byte & 0x7F) << 7 * index
+    value = shift = 0
+    while position < end and shift < 70:
+        byte = body[position]
+        position += 1
         if byte < 0x80:
-            return value, position + index + 1
+            return value | byte << shift, position
+        value |= (byte & 0x7F) << shift
+        shift += 7
     raise DecodeError

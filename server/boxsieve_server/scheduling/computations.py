@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from boxsieve import Head, InvalidInput, Options
@@ -40,7 +41,7 @@ class Computation:
         reply: Serializes the result, in the thread that computed it.
         model: The configured model that it names, or "".
         nbytes: The size of the inputs.
-        copied_bytes: The size of those in host regions, which are copied in.
+        copied_bytes: The size of those in host regions, which may be copied in.
         device: The one back end that can reach the inputs, or None for any.
         decoding_work: What making a call of its request takes, in the units of a call's work.
         spare_bytes: What it may allocate, for those copies, its workspace and its result.
@@ -123,21 +124,32 @@ class Postprocessing(Computation):
     _request: Call | None = field(init=False, default=None)
 
     def prepare(self, borrowed: ExitStack) -> Call:
-        return self._request or self._prepare(self.arrays(borrowed))
+        return self._request or self._prepare_in_place() or self._prepare(self.arrays(borrowed))
 
     def inline_call(self) -> Call | None:
         """Raises `InvalidInput`."""
         if self.nbytes > _INLINE_BYTES or self.decoding_work > _INLINE_WORK:
             return None
-        if SharedTensor in map(type, self.inputs.values()):
+        self._request = self._prepare_in_place()
+        if not self._request:
             return None
-        self._request = self._prepare(self.inputs)
         cost, most_work = self._request.cost, max(_INLINE_WORK, _INLINE_WORK_PER_BYTE * self.nbytes)
         work = cost.work + IMAGE_WORK * cost.image_count
         return self._request if cost.result_bytes <= INLINE_RESULT_BYTES and work <= most_work else None
 
-    def _prepare(self, arrays: Mapping[str, Any]) -> Call:
-        inputs = arrays[""] if len(arrays) == 1 and "" in arrays else arrays
+    def _prepare_in_place(self) -> Call | None:
+        """None unless every input is in the message or in a mapped region."""
+        arrays = dict(self.inputs)
+        for name, tensor in self.inputs.items():
+            if isinstance(tensor, SharedTensor):
+                if not (mapping := tensor.region.mapping):
+                    return None
+                arrays[name] = np.ndarray(tensor.shape, tensor.dtype, mapping, tensor.offset)
+        return self._prepare(arrays, is_shared=self.copied_bytes > 0)
+
+    def _prepare(self, arrays: Mapping[str, Any], is_shared: bool = False) -> Call:
+        lone = arrays.get("", arrays.get("output", arrays)) if len(arrays) == 1 else arrays
+        sizes, subset = self.image_sizes, self.row_subset
         return prepare(
-            inputs, self.head, self.options, image_sizes=self.image_sizes, row_subset=self.row_subset
+            lone, self.head, self.options, image_sizes=sizes, row_subset=subset, is_shared=is_shared
         )

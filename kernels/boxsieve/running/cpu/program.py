@@ -49,11 +49,11 @@ class CpuProgram:
         picks = np.empty(len(inputs[0]), np.int64)
         return picks[: kernels.ACTIVE.pick_rows(self._packed, inputs, len(picks), picks)]
 
-    def list_rows(self, inputs: Mapping[str, Array]) -> Array:
-        """Those that are a candidate or invalid in any image, as int32."""
+    def mark_rows(self, inputs: Mapping[str, Array]) -> Array:
+        """Whether each is a candidate or invalid in any image."""
         marks = np.zeros(self._plan.row_count, np.bool_)
         kernels.ACTIVE.mark_rows(self._packed, self._ordered(inputs), marks)
-        return marks.nonzero()[0].astype(np.int32)
+        return marks
 
     def copy_rows(self, inputs: Mapping[str, Array], rows: Array, channel_count: int) -> Array:
         """Those rows of the plan's maps, as float32 [B, rows, channels]."""

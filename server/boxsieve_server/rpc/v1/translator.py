@@ -165,7 +165,7 @@ def _row_subset(message: pb.RowSubset) -> tuple[NDArray[np.int32], int]:
     data = message.rows
     if len(data) % 4:
         raise InvalidInput(f"row_subset.rows must hold int32 values, got {len(data)} bytes")
-    return np.frombuffer(data, "<i4"), checks.integer("row_subset.row_count", message.row_count)
+    return np.frombuffer(data, "<i4"), message.row_count
 
 
 def _postprocess_reply(
