@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from boxsieve.planning.job import SOFT_METHODS, BoxFormat, Method
+from boxsieve.planning.job import NO_LIMIT, SOFT_METHODS, BoxFormat, Method
 from boxsieve.planning.plan import Plan
 
 # How much longer a pair of boxes takes than a plain upright one.
@@ -13,6 +13,7 @@ _SOFT_PAIR_WORK, _ROTATED_PAIR_WORK = 4, 50
 _MASK_VALUES_PER_UNIT = 32  # A box covers only some prototypes and pixels, and they go by vectors.
 # The CPU's workspace for each candidate and for each box that may be kept, which is at most ten results.
 _CANDIDATE_BYTES, _BOX_BYTES, _BOX_RESULTS = 8, 300, 10
+_RANKED_BYTES = 16  # In place of a box, where none is compared or counted by class.
 
 
 class Cost(NamedTuple):
@@ -22,11 +23,14 @@ class Cost(NamedTuple):
     work: int = 0  # the values to read, plus the pairs of boxes that their worst arrangement would compare
     result_bytes: int = 0  # at most
     candidate_count: int = 0  # of one image, at most
+    box_bytes: int = _BOX_BYTES
 
     def workspace_bytes(self, thread_count: int) -> int:
         """The most that the CPU's kernels allocate beside the result."""
         candidates = self.candidate_count * min(self.image_count, thread_count)
-        return _CANDIDATE_BYTES * candidates + min(_BOX_BYTES * candidates, _BOX_RESULTS * self.result_bytes)
+        return _CANDIDATE_BYTES * candidates + min(
+            self.box_bytes * candidates, _BOX_RESULTS * self.result_bytes
+        )
 
 
 def plan_cost(plan: Plan, candidate_counts: Iterable[int] | None = None, mask_pixels: int = 0) -> Cost:
@@ -38,6 +42,7 @@ def plan_cost(plan: Plan, candidate_counts: Iterable[int] | None = None, mask_pi
         mask_count = sum(min(candidates, plan.most_kept) * count for candidates, count in images.items())
         mask_values = math.prod(plan.prototypes.shape[1:]) + mask_pixels
         pair_work += mask_count * mask_values // _MASK_VALUES_PER_UNIT
+    only_ranks = plan.template.method == Method.NONE and plan.template.max_per_class == NO_LIMIT
     passes = plan.template.images_per_box_set  # ONNX's operator runs each class as an image.
     return Cost(
         plan.image_count // passes,
@@ -46,6 +51,7 @@ def plan_cost(plan: Plan, candidate_counts: Iterable[int] | None = None, mask_pi
         plan.image_count * plan.row_count * plan.class_count + pair_work,
         plan.image_count * max(width, 1) * plan.bytes_per_detection,
         plan.capacity * passes,
+        _RANKED_BYTES if only_ranks else _BOX_BYTES,
     )
 
 
