@@ -41,7 +41,9 @@ def test_metrics_count_what_was_served():
             metrics = server.metrics()
             cut = client.postprocess(random_rows(3), model="table", max_detections=2, score_threshold=0.01)
             client.postprocess(random_rows(2), model="table", score_threshold=2)
-        of_table = {key[0]: count for key, count in server.metrics().items() if key[1:] == ("table",)}
+            client.ops.argwhere(rows)  # An operator's input is copied from its region, and a frame is not.
+        later = server.metrics()
+        of_table = {key[0]: count for key, count in later.items() if key[1:] == ("table",)}
     assert of_table == {
         "images_total": 5,
         "detections_total": 6,
@@ -58,7 +60,8 @@ def test_metrics_count_what_was_served():
     assert metrics["invalid_rows_total",] == 9
     assert metrics["candidates_sum",] == 3 * boxsieve.postprocess(rows, "rows").valid_counts[0]
     assert metrics["batch_size_sum", "cpu"] == metrics["queue_seconds_count", "cpu"] == 3
-    assert 0 < metrics["copy_seconds_sum", "region"] < metrics["compute_seconds_sum", "cpu"]
+    assert ("copy_seconds_sum", "region") not in metrics
+    assert 0 < later["copy_seconds_sum", "region"] < later["compute_seconds_sum", "cpu"]
     assert metrics["copy_seconds_count", "message"] == 3
     assert metrics["process_resident_memory_bytes",] > 0
 

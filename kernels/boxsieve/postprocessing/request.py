@@ -78,7 +78,9 @@ def prepare(
     arrays, kind = named_arrays(inputs, head, options), SharedRequest if is_shared else Request
     if row_subset is None:
         return kind(prepared_call(arrays, head, options, image_sizes), arrays)
-    call = prepared_call(arrays, head, options, image_sizes, checks.integer("row_subset.row_count", row_subset[1]))
+    call = prepared_call(
+        arrays, head, options, image_sizes, checks.integer("row_subset.row_count", row_subset[1])
+    )
     tables = call.tables | {"row_numbers": _row_numbers(*row_subset, call.plan.row_count)}
     return kind(call._replace(tables=tables), arrays)
 
