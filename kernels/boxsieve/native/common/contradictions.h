@@ -8,14 +8,10 @@
 constexpr float kLeastProbability = -0.5f, kMostProbability = 1.5f;
 constexpr int kManyScores = 256;
 
-// One of 2^bits rows that are spread evenly over an image.
-__device__ inline int sampled_row(const Job& job, int image, int sample, int bits) {
-  const i64 in_use = rows_in_use(job, image), row_count = in_use < job.row_count ? in_use : job.row_count;
-  return int(sample * row_count >> bits);
-}
-
+// The scores of 2^bits rows that are spread evenly over an image.
 __device__ inline float sampled_score(const Job& job, int image, int sample, int bits) {
-  return stored_score(job, image, sampled_row(job, image, sample, bits), sample % job.scores.column_count);
+  const i64 in_use = rows_in_use(job, image), row_count = in_use < job.row_count ? in_use : job.row_count;
+  return stored_score(job, image, int(sample * row_count >> bits), sample % job.scores.column_count);
 }
 
 __device__ inline bool has_logits(const Job& job, int image, float best) {
