@@ -211,6 +211,13 @@ def test_retinaface_without_its_softmax(postprocess):
     dense_models.check(postprocess(outputs, replace(head, activation="softmax"), options), "retinaface")
 
 
+def test_retinaface_has_one_class_under_its_softmax():
+    outputs, head, options = dense_models.call_of("retinaface")
+    outputs["conf"] = np.zeros((*outputs["conf"].shape[:2], 5), "f4")
+    with pytest.raises(InvalidInput, match="class_count must be 1"):
+        boxsieve.postprocess(outputs, replace(head, activation="softmax", class_count=4), options)
+
+
 def test_tflites_four_outputs_in_each_order(postprocess):
     boxes = np.float32([[[0.1, 0.3, 0.4, 0.9], [0.1, 0.3, 0.4, 0.9], [9, 9, 99, 99]]])
     classes, scores, count = np.float32([[17, 0, 3]]), np.float32([[0.9, 0.8, 77]]), np.float32([2])

@@ -32,8 +32,14 @@ def _view(head: HeadFields, found: Match, run: str, row_axis: str) -> tuple[Tens
     start, view.column_count = found.runs[run]
     offset = start * view.column_stride
     if run == "scores" and "background" in found.runs and head.activation == "softmax":
+        if view.column_count > 1:
+            raise InvalidInput(
+                f"must be 1 for the layout {head.layout} under a softmax",
+                field="class_count",
+                cure="for more classes, use the layout dense with ${background_class=0}",
+            )
         # Read backwards, so that the softmax has both columns and the face is still class 0.
-        view.column_stride, view.column_count = -view.column_stride, view.column_count + 1
+        view.column_stride, view.column_count = -view.column_stride, 2
     return tensor, view, offset
 
 
