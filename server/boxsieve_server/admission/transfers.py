@@ -79,7 +79,6 @@ class Transfers:
         self._settings, self._budget = settings, budget
         self._connections: dict[sockets.Address, Connection] = {}
         self.writes: set[Transfer] = set()
-        self._prefaulting: asyncio.Task[None] | None = None
         threading.Thread(
             target=self._watch, args=[asyncio.get_running_loop()], name="watch", daemon=True
         ).start()
@@ -138,10 +137,8 @@ class Transfers:
                 self._count(connection, connection.arrived(received[address]))
             elif not connection.call_count:
                 self._connections.pop(address, None)
+        self._thin_out_large_reads()
         self._end_stalled_and_crowded()
-        largest = max((read.share.size for read in self._reads()), default=0)
-        if largest > self._budget.small and (not self._prefaulting or self._prefaulting.done()):
-            self._prefaulting = asyncio.create_task(allocator.prefault(2 * largest))  # gRPC copies it twice.
 
     def _count(self, connection: Connection, arrived: int) -> None:
         """Nothing tells a connection's bodies apart, so those without a reservation get equal parts."""
@@ -165,6 +162,16 @@ class Transfers:
         if arrived > unread + sum(read.most_bytes for read in reads):
             for read in reads:
                 self._end(read, OverLimit(above_limit(read.most_bytes)))
+
+    def _thin_out_large_reads(self) -> None:
+        """Where room is short, only the furthest goes on. Ended one by one, none might ever finish."""
+        budget = self._budget
+        large = [
+            read for read in self._reads() if read.share.size > budget.small and not read.share.is_reserved
+        ]
+        if any(budget.has_no_room_for(read.share) for read in large):
+            for read in sorted(large, key=lambda read: read.share.size)[:-1]:
+                self._end(read, OverLimit(NO_MEMORY))
 
     def _end_stalled_and_crowded(self) -> None:
         """Where room is short, large transfers go by their size, and then small ones by their age."""

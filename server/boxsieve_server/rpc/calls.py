@@ -110,9 +110,12 @@ class Call:
         self._connection.reads.add(read := Transfer(share, self._end, most_bytes, may_idle))
         body = None
         try:
-            body = await self._context.read()
+            body = await self._admission.bodies.read(self._context.read(), share)
         finally:
             self._connection.finish_read(read, len(body) if isinstance(body, bytes) else None)
+        if self._ending:  # A body can still arrive after its refusal.
+            body = None
+            await self._ending
         if not isinstance(body, bytes):
             self._admission.budget.resize(share, 0)
             return None

@@ -83,8 +83,9 @@ class Dispatcher:
         else:
             async with self._slow_decoding:
                 size = await asyncio.to_thread(parsed_size, endpoint.request_type, rest)
-                self.budget.resize(share, len(body) + size)
-                self._check_room(share)
+            await self.budget.reserve(share, len(body) + size)
+            self.budget.resize(share, len(body) + size)
+            async with self._slow_decoding:
                 request = await asyncio.to_thread(parse, endpoint.request_type, rest)
                 translating = time.perf_counter()
                 try:
