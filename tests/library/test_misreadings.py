@@ -29,8 +29,9 @@ def test_a_gpu_refuses_at_the_first_read_and_until_then_shows_no_detection(cupy,
         boxsieve.postprocess(inputs, case.head, image_sizes=case.image_sizes),
         prepared(inputs, case.image_sizes),
     ):
-        assert not len(found.boxes.get()[0, : found.counts.get()[0]])
-        for read in (lambda found: found[0], list, str, lambda found: boxsieve.merge([found])):
+        assert not len(found.boxes.get()[0, : found.counts.copy().get()[0]])
+        of_counts = lambda found: found.counts.tolist(), lambda found: int(found.counts[0])
+        for read in (lambda found: found[0], list, str, lambda found: boxsieve.merge([found]), *of_counts):
             with pytest.raises(InvalidInput, match=next(iter(case.cure))):
                 read(found)
 

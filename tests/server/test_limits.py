@@ -239,12 +239,15 @@ def test_a_client_that_never_reads_holds_a_share_and_then_nothing(impatient, con
     for _ in range(30):
         send(message)
     stub, _ = connect(impatient)
+    held = []
 
     def was_cut_off():
         assert stub.Postprocess(request()).detections.counts
         metrics = impatient.metrics()
-        assert metrics["in_flight_bytes",] <= 32 * 2**20  # A reply counts twice, and a result four times.
+        held.append(metrics["in_flight_bytes",])
         return metrics.get(stalled, 0) > stalled_before
 
     wait_until(was_cut_off)
+    assert max(held) <= 128 * 2**20  # While a frame is computed, the kernels' workspace counts too.
+    assert 0 < [size for size in held if size][-2] <= 16 * 2**20
     wait_until(lambda: impatient.metrics()["in_flight_bytes",] == 0)

@@ -35,6 +35,8 @@ def copy_into(memory: Array, array: Array) -> Array:
     device = cuda_device()
     with device.OnDevice(array.device.id):
         copy = device.array_at(memory.data, array.shape, array.dtype)
+        if not array.flags.c_contiguous:  # CuPy compiles a kernel for such a copy.
+            device.load_nvrtc()
         copy[...] = array
         device.current_stream().synchronize()
     return copy

@@ -55,4 +55,4 @@ def check_counts(counts: Sequence[int]) -> None:
     """Call with a result's counts when they first reach the host."""
     if counts and min(counts) - _CONTRADICTED in _REFUSALS:
         image = counts.index(min(counts))
-        raise refusals(f"image {image}")[counts[image] - _CONTRADICTED - 1]
+        raise refusals(f"image {image}" if counts[1:] else "the image")[counts[image] - _CONTRADICTED - 1]

@@ -84,7 +84,7 @@ class ndarray:
 
     def _as(self, view):
         offset = _address(view) - _address(self._view) if view.size else 0
-        return ndarray(view.shape, view.dtype, self.data + offset, view.strides)
+        return type(self)(view.shape, view.dtype, self.data + offset, view.strides)
 
     def __getitem__(self, key):
         key = key if isinstance(key, tuple) else (key,)

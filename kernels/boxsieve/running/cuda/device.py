@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from boxsieve.basics.arrays import Array
+from boxsieve.basics.contradictions import check_counts
 from boxsieve.basics.errors import DeviceUnavailable, InvalidInput
 from boxsieve.running.cuda.sources import (
     OLDEST_CAPABILITIES,
@@ -226,13 +227,28 @@ def fill_bytes(target: int, value: int, byte_count: int, stream: Stream) -> None
         _runtime.memsetAsync(target, value, byte_count, stream.ptr)
 
 
+class DeviceCounts(cupy.ndarray):  # type: ignore[misc]
+    """A result's counts. CuPy makes every read on the host through `get`, which raises what they report."""
+
+    def get(self, *arguments: Any, **keywords: Any) -> Array:
+        counts = super().get(*arguments, **keywords)
+        if counts.dtype == np.int32 and keywords.get("blocking", True):
+            check_counts(counts.ravel().tolist())
+        return counts
+
+
 _first_nvrtc_call = threading.Lock()
+
+
+def load_nvrtc() -> None:
+    """Call before anything compiles. NVRTC 13.0 fails in threads that make their first call together."""
+    with _first_nvrtc_call:
+        cupy.cuda.nvrtc.getVersion()
 
 
 @cache
 def _compiled(module: Module, options: tuple[str, ...]) -> Any:
-    with _first_nvrtc_call:  # NVRTC 13.0 fails in threads that make their first call together.
-        cupy.cuda.nvrtc.getVersion()
+    load_nvrtc()
     return cupy.RawModule(code=module_source(module), options=options)
 
 

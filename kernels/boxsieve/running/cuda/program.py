@@ -32,7 +32,9 @@ class DeviceResults:
 
     def arrays(self) -> dict[str, Array]:
         return {
-            name: device.DeviceArray(shape, dtype, self.memory + offset)
+            name: (device.DeviceCounts if name == "counts" else device.DeviceArray)(
+                shape, dtype, self.memory + offset
+            )
             for name, shape, dtype, offset in self.layout.placements
         }
 
