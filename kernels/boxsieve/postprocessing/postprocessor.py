@@ -74,7 +74,7 @@ class Postprocessor:
             if self._resident:  # Twice, since a run in which the workspace grew is not recorded.
                 for each in (self._plain, self._sized) * 2:
                     each.launch(stages, arrays, self._results)
-                to_host(self._results.array("counts"))  # A graph would not wait for these runs.
+                to_host(self._results.array("truncated"))  # A graph would not wait for these runs.
             self._delivered = stages.deliver_results(self._results)
         self._found = from_fields({**self._delivered.arrays(), **call.attributes})
 

@@ -27,19 +27,21 @@ class DeviceResults:
     def array(self, name: str) -> Array:
         for each, shape, dtype, offset in self.layout.placements:
             if each == name:
-                return device.DeviceArray(shape, dtype, self.memory + offset)
+                return _array_type(name)(shape, dtype, self.memory + offset)
         raise KeyError(name)
 
     def arrays(self) -> dict[str, Array]:
         return {
-            name: (device.DeviceCounts if name == "counts" else device.DeviceArray)(
-                shape, dtype, self.memory + offset
-            )
+            name: _array_type(name)(shape, dtype, self.memory + offset)
             for name, shape, dtype, offset in self.layout.placements
         }
 
     def first_count(self) -> int:
         return int((self.array("counts").get() if self.counts is None else self.counts)[0])
+
+
+def _array_type(name: str) -> Any:
+    return device.DeviceCounts if name == "counts" else device.DeviceArray
 
 
 class _HasWorker(Protocol):
