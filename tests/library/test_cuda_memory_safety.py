@@ -106,6 +106,30 @@ def test_a_result_that_cupys_stream_has_yet_to_read_outlasts_the_next_call(cupy,
             del later
 
 
+def test_an_older_result_outlasts_calls_under_another_of_cupys_streams(cupy, torch):
+    call, arrays = WAYS_IN["postprocess"]()
+    expected = answer(cupy, call, arrays)
+    first, second = (cupy.cuda.Stream(non_blocking=True) for _ in range(2))
+    with torch.cuda.stream(side := torch.cuda.Stream()):
+        frame, blank = (
+            torch.from_dlpack(on_gpu(cupy, {"output": each})["output"])
+            for each in (arrays["output"], np.zeros_like(arrays["output"]))
+        )
+        with first:
+            older = call(frame)
+        with second:
+            call(blank)
+        side.synchronize()
+        with first:
+            copies = copies_on_cupys_stream(cupy, older)
+        del older
+        with second:
+            call(blank)
+        side.synchronize()
+        first.synchronize()
+        assert_same_outputs(copies, expected)
+
+
 def pinned(cupy, array):
     copy = np.frombuffer(cupy.cuda.alloc_pinned_memory(array.nbytes), array.dtype, array.size).reshape(
         array.shape

@@ -27,6 +27,7 @@ from boxsieve.running.stages import Conversion
 
 _COMPILING_THREADS = 8  # Each may take a few hundred MB.
 _MOST_WORKSPACES = 8  # for one thread, which needs one for each stream that it uses
+_MOST_READERS = 32  # of one workspace, for a program that makes a new stream for each call
 _NO_ROW = 2**32 - 1
 _ELEMENTS_PER_THREAD = 8  # As in rows.cu.
 
@@ -100,7 +101,7 @@ class CudaStages:
     """Resident input runs on its library's current stream, and host input on this thread's own.
 
     These are the only rules for streams: work waits for whatever may still use its workspace or read its
-    last results, and CuPy's current stream then waits for the work.
+    results, and CuPy's current stream then waits for the work.
     """
 
     def __init__(self, backend: Any, control: Control, resident: bool, owners: int, worker: Any) -> None:
@@ -135,11 +136,15 @@ class CudaStages:
             if owners & streams.OTHER:
                 raise InvalidInput("only CuPy arrays and torch tensors can be captured in a CUDA graph")
             worker.was_captured = True
-        elif self.resident and not stream is caller is worker.stream is worker.reader:
-            streams.order(stream, after=(caller, worker.stream, worker.reader))
+        elif self.resident and (worker.readers or not stream is caller is worker.stream):
+            streams.order(stream, after=(caller, worker.stream, *worker.readers.values()))
+            if caller.ptr != stream.ptr:
+                worker.readers[caller.ptr] = caller
+                if len(worker.readers) > _MOST_READERS:
+                    del worker.readers[next(iter(worker.readers))]
         # Another library may reuse its tensor, on a stream that knows nothing of ours, once we return.
         worker.ends_waiting = not self.resident or owners >= streams.OTHER
-        worker.stream, worker.reader, worker.control, worker.queued_turns = stream, caller, self.control, 0
+        worker.stream, worker.control, worker.queued_turns = stream, self.control, 0
         if stream is not caller:
             stream.use()  # Not a `with` block: leaving one would also undo the caller's own stream.use().
 

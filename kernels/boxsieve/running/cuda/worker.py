@@ -52,7 +52,7 @@ class Worker:
     Attributes:
         may_wait: If not, a call neither waits nor copies, so that a graph can capture it.
         recorded: The launches of the program that is running, until it does what a replay could not repeat.
-        reader: The stream on which the last caller may still be reading its results.
+        readers: Streams other than its own on which callers may still be reading its results, by address.
     """
 
     def __init__(
@@ -61,7 +61,7 @@ class Worker:
         self.index, self.tuning, self.allocate, self.may_wait = index, tuning, allocate, may_wait
         self.control, self.ends_waiting = UNATTENDED, False  # Of the present call.
         self.stream: device.Stream = None
-        self.reader: device.Stream = None
+        self.readers: dict[int, device.Stream] = {}
         self.was_captured = False
         self.recordings: dict[Plan, Any] = {}
         self.recorded: list[Launch] | None = None
