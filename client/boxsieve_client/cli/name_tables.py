@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Sequence
 
-_WHOLE_NUMBER = re.compile(r"[0-9]{1,9}(\.0)?")
+_WHOLE_NUMBER = re.compile(r"\d{1,9}(\.0+)?|\d\.\d+[eE]\+0?\d")  # also as a spreadsheet or NumPy formats it
 _NAME_TITLES = ("name", "names", "classname", "categoryname", "displayname", "labelname")
 _ID_TITLES = ("classid", "categoryid", "labelid", "id", "classindex", "index")
 _TITLES_OF_EITHER = ("label", "class", "category")
