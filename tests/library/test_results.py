@@ -152,7 +152,7 @@ def test_a_result_comes_back_from_supervision(segmented):
     oriented = Head("end_to_end", box_format="cxcywhr", class_names="coco")
     others = (
         boxsieve.postprocess(ROWS, HEAD)[0],
-        boxsieve.postprocess(ROWS[..., :7] / 8, oriented, score_threshold=0)[0],
+        boxsieve.postprocess(np.float32([[[20, 30, 10, 6, 0.9, 2, 0.4]]]), oriented)[0],
     )
     for found in (segmented, *others):
         (merged,) = boxsieve.merge([supervision.Detections.empty(), found.to_supervision()], threshold=1)
