@@ -13,7 +13,7 @@ from ultralytics.utils.ops import process_mask_native
 
 import boxsieve
 import boxsieve.ultralytics
-from benchmarks.checks import Mismatch, same_items
+from benchmarks.checks import Mismatch, Mismatch, same_items
 from benchmarks.frames import DEPLOYMENT, as_video, real_frames
 from benchmarks.harness import OURS, Contender, in_turn, race
 from benchmarks.targets import Case, Row, compare, costs_at_most, faster
@@ -181,7 +181,10 @@ def _prefilter_contenders(frame: np.ndarray, layout: str, dtype: str) -> list[Co
 
     def check(answer: tuple[Any, Any]) -> str:
         kept = boxsieve.postprocess(arrays, head, method="none", max_detections=None)[0].indices
-        return same_items(kept.tolist(), answer[1].rows.tolist())
+        needed, sent = set(kept.tolist()), set(answer[1].rows.tolist())
+        if len(sent) > len(needed) * 9 / 8:  # It rounds its count of rows up.
+            raise Mismatch(f"sends {len(sent):,} rows for {len(needed):,} candidates")
+        return same_items(needed, needed & sent)
 
     return [
         Contender(OURS, lambda: engine.prepare(arrays, head, DEPLOYMENT).prefilter(), check),

@@ -16,7 +16,7 @@ import boxsieve.onnx
 from benchmarks.checks import same_items
 from benchmarks.frames import DEPLOYMENT, as_video, real_frames
 from benchmarks.harness import BURST_SECONDS, OURS, Call, Clock, Contender, in_turn, race, wall_clock
-from benchmarks.targets import FOR_THE_RECORD, Case, Row, compare, faster
+from benchmarks.targets import Case, Row, compare, faster
 
 TITLE = "Inside ONNX Runtime, one thread each"
 _STANDARD = "standard operators"
@@ -90,5 +90,5 @@ def _frame(photo: str, rounds: int) -> list[Row]:
     stale = race(in_turn(map(contenders, video)), rounds)
     return [
         compare(f"{photo} frame, just written", fresh, _STANDARD, faster(4)),
-        compare(f"{photo} frame, from memory", stale, _STANDARD, FOR_THE_RECORD),
+        compare(f"{photo} frame, from memory", stale, _STANDARD, faster(4)),
     ]

@@ -119,6 +119,8 @@ def test_against_ultralytics(row):
         (result,) = step(tensors)
     if task == "segment":  # ultralytics drops a detection whose mask is empty.
         found = found[np.asarray(found.masks).any(axis=(1, 2))]
+    if task != "obb":  # It also keeps the boxes that lie wholly in the padding, without area.
+        result = result[(result.boxes.xywh[:, 2:] != 0).all(dim=1)]
     table = (result.obb if task == "obb" else result.boxes).data.numpy()
     assert_same(found, table[:, :-2], table[:, -2], table[:, -1])
     if task == "pose":

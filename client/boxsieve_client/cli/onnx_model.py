@@ -13,6 +13,21 @@ from boxsieve_client.cli.flags import check_extra
 
 _DTYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(uint8)": np.uint8}
 _PROVIDERS = ("CUDAExecutionProvider", "CPUExecutionProvider")
+_CENTERFACE_PLACEHOLDER = [10, 3, 32, 32]  # Its published file declares this, but is run at other sizes.
+
+
+def _with_free_sizes(path: Path) -> bytes:
+    import onnx
+
+    model = onnx.load(path)
+    weights = {each.name for each in model.graph.initializer}
+    for value in (*model.graph.input, *model.graph.output):
+        if value.name not in weights:
+            for position, axis in enumerate(value.type.tensor_type.shape.dim):
+                if position != 1:
+                    axis.Clear()
+    del model.graph.value_info[:]
+    return bytes(model.SerializeToString())
 
 
 class OnnxModel:
@@ -25,6 +40,8 @@ class OnnxModel:
         providers = [name for name in _PROVIDERS if name in onnxruntime.get_available_providers()]
         try:
             self._session = onnxruntime.InferenceSession(path, settings, providers)
+            if [each.shape for each in self._session.get_inputs()] == [_CENTERFACE_PLACEHOLDER]:
+                self._session = onnxruntime.InferenceSession(_with_free_sizes(path), settings, providers)
         except Exception as error:  # ONNX Runtime's errors share no narrower class.
             raise InvalidInput(f"ONNX Runtime cannot load {path}: {error}") from None
         self._path, inputs = path, self._session.get_inputs()

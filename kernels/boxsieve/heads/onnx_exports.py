@@ -11,7 +11,7 @@ from boxsieve.basics.errors import InvalidInput
 from boxsieve.heads.fields import HeadFields
 from boxsieve.heads.input_sizes import own_row_counts
 from boxsieve.heads.onnx_files import Export, Shape, read_export
-from boxsieve.heads.table import COCO_CLASS_COUNT, USUAL_BIN_COUNT
+from boxsieve.heads.table import COCO_CLASS_COUNT, LAYOUTS, USUAL_BIN_COUNT
 
 Fields = dict[str, Any]
 
@@ -60,9 +60,8 @@ def head_fields(path: str | os.PathLike[str], given: Mapping[str, Any]) -> Field
 def _question(export: Export, candidates: list[Fields]) -> InvalidInput:
     shapes = ", ".join(f"{checks.shown(name)} {list(shape)}" for name, shape in export.outputs.items())
     if not candidates:
-        return InvalidInput(
-            f"the outputs of {export.path} ({shapes}) do not tell its family", cure="set $layout"
-        )
+        problem = f"the outputs of {export.path} ({shapes}) do not tell its family"
+        return InvalidInput(problem, cure=f"set $layout to one of {', '.join(LAYOUTS)}")
     choices = (
         " and ".join(f"${{{name}={json.dumps(v) if isinstance(v, str) else v}}}" for name, v in each.items())
         + _HINTS.get(each["layout"], "")

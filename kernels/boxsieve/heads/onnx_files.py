@@ -10,6 +10,8 @@ from boxsieve.basics.errors import InvalidInput
 Shape = tuple[int, ...]
 """With 0 where a size is dynamic."""
 
+_CENTERFACE_PLACEHOLDER = (10, 3, 32, 32)  # Its published file declares this, but is run at other sizes.
+
 
 class Export(NamedTuple):
     path: str
@@ -24,7 +26,7 @@ class Export(NamedTuple):
     @property
     def input_size(self) -> Shape | None:
         size = self.image[1:3] if self.channels_last else self.image[2:]
-        return size if size and all(size) else None
+        return size if size and all(size) and self.image != _CENTERFACE_PLACEHOLDER else None
 
     def of_rank(self, rank: int) -> list[Shape]:
         return [shape for shape in self.outputs.values() if len(shape) == rank]

@@ -193,6 +193,6 @@ class Transfers:
 
 def above_limit(most_bytes: int) -> str:
     return (
-        f"the request has more than {most_bytes:,} bytes, which is the size that it stated in "
-        "boxsieve-request-bytes, or else the limit of this method"
+        f"the request has more than {most_bytes:,} bytes; if it stated that size in boxsieve-request-bytes, "
+        "state the size of the whole serialized message, and otherwise that is this method's limit"
     )

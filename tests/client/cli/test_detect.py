@@ -108,6 +108,30 @@ def test_the_input_takes_the_models_axes_type_and_batch(cli, shape, kind, flags,
     assert image["detections"][0]["extras"] == pixel
 
 
+def test_centerface_runs_at_the_size_that_is_asked_for_and_not_at_its_files(cli):
+    """Its one face is wherever the picture is red."""
+    text = """
+        <ir_version: 8, opset_import: ["": 13]>
+        faces (float[10, 3, 32, 32] image)
+        => (float[10, 1, 8, 8] heat, float[10, 2, 8, 8] scale, float[10, 2, 8, 8] offset,
+            float[10, 10, 8, 8] marks)
+        <float[1, 3, 1, 1] red = {0.0039, 0, 0}, float[1, 2, 1, 1] two = {0, 0},
+         float[1, 10, 1, 1] ten = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0}>
+        {
+            heat = Conv<strides = [4, 4]>(image, red)
+            scale = Mul(heat, two)
+            offset = Mul(heat, two)
+            marks = Mul(heat, ten)
+        }"""
+    onnx.save(onnx.parser.parse_model(text), "faces.onnx")
+    photo = Image.new("RGB", (128, 64))
+    photo.putpixel((100, 40), (255, 0, 0))
+    photo.save("dot.png")
+    assert "--input-size" in cli("detect", "faces.onnx dot.png").refusal()
+    found = cli("detect", "faces.onnx dot.png --input-size 64,128 --json").json()
+    assert [each["box"] for each in found["images"][0]["detections"]] == [[100, 40, 104, 44]]
+
+
 def test_key_leaves_out_the_other_outputs(cli):
     write_echo((1, 3, 16, 16))
     model = onnx.load("echo.onnx")
