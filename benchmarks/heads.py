@@ -13,7 +13,7 @@ from ultralytics.utils.ops import process_mask_native
 
 import boxsieve
 import boxsieve.ultralytics
-from benchmarks.checks import Mismatch, Mismatch, same_items
+from benchmarks.checks import Mismatch, same_items
 from benchmarks.frames import DEPLOYMENT, as_video, real_frames
 from benchmarks.harness import OURS, Contender, in_turn, race
 from benchmarks.targets import Case, Row, compare, costs_at_most, faster

@@ -18,9 +18,11 @@ from boxsieve_server.admission.budget import Budget, Share
 from boxsieve_server.config.settings import Settings
 from boxsieve_server.errors import Expired, OverLimit
 
-# Sockets are looked at whenever the process has grown by this much, and otherwise twice a second.
+# Sockets are looked at when the process has grown by this much or is busy with a long read, and otherwise
+# twice a second.
 _POLL_SECONDS, _GROWTH_BYTES, _SCAN_SECONDS = 0.02, 8 * 2**20, 0.5
-_FIRST_BYTE_SECONDS = 0.5
+# A client may copy its body before it sends the first byte.
+_FIRST_BYTE_SECONDS, _COPIED_BYTES_A_SECOND = 0.5, 64 * 2**20
 _UNEXPLAINED_BYTES = 2**20  # Such as the beginnings of calls that gRPC has not yet handed over.
 
 NO_MEMORY = (
@@ -95,10 +97,12 @@ class Transfers:
         at_start = at_scan = allocator.resident_bytes()
         next_scan = 0.0
         while not loop.is_closed():
+            cpu_seconds = time.process_time()
             time.sleep(_POLL_SECONDS)
+            is_busy = time.process_time() - cpu_seconds > _POLL_SECONDS / 4
             with suppress(OSError, RuntimeError):  # No file descriptor is free, or the loop has closed.
                 resident, is_due = allocator.resident_bytes(), time.monotonic() >= next_scan
-                if not is_due and resident < at_scan + _GROWTH_BYTES:
+                if not (is_due or resident >= at_scan + _GROWTH_BYTES or (is_busy and self._has_long_read())):
                     continue
                 connections = self._connections.copy()
                 explained = {address: each.explained_bytes for address, each in connections.items()}
@@ -111,6 +115,14 @@ class Transfers:
                 at_scan, next_scan = allocator.resident_bytes(), time.monotonic() + _SCAN_SECONDS
                 if at_scan - at_start > limit * 5 // 4:
                     self._stop_flood(connections, received)
+
+    def _has_long_read(self) -> bool:
+        """A body that arrives into reused memory makes nothing grow. Waiting for a next frame is no read."""
+        began_by, small = time.monotonic() - _POLL_SECONDS, self._budget.small
+        return any(
+            read.began < began_by and not (read.may_idle and read.most_bytes > small)
+            for read in self._reads()
+        )
 
     def _stop_flood(self, connections: dict[sockets.Address, Connection], received: ByteCounts) -> None:
         """The last resort, if the event loop is too busy to refuse large bodies. The largest may go on."""
@@ -147,7 +159,8 @@ class Transfers:
             return
         for read in reads:
             # A body that is too slow to arrive in time has no right to keep others waiting.
-            late_seconds = time.monotonic() - read.began - _FIRST_BYTE_SECONDS
+            due = read.began + _FIRST_BYTE_SECONDS + read.share.size / _COPIED_BYTES_A_SECOND
+            late_seconds = time.monotonic() - due
             if (
                 read.share.is_reserved
                 and arrived < read.share.size * late_seconds / self._settings.stall_seconds
