@@ -1,4 +1,4 @@
-"""Long work on CUDA goes in turns, which change no answer, and between which it can be stopped."""
+"""Long work on CUDA is split into short launches, which change no answer, and between which it can be stopped."""
 
 import signal
 from functools import cache
@@ -51,9 +51,9 @@ CALLS = {
 
 
 @pytest.fixture(autouse=True)
-def short_turns(monkeypatch, small_tuning):
-    monkeypatch.setattr(pacing, "BLOCK_TURN", 2**16)
-    monkeypatch.setattr(pacing, "GPU_TURN", 2**15)
+def short_launches(monkeypatch, small_tuning):
+    monkeypatch.setattr(pacing, "BLOCK_PAIRS_PER_SECOND", 2**21)
+    monkeypatch.setattr(pacing, "GPU_PAIRS_PER_SECOND", 2**20)
 
 
 def run(name, device="cuda", cancellation=None):
@@ -63,13 +63,13 @@ def run(name, device="cuda", cancellation=None):
 
 
 @pytest.mark.parametrize("name", CALLS)
-def test_turns_change_no_answer_on_cuda(name):
+def test_short_launches_change_no_answer_on_cuda(name):
     assert_identical(run(name), run(name, "cpu"))
 
 
 @pytest.mark.parametrize("by_signal", [False, True])
 @pytest.mark.parametrize("name", CALLS)
-def test_nothing_is_launched_on_cuda_after_the_turn_in_which_a_call_is_stopped(monkeypatch, name, by_signal):
+def test_nothing_is_launched_on_cuda_after_the_wait_in_which_a_call_is_stopped(monkeypatch, name, by_signal):
     from boxsieve.running.cuda.worker import Worker
 
     cancellation, events = engine.Cancellation(), []
@@ -78,7 +78,7 @@ def test_nothing_is_launched_on_cuda_after_the_turn_in_which_a_call_is_stopped(m
     def stopping_wait(worker):
         wait(worker)
         events.append("wait")
-        if events.count("wait") == 4:  # Only work that goes in turns waits this often.
+        if events.count("wait") == 4:  # Only work that is split waits this often.
             signal.raise_signal(signal.SIGINT) if by_signal else cancellation.cancel()
 
     def noted_launch(*arguments, **keywords):

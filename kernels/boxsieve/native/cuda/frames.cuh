@@ -26,8 +26,8 @@ struct FrameStorage {
 // Settles kThreads ranks, a thread each, given the fates of all better ones. A round settles whatever no
 // longer hangs on an open candidate of an earlier tile, and so at least the first open tile. Ends with a
 // barrier.
-__device__ inline void settle_ranks(int rank, bool is_open, const Threat* threats, int threat_count,
-                                    WindowFates& fates) {
+__device__ inline void settle_ranks(int rank, bool is_open, const Suppressors* suppressors,
+                                    int suppressor_count, WindowFates& fates) {
   const int tile = rank / kWarp;
   u32 kept = 0, open = __ballot_sync(kAllLanes, is_open);
   for (;;) {
@@ -36,13 +36,13 @@ __device__ inline void settle_ranks(int rank, bool is_open, const Threat* threat
     if (open) {
       u32 from_kept = 0, from_open = 0, from_own_tile = 0;
 #pragma unroll 4
-      for (int k = 0; k < (is_open ? threat_count : 0); ++k) {
-        const Threat threat = threats[k];
-        from_kept |= threat.lanes & fates.kept[threat.tile];
-        if (threat.tile == tile)
-          from_own_tile = threat.lanes;
+      for (int k = 0; k < (is_open ? suppressor_count : 0); ++k) {
+        const Suppressors listed = suppressors[k];
+        from_kept |= listed.lanes & fates.kept[listed.tile];
+        if (listed.tile == tile)
+          from_own_tile = listed.lanes;
         else
-          from_open |= threat.lanes & fates.open[threat.tile];
+          from_open |= listed.lanes & fates.open[listed.tile];
       }
       for (u32 newly_kept = 1; newly_kept; kept |= newly_kept) {
         is_open = is_open && !from_kept && !(from_own_tile & kept) && !(kept >> lane_id() & 1);
@@ -62,8 +62,8 @@ __device__ inline int settle_window(const Job& job, const Window& window, int im
   for (int first = 0; first < count && kept_count < job.max_detections; first += kThreads) {
     const int rank = first + threadIdx.x;
     const i64 i = image * window.size + min(rank, count - 1);
-    const int threat_count = job.method == Method::NONE ? 0 : window.threat_counts[i];
-    settle_ranks(rank, rank < count, window.threats_to(i), threat_count, fates);
+    const int suppressor_count = job.method == Method::NONE ? 0 : window.suppressor_counts[i];
+    settle_ranks(rank, rank < count, window.suppressors_of(i), suppressor_count, fates);
 
     const int tile = first / kWarp + lane_id(), own_tile = rank / kWarp;
     const int in_tile = lane_id() < kThreads / kWarp ? __popc(fates.kept[tile]) : 0;

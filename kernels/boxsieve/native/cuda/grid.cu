@@ -11,7 +11,7 @@
 constexpr int kThreads = BOXSIEVE_THREADS;
 constexpr int kLanesPerBox = BOXSIEVE_GRID_LANES;  // A warp settles its boxes in turn, with all its lanes.
 constexpr int kMostSearches = 48;
-constexpr int kLongestChain = 10;  // Of open boxes, each the best threat to the one before.
+constexpr int kLongestChain = 10;  // Of open boxes, each the best that would suppress the one before.
 
 // Launch: a thread per rank of `span`. A box without area overlaps nothing, so it is kept here and stays out
 // of the grid.
@@ -61,15 +61,15 @@ extern "C" __global__ void __launch_bounds__(kThreads)
 
 // What a search of a box's neighbours comes to: one of these, or the position of the best open box that would
 // suppress it. The least of several lanes' findings is their joint one.
-constexpr int kSuppressed = -2, kTooCrowded = -1, kUnthreatened = 0x7fffffff;
+constexpr int kSuppressed = -2, kTooCrowded = -1, kClear = 0x7fffffff;
 
-// A whole warp searches the neighbours of the box at position `i` of the scene. If it is unthreatened, each
+// A whole warp searches the neighbours of the box at position `i` of the scene. If none can suppress it, each
 // lane drops the last box that it saw it suppress.
 __device__ inline int search_neighbours(const Job& job, const Scene& scene, const Grid& grid, int image,
                                         int i, int& budget) {
   volatile u8* fates = scene.fates;  // Other warps are settling these as we read.
   const int first = int(image * scene.span);
-  int finding = kUnthreatened, victim = -1;
+  int finding = kClear, victim = -1;
   const bool saw_all = for_each_neighbour(job, grid, image, scene.shapes[i], budget, [&](int other) {
     const u8 fate = other != i && u32(other - first) < u32(scene.span) ? fates[other] : kDropped;
     if (fate != kDropped) {
@@ -84,7 +84,7 @@ __device__ inline int search_neighbours(const Job& job, const Scene& scene, cons
     return !__any_sync(kAllLanes, finding == kSuppressed);
   });
   finding = min_over_warp(saw_all ? finding : min(finding, kTooCrowded));
-  if (finding == kUnthreatened && victim >= 0) fates[victim] = kDropped;
+  if (finding == kClear && victim >= 0) fates[victim] = kDropped;
   return finding;
 }
 
@@ -92,21 +92,21 @@ __device__ inline int search_neighbours(const Job& job, const Scene& scene, cons
 __device__ inline void settle(const Job& job, const Scene& scene, const Grid& grid, int image, int own,
                               int budget) {
   volatile u8* fates = scene.fates;
-  int current = own, threatened = -1;  // `current` would suppress `threatened`.
+  int current = own, waiting = -1;  // `current` would suppress `waiting`.
   int chain_length = 0;
   for (int search = 0; search < kMostSearches && !__any_sync(kAllLanes, fates[own] != kOpen); ++search) {
     const int finding = search_neighbours(job, scene, grid, image, current, budget);
     if (finding == kTooCrowded) return;
-    if (finding != kSuppressed && finding != kUnthreatened) {
+    if (finding != kSuppressed && finding != kClear) {
       if (++chain_length == kLongestChain) return;
-      threatened = current, current = finding;
+      waiting = current, current = finding;
       continue;
     }
-    const bool is_kept = finding == kUnthreatened;
+    const bool is_kept = finding == kClear;
     if (lane_id() == 0) fates[current] = is_kept ? kKept : kDropped;
-    if (lane_id() == 0 && is_kept && threatened >= 0) fates[threatened] = kDropped;
-    current = is_kept || threatened < 0 ? own : threatened;
-    threatened = -1, chain_length = 0;
+    if (lane_id() == 0 && is_kept && waiting >= 0) fates[waiting] = kDropped;
+    current = is_kept || waiting < 0 ? own : waiting;
+    waiting = -1, chain_length = 0;
     __syncwarp();  // The next search sees these fates.
   }
 }

@@ -11,7 +11,7 @@ struct WindowExtent {
 };
 
 // The candidates of one tile of 32 ranks that would suppress a later one, if they were kept.
-struct alignas(8) Threat {
+struct alignas(8) Suppressors {
   u32 lanes;
   int tile;
 };
@@ -21,11 +21,11 @@ struct Window {
   WindowExtent* extents;
   u64* keys;
   Shape* shapes;
-  int* threat_counts;
-  Threat* threats;  // Each rank has room for every tile, but lists only those that threaten it.
+  int* suppressor_counts;
+  Suppressors* suppressors;  // Each rank has room for every tile, but lists only those that hold one.
   i64 size;
 
-  __device__ Threat* threats_to(i64 i) const { return threats + i * ceil_div(int(size), kWarp); }
+  __device__ Suppressors* suppressors_of(i64 i) const { return suppressors + i * ceil_div(int(size), kWarp); }
 };
 
 // Launch: a power of two of blocks per image. Each finds the same best keys, and ranks its own share of
@@ -74,8 +74,9 @@ __device__ inline void rank_best(const Job& job, const u64* keys, const Tally* t
 
 constexpr int kTilesInFlight = BOXSIEVE_ROTATED ? 1 : 4;
 
-// A whole warp tests one candidate against every better one. Returns how many threats it listed.
-__device__ inline int list_threats(const Job& job, const Shape* shapes, int rank, Threat* threats) {
+// A whole warp tests one candidate against every better one. Returns how many suppressors it listed.
+__device__ inline int list_suppressors(const Job& job, const Shape* shapes, int rank,
+                                       Suppressors* suppressors) {
   const Shape candidate = shapes[rank];
   int count = 0;
   for (int first = 0; first < rank; first += kTilesInFlight * kWarp) {
@@ -86,7 +87,7 @@ __device__ inline int list_threats(const Job& job, const Shape* shapes, int rank
     for (int k = 0; k < kTilesInFlight; ++k) {
       const bool is_better = first + k * kWarp + lane_id() < rank;
       const u32 lanes = __ballot_sync(kAllLanes, is_better && suppresses(job, others[k], candidate));
-      if (lanes && lane_id() == 0) threats[count] = {lanes, first / kWarp + k};
+      if (lanes && lane_id() == 0) suppressors[count] = {lanes, first / kWarp + k};
       count += lanes != 0;
     }
   }
@@ -100,7 +101,8 @@ __device__ inline void relate_best(const Job& job, const Window& window) {
   const int count = int(window.extents[place.image].count);
   for (int rank = threadIdx.x / kWarp * place.block_count + place.block; rank < count;
        rank += BOXSIEVE_THREADS / kWarp * place.block_count) {
-    const int threat_count = list_threats(job, window.shapes + first, rank, window.threats_to(first + rank));
-    if (lane_id() == 0) window.threat_counts[first + rank] = threat_count;
+    const int suppressor_count =
+        list_suppressors(job, window.shapes + first, rank, window.suppressors_of(first + rank));
+    if (lane_id() == 0) window.suppressor_counts[first + rank] = suppressor_count;
   }
 }

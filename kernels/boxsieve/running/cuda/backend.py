@@ -144,7 +144,7 @@ class CudaStages:
                     del worker.readers[next(iter(worker.readers))]
         # Another library may reuse its tensor, on a stream that knows nothing of ours, once we return.
         worker.ends_waiting = not self.resident or owners >= streams.OTHER
-        worker.stream, worker.control, worker.queued_turns = stream, self.control, 0
+        worker.stream, worker.control, worker.queued_seconds = stream, self.control, 0
         if stream is not caller:
             stream.use()  # Not a `with` block: leaving one would also undo the caller's own stream.use().
 

@@ -7,7 +7,7 @@ import numpy as np
 from boxsieve.planning.job import NO_LIMIT, BoxFormat, Job, Method
 from boxsieve.planning.plan import Plan
 from boxsieve.running.cuda import pacing, plain
-from boxsieve.running.cuda.structs import THREAT_BYTES, WARP, WINDOW_EXTENT_BYTES, Window, shape_bytes
+from boxsieve.running.cuda.structs import SUPPRESSORS_BYTES, WARP, WINDOW_EXTENT_BYTES, Window, shape_bytes
 from boxsieve.running.cuda.survivors import Survivors
 from boxsieve.running.cuda.worker import Worker, ceil_div
 
@@ -26,7 +26,8 @@ def suits(worker: Worker, plan: Plan, candidate_count: int) -> bool:
     if plan.limit is None or kept_count > tuning.frame_kept:
         return False
     # A launch cannot be stopped, which matters only to a call that will wait for it.
-    return not worker.ends_waiting or pacing.block_turns(job, kept_count * candidate_count) <= 1
+    seconds = pacing.block_seconds(job, kept_count * candidate_count)
+    return not worker.ends_waiting or seconds <= pacing.MOST_QUEUED_SECONDS
 
 
 def suppress(worker: Worker, job: Job, keys: int, tallies: int, candidate_count: int, span: int) -> Survivors:
@@ -64,8 +65,8 @@ def _fill_window(worker: Worker, job: Job, keys: int, tallies: int, size: int, r
         extents=worker.scratch("window_extents", image_count * WINDOW_EXTENT_BYTES),
         keys=worker.scratch("runs", rank_count * 8),
         shapes=worker.scratch("shapes", rank_count * shape_bytes(rotated)),
-        threat_counts=worker.scratch("threat_counts", rank_count * 4),
-        threats=worker.scratch("threats", rank_count * ceil_div(size, WARP) * THREAT_BYTES),
+        suppressor_counts=worker.scratch("suppressor_counts", rank_count * 4),
+        suppressors=worker.scratch("suppressors", rank_count * ceil_div(size, WARP) * SUPPRESSORS_BYTES),
         size=size,
     )
     threads_per_image = tuning.busy_threads // image_count

@@ -112,8 +112,8 @@ class _Batch:
         worker, job = self._worker, self._job
         kept_keys = worker.scratch("kept_keys", self._size * 8)
         end = min(self._span, job.max_detections) + 1  # The last pick only finds that it is the last.
-        turns = pacing.block_turns(job, _SOFT_PAIRS * self._span + pacing.STEP_PAIRS)
-        step = pacing.items_per_turn(turns) if worker.may_wait else end
+        seconds = pacing.block_seconds(job, _SOFT_PAIRS * self._span + pacing.STEP_PAIRS)
+        step = pacing.items_per_launch(seconds) if worker.may_wait else end
         for first in range(0, end, step):
             if first and self._download(self._kept_counts).max() < first:
                 break
@@ -130,8 +130,9 @@ class _Batch:
         hulls = worker.scratch("kept", span * shape_bytes(False))
         worker.fill(fusion, 0, FUSION_BYTES)
         blocks = 1 if self._job.class_agnostic else min(ceil_div(span, threads), _MOST_FUSION_BLOCKS)
-        arguments = (pacing.BLOCK_TURN, np.int32(pacing.STEP_PAIRS), hulls, clusters, keys, self._kept_counts)
-        may_stop_early = span * (pacing.STEP_PAIRS + span) >= pacing.BLOCK_TURN
+        most_pairs = pacing.items_per_launch(1 / pacing.BLOCK_PAIRS_PER_SECOND)
+        arguments = (most_pairs, np.int32(pacing.STEP_PAIRS), hulls, clusters, keys, self._kept_counts)
+        may_stop_early = span * (pacing.STEP_PAIRS + span) >= most_pairs
         resumes = False
         while not resumes or (may_stop_early and self._download(fusion).item() < blocks):
             worker.launch(
@@ -140,17 +141,17 @@ class _Batch:
             resumes = True
         return Survivors(span, keys, 0, self._kept_counts)
 
-    def _ranks_in_turns(self, kept_count: int) -> Iterator[tuple[np.int32, int]]:
+    def _ranks_by_launch(self, kept_count: int) -> Iterator[tuple[np.int32, int]]:
         """For a warp a rank that tests it against the kept boxes: each launch's first rank and threads."""
-        turns = pacing.gpu_turns(self._job, kept_count)
-        step = pacing.items_per_turn(turns, self._worker.tuning.threads // WARP)
+        seconds = pacing.gpu_seconds(self._job, kept_count)
+        step = pacing.items_per_launch(seconds, self._worker.tuning.threads // WARP)
         for first in range(0, self._span, step):
             count = min(step, self._span - first)
-            self._worker.pace(count * turns)
+            self._worker.pace(count * seconds)
             yield np.int32(first), count * WARP
 
     def enclose(self, kept: Survivors) -> None:
-        for first, threads in self._ranks_in_turns(self._span):
+        for first, threads in self._ranks_by_launch(self._span):
             self._launch("enclose_suppressed", threads, first, kept.picks, kept.counts)
 
     def blend(self, kept: Survivors) -> None:
@@ -158,14 +159,14 @@ class _Batch:
         if not width:
             return
         lists = kept.picks, kept.counts, self._worker.scratch("leaders", self._size * 4)
-        for first, threads in self._ranks_in_turns(width):
+        for first, threads in self._ranks_by_launch(width):
             self._launch("find_leaders", threads, first, *lists)
         number_count = 4 + job.keypoint_count * job.keypoint_dims  # As in blend.h.
-        turns = pacing.gpu_turns(job, number_count * self._span)
-        step = pacing.items_per_turn(turns)
+        seconds = pacing.gpu_seconds(job, number_count * self._span)
+        step = pacing.items_per_launch(seconds)
         for start in range(0, width, step):
             count = min(step, width - start)
-            self._worker.pace(count * turns)
+            self._worker.pace(count * seconds)
             leaders = np.int32(start), np.int32(start + count)
             self._launch("blend_members", count * number_count * WARP, *leaders, *lists)
 
@@ -174,11 +175,11 @@ class _Batch:
         strip_count = ceil_div(span, tuning.strip)
         grid, outcomes = self._build_grid(job.image_count * (2 + strip_count) * 4)
         kept_per_strip = outcomes + job.image_count * 2 * 4
-        turns = pacing.gpu_turns(job, _MOST_VISITS * _VISIT_PAIRS)
-        step = pacing.items_per_turn(turns, tuning.strip)
+        seconds = pacing.gpu_seconds(job, _MOST_VISITS * _VISIT_PAIRS)
+        step = pacing.items_per_launch(seconds, tuning.strip)
         for first in range(0, span, step):
             count = min(step, span - first)
-            worker.pace(count * turns)
+            worker.pace(count * seconds)
             arguments = (grid, np.int32(first), np.int32(_MOST_VISITS), outcomes, kept_per_strip)
             self._launch("settle_by_neighbours", count * tuning.grid_lanes, *arguments)
         open_counts, kept_counts = self._download(outcomes, 2).T
@@ -219,11 +220,11 @@ class _Batch:
         opened = self._list(FATE_OPEN, "open_ranks", worker.scratch("open_counts", self._job.image_count * 4))
         kept_count, open_count = (int(self._download(each.counts).max()) for each in (kept, opened))
         if kept_blocks := ceil_div(kept_count, threads):
-            turns = pacing.gpu_turns(self._job, kept_blocks * threads)
-            step = pacing.items_per_turn(turns, threads)
+            seconds = pacing.gpu_seconds(self._job, kept_blocks * threads)
+            step = pacing.items_per_launch(seconds, threads)
             for first in range(0, open_count, step):
                 count = ceil_div(min(step, open_count - first), threads) * threads
-                worker.pace(count * turns)
+                worker.pace(count * seconds)
                 self._launch(
                     "screen_open", count * kept_blocks, opened, np.int32(first), kept, np.int32(kept_blocks)
                 )
@@ -234,7 +235,9 @@ class _Batch:
         kept = worker.scratch("kept", self._size * shape_bytes(self._rotated))
         for first in range(0, open_count, length):
             kept_bound = min(first, job.max_detections)
-            worker.pace(pacing.gpu_turns(job, length * kept_bound) + pacing.block_turns(job, length**2 // 2))
+            worker.pace(
+                pacing.gpu_seconds(job, length * kept_bound) + pacing.block_seconds(job, length**2 // 2)
+            )
             arguments = (opened, np.int32(first), kept, self._kept_counts)
             if first:  # Before the first, the strips have kept nothing.
                 self._launch("screen_strip", length * WARP, *arguments)

@@ -9,7 +9,7 @@ WARP = 32
 MAX_RANK = 8
 TALLY_BYTES = 24
 WINDOW_EXTENT_BYTES = 16
-THREAT_BYTES = 8
+SUPPRESSORS_BYTES = 8
 GRID_SUMMARY_BYTES = 4116
 FUSION_BYTES = 2056
 CLUSTER_BYTES = 56
@@ -25,8 +25,8 @@ class Window(ctypes.Structure):
     extents: Int64
     keys: Int64
     shapes: Int64
-    threat_counts: Int64
-    threats: Int64
+    suppressor_counts: Int64
+    suppressors: Int64
     size: Int64
 
 

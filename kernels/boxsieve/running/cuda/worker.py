@@ -14,6 +14,7 @@ from boxsieve.basics.control import UNATTENDED
 from boxsieve.planning.job import View
 from boxsieve.planning.plan import Plan, Tensor, signature
 from boxsieve.running.cuda import device
+from boxsieve.running.cuda.pacing import MOST_QUEUED_SECONDS
 from boxsieve.running.cuda.structs import Words
 from boxsieve.running.cuda.tuning import Tuning
 
@@ -65,7 +66,7 @@ class Worker:
         self.was_captured = False
         self.recordings: dict[Plan, Any] = {}
         self.recorded: list[Launch] | None = None
-        self.queued_turns = 0.0
+        self.queued_seconds = 0.0
         self._kernels: dict[tuple[str, bool], Any] = {}
         self._buffers: dict[str, tuple[device.Memory, int]] = {}
         self._zeroed: set[str] = set()
@@ -125,15 +126,12 @@ class Worker:
         if self.recorded is not None:
             self.recorded.append(Launch(kernel, blocks, threads, arguments))
 
-    def pace(self, turns: float) -> None:
-        """Call before a launch whose worst case is this many of `tuning`'s turns.
-
-        With at most one turn ever queued, a cancellation or Ctrl-C is seen when that turn ends.
-        """
-        if self.may_wait and self.queued_turns and self.queued_turns + turns > 1:
+    def pace(self, seconds: float) -> None:
+        """Call before a launch that may take this long, so that little is ever queued."""
+        if self.may_wait and self.queued_seconds and self.queued_seconds + seconds > MOST_QUEUED_SECONDS:
             self.wait()
             self.control.check_cancelled()
-        self.queued_turns += turns
+        self.queued_seconds += seconds
 
     def launch_per_item(
         self, name: str, image_count: int, item_count: int, *arguments: Any, rotated: bool = False
@@ -207,7 +205,7 @@ class Worker:
 
     def wait(self) -> None:
         self.stream.synchronize()
-        self._pinned_used, self.queued_turns, self.recorded = 0, 0, None
+        self._pinned_used, self.queued_seconds, self.recorded = 0, 0, None
 
     def wait_for_staging(self) -> None:
         if self._pinned_used:
