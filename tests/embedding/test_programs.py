@@ -13,8 +13,6 @@ import pytest
 
 import boxsieve
 from boxsieve import Head, InvalidInput
-from boxsieve.planning import saved
-from boxsieve.planning.job import Job
 from boxsieve.planning.options import METHODS
 from tests.compare import assert_identical, assert_same_bits
 from tests.embedding.calling import Program, Refused, tensor_of, through_c
@@ -61,19 +59,6 @@ def test_a_stored_program_still_gives_its_answer(name):
         inputs = [stored[f"input_{at}"] for at in range(len(json.loads(text)["inputs"]))]
         for field, found in vars(program.run(inputs, program.room(*stored["scores"].shape))).items():
             assert_same_bits(found, stored[field], field)
-
-
-def test_every_field_of_a_job_is_saved_or_known_not_to_be():
-    """A new one goes into planning/saved.py and capi/program.cpp, where an older program may lack it."""
-    in_views = {"scores", "objectness", "ids", "boxes", "anchors", "extras", "row_counts", "maps", "has_maps"}
-    in_views |= {"box_class_stride", "angle_offset", "label_rule", "grids", "grid_count", "anchor_sizes"}
-    in_views |= {f"{role}_maps" for role in ("scores", "objectness", "boxes", "sizes", "extras")}
-    in_tables = {"score_thresholds", "iou_thresholds", "wanted_classes", "photos"}
-    of_a_call = {"results", "image_count", "row_count", "capacity"}
-    never_set_by_a_head = {"row_numbers", "score_bounds", "images_per_box_set", "nan_rule", "corner_rule"}
-    never_set_by_a_head |= {"source_count", "total_weight"}
-    others = in_views | in_tables | of_a_call | never_set_by_a_head
-    assert {name for name, _ in Job._fields_} - others == saved.RULES.keys()
 
 
 @pytest.mark.parametrize("shape", [(3, 8400), (2, 1000), (1, 1), (2, 0), (0, 8400)])

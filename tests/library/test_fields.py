@@ -1,12 +1,16 @@
 """Everything that must restate the table of result fields agrees with it."""
 
+import ctypes
 import dataclasses
+import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from boxsieve import Detections, ImageDetections
-from boxsieve.planning.job import Results
+from boxsieve.planning.job import Job, Map, Results, View
+from boxsieve.planning.masks import MaskJob
 from boxsieve.results import geometry
 from boxsieve.results.fields import FIELDS, PER_DETECTION, PER_IMAGE, Sizes
 from boxsieve_protos.v1 import postprocess_pb2 as pb
@@ -27,6 +31,20 @@ def test_the_result_classes_have_the_tables_fields():
 def test_the_job_and_the_message_have_the_tables_fields():
     assert NAMES - {name for name, _ in Results._fields_} == set()
     assert (NAMES | set(Sizes._fields)) - set(pb.Detections.DESCRIPTOR.fields_by_name) == set()
+
+
+def test_python_lays_the_structs_out_as_the_compiler_does():
+    claims = ['#include "masks.h"']
+    for struct in (View, Map, Results, Job, MaskJob):
+        name = struct.__name__
+        claims.append(f"static_assert(sizeof({name}) == {ctypes.sizeof(struct)});")
+        for field, _ in struct._fields_:
+            claims.append(
+                f"static_assert(__builtin_offsetof({name}, {field}) == {getattr(struct, field).offset});"
+            )
+    headers = Path(__file__).parents[2] / "kernels/boxsieve/native/common"
+    command = ["g++", "-std=c++20", "-fsyntax-only", f"-I{headers}", "-xc++", "-"]
+    subprocess.run(command, input="\n".join(claims), text=True, check=True)
 
 
 @pytest.mark.parametrize("box", [[10, 20, 40, 80], [25, 50, 30, 60, 0], [25, 50, 60, 30, np.pi / 2]])

@@ -63,7 +63,7 @@ def _pair_work(plan: Plan, candidates: int) -> int:
     if job.method == Method.GREEDY and job.multi_label and not job.class_agnostic:
         pairs = min(pairs, candidates * plan.row_count // 2)  # A class has one candidate a row at most.
     if job.method == Method.BLEND:  # Every candidate's box and keypoints are decoded.
-        return pairs + candidates * (4 + job.extras.column_count)
+        return pairs + candidates * int(4 + job.extras.column_count)
     if job.box_format == BoxFormat.CXCYWHR:
         return pairs * _ROTATED_PAIR_WORK
     return pairs * _SOFT_PAIR_WORK if job.method in SOFT_METHODS else pairs

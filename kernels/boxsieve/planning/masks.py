@@ -1,30 +1,20 @@
 """What the kernels need to draw masks: a window of pixels for each detection. Twin: common/masks.h."""
 
-import ctypes
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from boxsieve.basics.arrays import Array
-from boxsieve.planning.job import Int64, View, c_struct
+from boxsieve.planning.declarations import declared
+from boxsieve.planning.job import View
 from boxsieve.planning.plan import Tensor, signature
 from boxsieve.results.masks import byte_counts
 
 WINDOW = np.dtype(
     [("start", "i8"), ("image", "i4"), ("slot", "i4"), ("pixels", "i4", 4), ("sampling", "f4", (2, 2))]
 )
-
-
-@c_struct
-class MaskJob(ctypes.Structure):
-    prototypes: View
-    coefficients: View
-    channel_stride: Int64
-    line_count: Int64
-    window_count: Int64
-    byte_count: Int64
-    windows: Int64
-    bits: Int64
+MaskJob: Any = declared("common/masks.h", "MaskJob")
 
 
 def sampling_of(photos: Array, cells_per_unit: Array) -> Array:

@@ -245,7 +245,7 @@ class Draft:
 
 def _screen(job: Job) -> float:
     """A bound on stored scores that errs towards letting them through. NaN lets all through."""
-    threshold = job.score_threshold
+    threshold: float = job.score_threshold
     if job.takes_root:
         threshold = threshold**2 * 0.999 if threshold >= 0 else math.nan
     if job.activation == Activation.NONE:

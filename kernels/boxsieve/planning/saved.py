@@ -7,10 +7,10 @@ may add to it, but must open what this one wrote.
 import ctypes
 import math
 from collections.abc import Callable, Mapping, Sequence
-from enum import IntEnum
 from typing import Any, NamedTuple
 
-from boxsieve.planning.job import Activation, BoxFormat, Coding, Job, Map, Method, Overlap, ScoreKind, View
+from boxsieve.planning.declarations import declared, members
+from boxsieve.planning.job import HEADER, BoxFormat, Job, Map, View
 from boxsieve.planning.plan import Plan
 
 VERSION = 1
@@ -27,52 +27,24 @@ def _numbers(values: Any) -> list[float | str]:
     return [_number(float(each)) for each in values]
 
 
-def _name_in(kind: type[IntEnum]) -> Callable[[int], str]:
-    return lambda value: kind(value).name.lower()
+def _rule(kind: str, value: Any) -> Any:
+    if isinstance(value, ctypes.Array):
+        return _numbers(value)
+    if kind in ("int", "i64", "float"):
+        return _number(value)
+    return bool(value) if kind == "Flag" else declared(HEADER, kind)(value).name.lower()
 
 
-RULES: dict[str, Callable[[Any], Any]] = {
-    "activation": _name_in(Activation),
-    "has_background": bool,
-    "background": int,
-    "id_limit": int,
-    "multi_label": bool,
-    "trust_objectness": bool,
-    "takes_root": bool,
-    "drops_outside_photo": bool,
-    "score_threshold": _number,
-    "screen": _number,
-    "expected_scores": _name_in(ScoreKind),
-    "least_extent": _number,
-    "most_extent": _number,
-    "box_format": _name_in(BoxFormat),
-    "x_scale": _number,
-    "y_scale": _number,
-    "y_first": bool,
-    "variances": _numbers,
-    "coding": _name_in(Coding),
-    "cell_offset": _number,
-    "anchors_first": bool,
-    "keypoint_count": int,
-    "keypoint_dims": int,
-    "keypoint_x_scale": _number,
-    "keypoint_y_scale": _number,
-    "keypoint_offset": _number,
-    "keypoint_x_gain": _number,
-    "keypoint_y_gain": _number,
-    "keypoints_in_box": bool,
-    "visibility_is_logit": bool,
-    "method": _name_in(Method),
-    "overlap": _name_in(Overlap),
-    "class_agnostic": bool,
-    "iou_threshold": _number,
-    "least_iou": _number,
-    "decay_rate": _number,
-    "max_detections": int,
-    "max_per_class": int,
-    "max_candidates": int,
+# These follow from the views or from a call's shapes, or are set only by operators and merges.
+_NOT_RULES = {"box_class_stride", "angle_offset", "label_rule", "grids", "grid_count", "results"}
+_NOT_RULES |= {"image_count", "row_count", "capacity"}
+_NOT_RULES |= {"images_per_box_set", "nan_rule", "corner_rule", "source_count", "total_weight"}
+_RULES = {
+    name: kind
+    for kind, name, _ in members(HEADER, "Job")
+    if kind != "View" and name not in _NOT_RULES and not name.endswith("maps")
 }
-"""The fields of a job that are saved as they are, and how each is written."""
+"""The fields of a job that are saved as they are, with their types."""
 
 _TABLES: dict[str, Callable[[Any], Any]] = {
     "score_thresholds": _numbers,
@@ -123,7 +95,7 @@ def saved_form(plans: Sequence[Plan], inputs: Mapping[str, Input], has_free_rows
         "images": "images" if "image" in views["scores"][0] else 1,
         **({"grids": _grids(plan), "has_maps": bool(job.has_maps)} if job.grid_count else rows),
         "views": views,
-        "rules": {name: written(getattr(job, name)) for name, written in RULES.items()},
+        "rules": {name: _rule(kind, getattr(job, name)) for name, kind in _RULES.items()},
         "tables": {
             name: written(plan.tables[name]) for name, written in _TABLES.items() if name in plan.tables
         },

@@ -14,7 +14,6 @@ struct MaskWindow {
   __device__ int row_bytes() const { return (width + 7) / 8; }
 };
 
-// The twin of planning/masks.py's.
 struct MaskJob {
   View prototypes;    // Its rows are lines, and its columns cells.
   View coefficients;  // Without an address, each mask is the one channel that its slot names.

@@ -14,7 +14,7 @@ _WORD_BITS = 32
 
 def _tile_count(worker: Worker, marks: Marks) -> int:
     """An empty segment still has a tile, which writes its count."""
-    return marks.segment_count * max(ceil_div(marks.length, worker.tuning.threads * marks.rounds), 1)
+    return int(marks.segment_count) * max(ceil_div(marks.length, worker.tuning.threads * marks.rounds), 1)
 
 
 def _rounds(worker: Worker, segment_count: int, length: int) -> int:

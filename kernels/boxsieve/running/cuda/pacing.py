@@ -25,7 +25,7 @@ def block_seconds(job: Job, pairs_per_image: int) -> float:
 
 
 def gpu_seconds(job: Job, pairs_per_image: int) -> float:
-    return pairs_per_image * _weight(job) * job.image_count / GPU_PAIRS_PER_SECOND
+    return pairs_per_image * _weight(job) * int(job.image_count) / GPU_PAIRS_PER_SECOND
 
 
 def items_per_launch(seconds_each: float, multiple: int = 1) -> int:

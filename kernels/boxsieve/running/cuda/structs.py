@@ -1,12 +1,10 @@
-"""The host's twins of the structs that only CUDA kernels take."""
+"""The structs that only CUDA kernels take, and the sizes of those that they keep in a workspace."""
 
-import ctypes
-from typing import Annotated, Any
+from typing import Any
 
-from boxsieve.planning.job import Float32, Int32, Int64, View, c_struct
+from boxsieve.planning.declarations import declared
 
 WARP = 32
-MAX_RANK = 8
 TALLY_BYTES = 24
 WINDOW_EXTENT_BYTES = 16
 SUPPRESSORS_BYTES = 8
@@ -20,72 +18,11 @@ def shape_bytes(rotated: bool) -> int:
     return 64 if rotated else 32
 
 
-@c_struct
-class Window(ctypes.Structure):
-    extents: Int64
-    keys: Int64
-    shapes: Int64
-    suppressor_counts: Int64
-    suppressors: Int64
-    size: Int64
-
-
-@c_struct
-class RankList(ctypes.Structure):
-    ranks: Int64
-    counts: Int64
-
-
-@c_struct
-class Scene(ctypes.Structure):
-    keys: Int64
-    shapes: Int64
-    fates: Int64
-    class_counts: Int64
-    ranked_counts: Int64
-    span: Int64
-
-
-@c_struct
-class Grid(ctypes.Structure):
-    summary: Int64
-    bucket_sizes: Int64
-    bucket_starts: Int64
-    homes: Int64
-    members: Int64
-    bucket_count: Int64
-
-
-@c_struct
-class Marks(ctypes.Structure):
-    words: Int64
-    starts: Int64
-    segment_count: Int32
-    length: Int32
-    rounds: Int64
-
-
-@c_struct
-class Axes(ctypes.Structure):
-    strides: Annotated[Any, ctypes.c_int64 * MAX_RANK]
-    sizes: Annotated[Any, ctypes.c_int32 * MAX_RANK]
-    rank: Int64
-
-
-@c_struct
-class Source(ctypes.Structure):
-    boxes: View
-    scores: View
-    classes: View
-    bounds: View
-    keypoints: View
-    extras: View
-    x: Float32
-    y: Float32
-    weight: Float32
-    count: Int32
-
-
-@c_struct
-class Words(ctypes.Structure):
-    values: Annotated[Any, ctypes.c_uint32 * 192]
+Window: Any = declared("cuda/window.cuh", "Window")
+RankList: Any = declared("cuda/strips.cu", "RankList")
+Scene: Any = declared("cuda/scene.cuh", "Scene")
+Grid: Any = declared("cuda/grid.cuh", "Grid")
+Marks: Any = declared("cuda/compact.cu", "Marks")
+Axes: Any = declared("cuda/compact.cu", "Axes")
+Source: Any = declared("cuda/merge.cu", "Source")
+Words: Any = declared("cuda/gather.cu", "Words")
