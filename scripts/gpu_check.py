@@ -40,6 +40,7 @@ TESTS = ("pytest", "hypothesis", "shapely")
 REAL_TENSORS = "tests/server/test_answers.py::test_real_tensors_give_their_stored_detections"
 # The last two check the emulator's models against the real thing.
 LIBRARY_TESTS = ("tests/library", "tests/cuda/test_arrays.py", "tests/cuda/test_language.py")
+TORCH_TESTS = ("tests/peers/test_torch_graphs.py", "tests/peers/test_torch_operators.py")
 SERVICE_TESTS = ("tests/server", "tests/client", "tests/inference")
 
 Command = Sequence[str]
@@ -105,7 +106,8 @@ def all_steps() -> list[Step]:
         Step("memcheck", [[*sanitizer, "--tool=memcheck", *cases]], LIBRARY, 40),
         Step("synccheck", [[*sanitizer, "--tool=synccheck", *cases]], LIBRARY, 20),
         Step("racecheck", [[*sanitizer, "--tool=racecheck", *cases]], LIBRARY, 70),
-        Step("library", [[*parallel, *LIBRARY_TESTS]], (*LIBRARY, *TESTS, "xdist"), 130),
+        Step("library", [[*parallel, *LIBRARY_TESTS]], (*LIBRARY, *TESTS, "xdist"), 100),
+        Step("torch", [[*parallel, *TORCH_TESTS]], (*LIBRARY, *TESTS, "xdist", "torchvision"), 30),
         Step(
             "service",
             [[*parallel, *SERVICE_TESTS]],

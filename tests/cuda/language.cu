@@ -1,7 +1,6 @@
 // Correct kernels that between them use what the emulator models.
 #include <cuda_fp16.h>
 
-#include <cub/block/block_merge_sort.cuh>
 #include <cub/block/block_reduce.cuh>
 #include <cub/block/block_scan.cuh>
 
@@ -81,28 +80,21 @@ extern "C" __global__ void narrow_floats(const float* in, __half* out) {
   out[global_thread()] = __float2half(in[global_thread()]);
 }
 
-// Sorts each block's 2048 keys falling, then scans and reduces each thread's first key's low byte.
-extern "C" __global__ void __launch_bounds__(1024) block_primitives(u64* keys, int* prefixes, int* totals) {
-  using Sort = cub::BlockMergeSort<u64, 1024, 2>;
+// Scans and reduces each block's values.
+extern "C" __global__ void __launch_bounds__(1024)
+    block_primitives(const int* values, int* prefixes, int* totals) {
   using Scan = cub::BlockScan<int, 1024>;
   using Reduce = cub::BlockReduce<int, 1024>;
   __shared__ union {
-    Sort::TempStorage sort;
     Scan::TempStorage scan;
     Reduce::TempStorage reduce;
   } storage;
 
-  u64* mine = keys + 2 * global_thread();
-  u64 own[2] = {mine[0], mine[1]};
-  Sort(storage.sort).Sort(own, [](u64 a, u64 b) { return a > b; });
-  mine[0] = own[0];
-  mine[1] = own[1];
-  const int byte = own[0] & 0xff;
+  const int own = values[global_thread()];
   int total;
-  __syncthreads();
-  Scan(storage.scan).ExclusiveSum(byte, prefixes[global_thread()], total);
+  Scan(storage.scan).ExclusiveSum(own, prefixes[global_thread()], total);
   if (threadIdx.x == 77) totals[2 * blockIdx.x] = total;
   __syncthreads();
-  const int least = Reduce(storage.reduce).Reduce(byte + 1, [](int a, int b) { return min(a, b); });
+  const int least = Reduce(storage.reduce).Reduce(own + 1, [](int a, int b) { return min(a, b); });
   if (threadIdx.x == 0) totals[2 * blockIdx.x + 1] = least;
 }

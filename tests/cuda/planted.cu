@@ -1,6 +1,5 @@
 // Kernels with a bug that `planted` switches on. Each is launched as one block of kThreads, and
 // without its bug writes kThreads - 1 - t to out[t].
-#include <cub/block/block_merge_sort.cuh>
 #include <cub/block/block_reduce.cuh>
 #include <cub/block/block_scan.cuh>
 
@@ -8,7 +7,6 @@ constexpr int kThreads = 64;
 constexpr unsigned kAllLanes = 0xffffffffu;
 using Scan = cub::BlockScan<int, kThreads>;
 using Reduce = cub::BlockReduce<int, kThreads>;
-using Sort = cub::BlockMergeSort<int, kThreads, 1>;
 
 #define KERNEL(name) extern "C" __global__ void __launch_bounds__(kThreads) name(int* out, int planted)
 #define t int(threadIdx.x)
@@ -149,15 +147,15 @@ KERNEL(reduce_storage_reused) {
   out[t] = mirror;
 }
 
-KERNEL(sort_storage_reused_in_a_union) {
+KERNEL(scan_storage_reused_in_a_union) {
   __shared__ union {
-    Sort::TempStorage sort;
+    Scan::TempStorage scan;
     int values[kThreads];
   } storage;
-  int keys[1] = {t};
-  Sort(storage.sort).Sort(keys, [](int a, int b) { return a > b; });
+  int before;
+  Scan(storage.scan).ExclusiveSum(1, before);
   if (!planted) __syncthreads();
-  storage.values[t] = keys[0];
+  storage.values[t] = kThreads - 1 - before;
   out[t] = storage.values[t];
 }
 

@@ -32,7 +32,7 @@ FAULTS = {
     "thread_skips_a_scan": "divergent barrier: 63 of 64 threads",
     "scan_storage_reused": STORAGE_RACE,
     "reduce_storage_reused": STORAGE_RACE,
-    "sort_storage_reused_in_a_union": STORAGE_RACE,
+    "scan_storage_reused_in_a_union": STORAGE_RACE,
     "scan_for_another_block_size": "is for 32 threads, but the block has 64",
     "shift_by_the_width": "shift by",
     "division_by_zero": "division by zero",

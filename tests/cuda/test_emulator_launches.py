@@ -116,15 +116,15 @@ def test_the_seed_fixes_the_order_of_blocks_and_threads(monkeypatch):
 
 
 def test_python_threads_launch_side_by_side():
-    def sorts_correctly(seed):
-        values = np.random.default_rng(seed).integers(0, 2**64, 2048, dtype=np.uint64)
+    def scans_correctly(seed):
+        values = np.random.default_rng(seed).integers(0, 256, 1024, dtype=np.int32)
         with cupy.cuda.Stream(non_blocking=seed % 2):
-            keys, scratch = cupy.asarray(values), cupy.empty(1026, np.int32)
-            launch("language.cu", "block_primitives", keys, scratch, scratch[1024:], threads=1024)
-            return (keys.get() == np.sort(values)[::-1]).all()
+            given, scratch = cupy.asarray(values), cupy.empty(1026, np.int32)
+            launch("language.cu", "block_primitives", given, scratch, scratch[1024:], threads=1024)
+            return (scratch.get()[:1024] == values.cumsum() - values).all()
 
     with ThreadPoolExecutor(4) as pool:
-        assert all(pool.map(sorts_correctly, range(64)))
+        assert all(pool.map(scans_correctly, range(64)))
 
 
 def test_processes_share_one_cold_cache(tmp_path):

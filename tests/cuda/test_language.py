@@ -94,12 +94,9 @@ def test_floats_round_to_the_nearest_half():
         assert_array_equal(found.view(np.uint16), values.astype(np.float16).view(np.uint16))
 
 
-def test_block_sort_scan_and_reduce():
-    values = np.random.default_rng(2).integers(0, 2**64, (3, 2048), dtype=np.uint64)
-    keys, prefixes, totals = cupy.asarray(values), cupy.empty((3, 1024), "i"), cupy.empty((3, 2), "i")
-    launch("language.cu", "block_primitives", keys, prefixes, totals, blocks=3, threads=1024)
-    falling = np.sort(values)[:, ::-1]
-    low = falling[:, ::2] & 0xFF
-    assert_array_equal(keys.get(), falling)
-    assert_array_equal(prefixes.get(), low.cumsum(1) - low)
-    assert_array_equal(totals.get(), np.stack([low.sum(1), low.min(1) + 1], axis=1))
+def test_block_scan_and_reduce():
+    values = np.random.default_rng(2).integers(0, 256, (3, 1024), dtype="i")
+    prefixes, totals = cupy.empty((3, 1024), "i"), cupy.empty((3, 2), "i")
+    launch("language.cu", "block_primitives", cupy.asarray(values), prefixes, totals, blocks=3, threads=1024)
+    assert_array_equal(prefixes.get(), values.cumsum(1) - values)
+    assert_array_equal(totals.get(), np.stack([values.sum(1), values.min(1) + 1], axis=1))

@@ -1,4 +1,4 @@
-"""Long work on CUDA is split into short launches, which change no answer, and between which it can be stopped."""
+"""Long work on CUDA is split into short launches. That changes no answer, and lets it be stopped."""
 
 import signal
 from functools import cache
