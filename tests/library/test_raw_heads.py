@@ -13,7 +13,7 @@ from tests.raw_maps import ANCHORS, SIZE
 
 V8 = Head("yolov8_raw", input_size=SIZE, class_count=19)
 V5 = Head("yolov5_raw", input_size=SIZE, class_count=19, anchor_sizes=ANCHORS)
-PHOTOS = [(480, 640), (600, 1000)]
+PHOTOS = [(72, 96), (75, 125)]
 LAST = {"channels_last": True}
 
 V8_FORMS = {
