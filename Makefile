@@ -8,7 +8,8 @@ SITE := .venv/lib/python*/site-packages
 ANY_PYTHON := $(firstword $(wildcard $(BIN)/python) $(PYTHON))
 # Few of the files installed are ever imported, so each is compiled at its first import, and only then.
 unexport PYTHONDONTWRITEBYTECODE
-INSTALL := -m pip install --quiet --disable-pip-version-check --no-compile
+UV := $(BIN)/uv
+INSTALL := $(UV) pip install --quiet --python
 PINNED := --constraint constraints.txt
 CUDA := $(shell sh scripts/cuda-extra.sh .venv)
 # Without a driver the benchmarks still compile the kernels, to count registers. PyTorch brings CUDA 13.
@@ -18,7 +19,7 @@ NATIVE := CMakeLists.txt $(wildcard $(addprefix kernels/boxsieve/native/,common/
 # Each environment keeps its build of the kernels. With CMake on the PATH, an editable one rebuilds them on import.
 REBUILD_ON_IMPORT ?= $(shell command -v cmake)
 BUILD = --no-build-isolation --config-settings=build-dir=$(1)/native --config-settings=cmake.define.BOXSIEVE_WERROR=ON
-EDITABLE = $(call BUILD,$(@D)) $(if $(REBUILD_ON_IMPORT),--config-settings=editable.rebuild=true) --editable
+EDITABLE = $(call BUILD,$(@D)) --reinstall-package boxsieve $(if $(REBUILD_ON_IMPORT),--config-settings=editable.rebuild=true) --editable
 unexport MAKEFLAGS  # Under --jobs, CMake's builds would look for a job server that they cannot reach.
 WHEEL := build/wheel/boxsieve-*.whl
 SANITIZE := -O1;-g1;-fsanitize=address,undefined;-fno-sanitize-recover=all
@@ -51,8 +52,7 @@ wheel: .venv/.has-test
 	$(BIN)/python -m pip wheel --quiet --disable-pip-version-check $(call BUILD,.venv) --no-deps --wheel-dir build/wheel .
 
 test-peers: .venv-peers/.has-peers wheel ## test a wheel beside torch, ultralytics and others (a download of several GB)
-	.venv-peers/bin/python $(INSTALL) --force-reinstall --no-deps $(WHEEL)
-	.venv-peers/bin/python $(INSTALL) $(PINNED) "$$(echo $(WHEEL))$(if $(CUDA),[cuda13])"
+	$(INSTALL) .venv-peers $(PINNED) --reinstall-package boxsieve "$$(echo $(WHEEL))$(if $(CUDA),[cuda13])"
 	.venv-peers/bin/python -m pytest tests/peers $(ARGS)
 
 test-sanitized: .venv/.has-test sanitized-kernels ## test the CPU kernels under the address and undefined-behaviour sanitizers
@@ -98,7 +98,7 @@ stubs: .venv-protoc/.has-protoc ## generate the stubs from the .proto files
 	.venv-protoc/bin/python protos/generate.py
 
 bench: .venv-bench/.has-peers$(BENCH_CUDA) ## benchmark beside the peers (a download of several GB)
-	.venv-bench/bin/python $(INSTALL) $(call BUILD,.venv-bench) --force-reinstall --no-deps .
+	$(INSTALL) .venv-bench $(call BUILD,.venv-bench) --reinstall-package boxsieve --no-deps .
 	.venv-bench/bin/python -m benchmarks $(ARGS)
 
 gpu-kit: ## gather the wheels that gpu-check needs on a machine with no network
@@ -114,7 +114,7 @@ package-check: ## install from a wheel, an sdist and git, and call each installa
 	PYTHON=$(PYTHON) sh scripts/package-check.sh
 
 minimums-check: wheel ## install the oldest allowed dependencies, and serve a frame
-	PYTHON=$(PYTHON) sh scripts/minimums-check.sh $(WHEEL)
+	PYTHON=$(PYTHON) sh scripts/minimums-check.sh $(UV) $(WHEEL)
 
 arm64-check: .venv/.has-test ## cross-compile the CPU kernels and test them under QEMU (Debian, as root)
 	sh scripts/arm64-check.sh $(ARGS)
@@ -128,42 +128,47 @@ perf-analyzer-check: .venv/.has-boxsieve$(CUDA) .venv-tools/.has-tools ## call a
 constraints: ## pin the newest versions of every dependency
 	PYTHON=$(PYTHON) sh scripts/pin.sh
 
-.venv/pyvenv.cfg .venv-protoc/pyvenv.cfg .venv-bench/pyvenv.cfg .venv-peers/pyvenv.cfg:
+# uv installs everything else, several times as fast as pip.
+$(UV):
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("boxsieve needs Python 3.11 or newer: try make PYTHON=python3.11")'
-	$(PYTHON) -m venv $(@D) || { rm -f $@; exit 1; }
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check $(PINNED) uv
 
-# What builds the kernels stays in the environment, for rebuilding. --group needs pip 25.1.
+.venv/pyvenv.cfg: | $(UV)
+
+.venv-protoc/pyvenv.cfg .venv-bench/pyvenv.cfg .venv-peers/pyvenv.cfg: | $(UV)
+	$(UV) venv --quiet --python $(BIN)/python $(@D)
+
+# What builds the kernels stays in the environment, for rebuilding.
 %/.has-builder: pyproject.toml constraints.txt | %/pyvenv.cfg
-	$*/bin/python $(INSTALL) 'pip>=25.1'
-	$*/bin/python $(INSTALL) $(PINNED) --group build
+	$(INSTALL) $* $(PINNED) --group build
 	@touch $@
 
 .venv/.has-boxsieve$(CUDA): .venv/.has-builder $(NATIVE)
-	$(BIN)/python $(INSTALL) $(PINNED) $(EDITABLE) '.$(CUDA:%=[%])'
+	$(INSTALL) .venv $(PINNED) $(EDITABLE) '.$(CUDA:%=[%])'
 	@touch $@
 
 # The tests compile the kernels with CuPy's NVRTC, which needs no driver.
 .venv/.has-test: .venv/.has-builder $(NATIVE)
-	$(BIN)/python $(INSTALL) $(PINNED) $(EDITABLE) '.[$(or $(CUDA),cuda12),otel]' --group test
-	$(BIN)/python $(INSTALL) --no-deps --group test-alone
+	$(INSTALL) .venv $(PINNED) $(EDITABLE) '.[$(or $(CUDA),cuda12),otel]' --group test
+	$(INSTALL) .venv --no-deps --group test-alone
 	@touch $@ .venv/.has-boxsieve$(or $(CUDA),cuda12)
 
 .venv/.has-lint .venv/.has-docs .venv/.has-fuzz: .venv/.has-%: .venv/.has-test
-	$(BIN)/python $(INSTALL) $(PINNED) --group $*
+	$(INSTALL) .venv $(PINNED) --group $*
 	@touch $@
 
 .venv-peers/.has-peers: pyproject.toml constraints.txt | .venv-peers/pyvenv.cfg
-	.venv-peers/bin/python $(INSTALL) 'pip>=25.1'
-	.venv-peers/bin/python $(INSTALL) $(PINNED) --group peers
+	$(INSTALL) .venv-peers $(PINNED) --group peers
 	@touch $@
 
 .venv-protoc/.has-protoc: protos/requirements.txt | .venv-protoc/pyvenv.cfg
-	.venv-protoc/bin/python $(INSTALL) --requirement $<
+	$(INSTALL) .venv-protoc --requirement $<
 	@touch $@
 
 .venv-bench/.has-peers$(BENCH_CUDA): benchmarks/requirements.txt .venv-bench/.has-builder
-	.venv-bench/bin/python $(INSTALL) --requirement $<
-	.venv-bench/bin/python $(INSTALL) $(call BUILD,$(@D)) '.[$(BENCH_CUDA)]'
+	$(INSTALL) .venv-bench --requirement $<
+	$(INSTALL) .venv-bench $(call BUILD,$(@D)) '.[$(BENCH_CUDA)]'
 	@touch $@
 
 .venv-onnxruntime/.has-headers:
@@ -173,5 +178,5 @@ constraints: ## pin the newest versions of every dependency
 # Needs micromamba. perf_analyzer is built for glibc 2.38, so a newer one is fetched to run it under.
 .venv-tools/.has-tools: | .venv/pyvenv.cfg
 	micromamba create --quiet --yes --prefix $(CURDIR)/$(@D) --channel conda-forge grpcurl libstdcxx sysroot_linux-64=2.39
-	$(BIN)/python $(INSTALL) --no-deps --platform manylinux_2_38_x86_64 --target $(@D)/wheel perf-analyzer==2.60.0
+	$(INSTALL) .venv --no-deps --python-platform x86_64-manylinux_2_38 --target $(@D)/wheel perf-analyzer==2.60.0
 	@touch $@

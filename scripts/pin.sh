@@ -7,7 +7,7 @@ trap 'rm -rf "$work"' EXIT
 
 "${PYTHON:-python3}" -m venv "$work"
 "$work/bin/pip" install --quiet --upgrade pip
-"$work/bin/pip" install --quiet --no-compile '.[cuda12,otel]' --group build --group test --group lint --group docs
+"$work/bin/pip" install --quiet --no-compile uv '.[cuda12,otel]' --group build --group test --group lint --group docs
 "$work/bin/pip" freeze --exclude boxsieve >"$work/frozen"
 {
     echo "# The versions that the Makefile and the Dockerfile install. Written by \`make constraints\`."
