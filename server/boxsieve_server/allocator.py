@@ -4,16 +4,14 @@ import asyncio
 import ctypes
 import mmap
 import os
+from contextlib import suppress
+
+import numpy as np
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
-_MADV_POPULATE_WRITE = 23
-_PREFAULT_STEP_BYTES = 4 * 2**20  # During a step, no other thread can map memory.
 
 _statm = os.open("/proc/self/statm", os.O_RDONLY)
 _libc = ctypes.CDLL(None)
-_libc.malloc.argtypes, _libc.malloc.restype = [ctypes.c_size_t], ctypes.c_void_p
-_libc.free.argtypes = [ctypes.c_void_p]
-_libc.madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 
 
 def keep_freed_memory() -> None:
@@ -33,16 +31,15 @@ def resident_bytes() -> int:
     return (int(resident) - int(shared)) * mmap.PAGESIZE
 
 
-async def prefault(size: int) -> None:
-    """Have another thread map the pages that the next large allocations will get.
+def mapped(size: int, count: int = 1) -> list[object]:
+    """Blocks whose pages were mapped without the GIL. Drop them just before a copy that holds it.
 
-    gRPC copies each message on the event loop, and a copy into new pages takes ten times as long.
+    The copy then gets the same memory. Into new pages it would take ten times as long.
     """
+    with suppress(MemoryError):
+        return [np.ones(size, np.uint8) for _ in range(count)]
+    return []
 
-    def populate(start: int) -> None:
-        for offset in range(0, size, _PREFAULT_STEP_BYTES):
-            _libc.madvise(start + offset, min(size - offset, _PREFAULT_STEP_BYTES), _MADV_POPULATE_WRITE)
 
-    if size and (address := _libc.malloc(size)):
-        _libc.free(address)  # Populating changes no contents, so the pages may be in use again meanwhile.
-        await asyncio.to_thread(populate, address - address % mmap.PAGESIZE)
+async def prefault(size: int) -> None:
+    (await asyncio.to_thread(mapped, size + mmap.PAGESIZE)).clear()

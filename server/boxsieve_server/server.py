@@ -26,7 +26,6 @@ from boxsieve_server.errors import DeviceLost
 from boxsieve_server.listening import bind, transport_options
 from boxsieve_server.observability.metrics import Metrics
 from boxsieve_server.observability.tracing import tracing_interceptors
-from boxsieve_server.priorities import favour_event_loop
 from boxsieve_server.regions.opened import Regions
 from boxsieve_server.regions.registry import Registry
 from boxsieve_server.rpc.authentication import TokenInterceptor
@@ -94,7 +93,6 @@ class Server:
         async def listen() -> str:
             address = bind(server, settings, lambda: self._current.certificates)
             await server.start()
-            favour_event_loop()
             return address
 
         # A worker listens only once it is warm, or it would draw connections from those that are serving.

@@ -1,52 +1,53 @@
 """Large bodies that arrive at the same time."""
 
 import asyncio
+import threading
 
-from boxsieve_server.admission.budget import Budget, Share
-from boxsieve_server.admission.copying import BodyReader
+import numpy as np
+import pytest
+
+from boxsieve_server.admission.copying import read_body
 from tests.servers import running_server
 from tests.soak import limits
 from tests.soak.processes import MIB
 
 
-async def _arrive_together(sizes, cancelled=()):
-    """The order of the copies, and of a callback that the first one schedules."""
-    loop, budget, events = asyncio.get_running_loop(), Budget(64 * MIB), []
-    reader = BodyReader(budget)
-
-    async def grpc_read(arrival, size):
-        await arrival
-        if not events:
-            loop.call_soon(events.append, "other work")
-        events.append(size)
-        return size
-
-    async def read(arrival, size):
-        budget.resize(share := Share(), size)
-        return await reader.read(grpc_read(arrival, size), share)
-
-    arrivals = [loop.create_future() for _ in sizes]
-    tasks = [asyncio.create_task(read(*each)) for each in zip(arrivals, sizes, strict=True)]
-    await asyncio.sleep(0)
-    for arrival in arrivals:
-        arrival.set_result(None)
-    await asyncio.sleep(0)
-    for position in cancelled:
-        tasks[position].cancel()
-    assert await tasks[-1] == sizes[-1]
-    return events
+async def _grpc_read(last_step):
+    await asyncio.sleep(0.001)
+    return last_step()
 
 
-def test_other_work_runs_between_the_copies_of_large_bodies():
-    assert asyncio.run(_arrive_together([8 * MIB, 9 * MIB])) == [8 * MIB, "other work", 9 * MIB]
+async def _read(size, last_step):
+    return await read_body(_grpc_read(last_step), lambda: size)
 
 
-def test_a_small_body_does_not_wait_for_the_copies():
-    assert asyncio.run(_arrive_together([8 * MIB, 100, 9 * MIB])) == [100, "other work", 8 * MIB, 9 * MIB]
+def test_a_small_body_does_not_wait_for_a_copy_and_a_cancelled_read_still_takes_its_body():
+    async def read_three():
+        gate, taken = threading.Event(), asyncio.Event()
+        loop = asyncio.get_running_loop()
+        slow = asyncio.create_task(_read(MIB, lambda: gate.wait(20)))
+        cancelled = asyncio.create_task(_read(MIB, lambda: loop.call_soon_threadsafe(taken.set)))
+        await asyncio.sleep(0)
+        await asyncio.sleep(0.01)
+        assert await _read(None, lambda: "small") == "small"
+        cancelled.cancel()
+        await asyncio.wait([cancelled])
+        assert not taken.is_set()
+        gate.set()
+        assert await slow
+        await asyncio.wait_for(taken.wait(), 20)
+
+    asyncio.run(read_three())
 
 
-def test_a_cancelled_read_still_takes_its_body_from_grpc():
-    assert 8 * MIB in asyncio.run(_arrive_together([8 * MIB, 9 * MIB], cancelled=[0]))
+def test_a_copy_that_fails_or_has_no_memory_holds_up_no_other(monkeypatch):
+    async def read_two():
+        with pytest.raises(ZeroDivisionError):
+            await _read(MIB, lambda: 1 / 0)
+        monkeypatch.setattr(np, "ones", lambda *_: bytes(2**62))
+        return await _read(MIB, lambda: "body")
+
+    assert asyncio.run(read_two()) == "body"
 
 
 def test_requests_that_grow_when_parsed_wait_for_room():

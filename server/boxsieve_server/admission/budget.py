@@ -7,6 +7,7 @@ known beforehand is reserved, and waits until it fits.
 import asyncio
 
 _SMALL_BYTES = range(2**20, 10 * 2**20)  # Under the default limit, a frame of any common detector is small.
+_UNNOTICED_BYTES = 256 * 2**20  # What a flood may bring before it is refused.
 
 
 class Budget:
@@ -49,13 +50,14 @@ class Budget:
     def has_no_room_for(self, share: "Share") -> bool:
         """Whether a share that is in use without a reservation must go.
 
-        A large one must fit in three quarters of the limit, with the two copies that gRPC makes of it,
-        unless it is the only one.
+        Unless it is the only one, a large one must leave room in the worker's whole memory for gRPC's two
+        copies of it, for the gaps that those leave in the heap, and for bodies that are not yet counted.
         """
         if share.size <= self.small:
             return not self._has_room_for_small()
         is_alone = share.size == self._held_by_large
-        return not (share.is_reserved or is_alone) and self.held + 2 * share.size > self.limit * 3 // 4
+        is_tight = self.held + 4 * share.size > max(self.limit, 2 * self.limit - _UNNOTICED_BYTES)
+        return is_tight and not (share.is_reserved or is_alone)
 
     def _has_room_for_small(self) -> bool:
         return self.held < self.limit or self.held - self._held_by_large < self.limit // 4

@@ -3,7 +3,6 @@
 import asyncio
 
 from boxsieve_server.admission.budget import Budget
-from boxsieve_server.admission.copying import BodyReader
 from boxsieve_server.admission.transfers import Transfers
 from boxsieve_server.config.settings import Settings
 from boxsieve_server.counters import SharedCounters
@@ -44,7 +43,6 @@ class Admission:
         self.settings, index = settings, counters.worker_index
         self.budget = Budget(settings.max_in_flight_bytes // settings.workers // 2)
         self.transfers = Transfers(settings, self.budget)
-        self.bodies = BodyReader(self.budget)
         self.requests = CallCount(
             counters.requests, index, settings.max_requests, "requests", "--max-requests"
         )

@@ -1,49 +1,41 @@
-"""Reads bodies so that large ones which arrive together do not stop the event loop together.
+"""Keeps gRPC's copies of a large body from stopping the event loop.
 
-gRPC copies a body twice, on the event loop, in the last step of its read. That step is held back here.
+In the last step of a read, gRPC copies the body piece by piece with the GIL, and then joins the pieces
+without it. For a large body that step is taken in a thread, into pages that are already mapped.
 """
 
 import asyncio
-import time
 import types
-from collections.abc import Awaitable, Generator
+from collections.abc import Awaitable, Callable, Generator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
 from boxsieve_server import allocator
-from boxsieve_server.admission.budget import Budget, Share
 
-_PAUSE_PER_COPY = 0.25  # Other calls get the event loop for this share of the time that a copy took.
+_PIECE_BYTES = 128 * 2**10
+
+_copier = ThreadPoolExecutor(1, "copy")  # The budget has room for the copies of one body at a time.
 
 Steps = Generator[Any, None, Any]
 
 
-class BodyReader:
-    def __init__(self, budget: Budget) -> None:
-        self._budget, self._copying = budget, asyncio.Lock()
-
-    @types.coroutine
-    def read(self, reading: Awaitable[Any], share: Share) -> Steps:
-        steps = reading.__await__()
-        arrival = next(steps)
-        with suppress(Exception):  # The read's last step reports it.
-            yield arrival
-        if share.size <= self._budget.small:
-            return (yield from steps)
-        # Only the last step frees gRPC's buffer, so it runs even if the call is cancelled.
-        return (yield from asyncio.shield(self._copy(steps, share.size)))
-
-    async def _copy(self, steps: Steps, size: int) -> Any:
-        await self._copying.acquire()
-        await allocator.prefault(2 * size)
-        began = time.perf_counter()
-        try:
-            return await _finish(steps)
-        finally:
-            pause = (time.perf_counter() - began) * _PAUSE_PER_COPY
-            asyncio.get_running_loop().call_later(pause, self._copying.release)
-
-
 @types.coroutine
-def _finish(steps: Steps) -> Steps:
-    return (yield from steps)
+def read_body(reading: Awaitable[Any], on_arrival: Callable[[], int | None]) -> Steps:
+    """`on_arrival` gives the bytes to map for a large body, and None for a small one."""
+    steps = reading.__await__()
+    arrival = next(steps)
+    with suppress(Exception):  # The read's last step reports it.
+        yield arrival
+    if (size := on_arrival()) is None:
+        return (yield from steps)
+    # Only the last step frees gRPC's buffer, so it runs even if the call is cancelled.
+    return (yield from asyncio.shield(asyncio.wrap_future(_copier.submit(_copy, steps, size))))
+
+
+def _copy(steps: Steps, size: int) -> Any:
+    allocator.mapped(_PIECE_BYTES, size // _PIECE_BYTES)
+    try:
+        next(steps)
+    except StopIteration as end:
+        return end.value

@@ -23,6 +23,7 @@ from boxsieve_server.errors import Expired, OverLimit
 _POLL_SECONDS, _GROWTH_BYTES, _SCAN_SECONDS = 0.02, 8 * 2**20, 0.5
 # A client may copy its body before it sends the first byte.
 _FIRST_BYTE_SECONDS, _COPIED_BYTES_A_SECOND = 0.5, 64 * 2**20
+_QUICK_READ_SECONDS = 0.005  # No large body arrives in this time.
 _UNEXPLAINED_BYTES = 2**20  # Such as the beginnings of calls that gRPC has not yet handed over.
 
 NO_MEMORY = (
@@ -40,6 +41,7 @@ class Transfer:
         most_bytes: The limit of a body.
         may_idle: Whether it is for a stream's next body, which may never come.
         size_at_end: Its share when the server ended it. gRPC lets go of that a moment later.
+        has_arrived: Whether its body is whole and waits to be copied, so that ending it would free nothing.
     """
 
     share: Share
@@ -47,6 +49,7 @@ class Transfer:
     most_bytes: int = 0
     may_idle: bool = False
     size_at_end: int | None = None
+    has_arrived: bool = False
     began: float = field(default_factory=time.monotonic)
 
 
@@ -64,9 +67,6 @@ class Connection:
 
     def arrived(self, received: int) -> int:
         return max(received - self.explained_bytes + self.overstated_bytes, 0)
-
-    def has_only_unreserved_reads(self) -> bool:
-        return {read.share.is_reserved for read in list(self.reads)} == {False}
 
     def finish_read(self, read: Transfer, size: int | None) -> None:
         """`size` is None if no body came of it."""
@@ -92,6 +92,22 @@ class Transfers:
         for read in self._reads():
             self._end(read, error)
 
+    def note_arrival(self, address: sockets.Address, read: Transfer) -> int | None:
+        """The most that a large body may have, and None for a small one. It may have come since any scan."""
+        read.has_arrived, small = True, self._budget.small
+        if read.size_at_end is not None:  # It is seldom whole, so nothing is mapped for it.
+            return 0 if read.size_at_end > small else None
+        if read.share.is_reserved:
+            return read.share.size
+        if time.monotonic() - read.began < _QUICK_READ_SECONDS:
+            return None
+        connection = self._connections[address]
+        unread = (connection.call_count - len(connection.reads)) * self._settings.window_bytes
+        arrived = connection.arrived(sockets.received_from(address)) - unread
+        if arrived > small * len(connection.reads):
+            self._count(connection, arrived)
+        return min(arrived, self._settings.max_message_bytes) if read.share.size > small else None
+
     def _watch(self, loop: asyncio.AbstractEventLoop) -> None:
         """In a thread, since bodies go on arriving while the event loop is copying one."""
         at_start = at_scan = allocator.resident_bytes()
@@ -113,8 +129,6 @@ class Transfers:
                 if resident - at_start > (limit // 4 if is_quiet else limit * 5 // 4):
                     allocator.return_freed_memory()
                 at_scan, next_scan = allocator.resident_bytes(), time.monotonic() + _SCAN_SECONDS
-                if at_scan - at_start > limit * 5 // 4:
-                    self._stop_flood(connections, received)
 
     def _has_long_read(self) -> bool:
         """A body that arrives into reused memory makes nothing grow. Waiting for a next frame is no read."""
@@ -123,17 +137,6 @@ class Transfers:
             read.began < began_by and not (read.may_idle and read.most_bytes > small)
             for read in self._reads()
         )
-
-    def _stop_flood(self, connections: dict[sockets.Address, Connection], received: ByteCounts) -> None:
-        """The last resort, if the event loop is too busy to refuse large bodies. The largest may go on."""
-        arrived = sorted(
-            (each.arrived(received.get(address, 0)), address)
-            for address, each in connections.items()
-            if each.has_only_unreserved_reads()
-        )
-        large = {address: size for size, address in arrived[:-1] if size > self._budget.small}
-        if sum(large.values()) > self._budget.limit // 4:
-            sockets.disconnect(large)
 
     def _reads(self) -> list[Transfer]:
         return [read for connection in self._connections.values() for read in connection.reads]
@@ -177,13 +180,13 @@ class Transfers:
                 self._end(read, OverLimit(above_limit(read.most_bytes)))
 
     def _thin_out_large_reads(self) -> None:
-        """Where room is short, only the furthest goes on. Ended one by one, none might ever finish."""
-        budget = self._budget
-        large = [
-            read for read in self._reads() if read.share.size > budget.small and not read.share.is_reserved
-        ]
-        if any(budget.has_no_room_for(read.share) for read in large):
-            for read in sorted(large, key=lambda read: read.share.size)[:-1]:
+        """Those that have come least far make room for the furthest, so that one always finishes."""
+        large = [read for read in self._reads() if read.share.size > self._budget.small]
+        unreserved = sorted(
+            (read for read in large if not read.share.is_reserved), key=lambda read: read.share.size
+        )
+        for read in unreserved[:-1]:
+            if self._budget.has_no_room_for(unreserved[-1].share):
                 self._end(read, OverLimit(NO_MEMORY))
 
     def _end_stalled_and_crowded(self) -> None:
@@ -198,7 +201,7 @@ class Transfers:
                 self._end(each, OverLimit(NO_MEMORY))
 
     def _end(self, transfer: Transfer, error: Exception) -> None:
-        if transfer.size_at_end is None:
+        if transfer.size_at_end is None and not transfer.has_arrived:
             transfer.size_at_end = transfer.share.size
             self._budget.resize(transfer.share, 0)
             transfer.end(error)

@@ -7,6 +7,7 @@ stream. To gRPC each is client-streaming, which is the same on the wire, so that
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import grpc
@@ -18,6 +19,7 @@ from boxsieve_server import allocator
 from boxsieve_server.admission import sockets
 from boxsieve_server.admission.budget import Share
 from boxsieve_server.admission.control import Admission
+from boxsieve_server.admission.copying import read_body
 from boxsieve_server.admission.transfers import Transfer, above_limit
 from boxsieve_server.errors import TooLarge
 from boxsieve_server.rpc.parsing import parse
@@ -27,8 +29,7 @@ Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
 Handler: TypeAlias = "grpc.RpcMethodHandler[Any, Any]"
 
 REPLY_COPIES = 2  # gRPC makes its own, and keeps both until the reply has left.
-# A call that gRPC has ended reads as one that sent nothing, and its handler is cancelled a moment later.
-_CANCELLATION_SECONDS = 0.05
+_MOMENT_SECONDS = 0.05
 
 
 class Method(NamedTuple):
@@ -108,9 +109,9 @@ class Call:
         if self._admission.drained.is_set():
             self._admission.check_open()
         self._connection.reads.add(read := Transfer(share, self._end, most_bytes, may_idle))
-        body = None
+        body, on_arrival = None, partial(self._admission.transfers.note_arrival, self._address, read)
         try:
-            body = await self._admission.bodies.read(self._context.read(), share)
+            body = await read_body(self._context.read(), on_arrival)
         finally:
             self._connection.finish_read(read, len(body) if isinstance(body, bytes) else None)
         if self._ending:  # A body can still arrive after its refusal.
@@ -126,7 +127,8 @@ class Call:
 
     async def read_only_body(self, stated_size: int | None = None) -> bytes:
         if (body := await self.read(self.share, stated_size)) is None:
-            await asyncio.sleep(_CANCELLATION_SECONDS)
+            # A call that gRPC has ended reads the same, and is cancelled a moment later.
+            await asyncio.sleep(_MOMENT_SECONDS)
             raise InvalidInput("the call ended without a request")
         return body
 
@@ -157,8 +159,10 @@ class Call:
 
         async def end() -> None:
             status = self._reporter.failed(self.record, error)
+            if self._write and self._write.size_at_end is None:  # An earlier frame's reply may yet leave.
+                await asyncio.sleep(_MOMENT_SECONDS)
             if self._write:  # gRPC sends no status ahead of a reply, and cannot take the reply back.
-                await asyncio.to_thread(sockets.disconnect, [self._address])
+                await asyncio.to_thread(sockets.disconnect, self._address)
             else:
                 with suppress(grpc.aio.BaseError):
                     await self._context.abort(*status)
