@@ -1,9 +1,4 @@
-"""`Answer`: everything known about how one request ended. Not public; the load tester reads it.
-
-`AsyncClient._answer` and `AsyncClient._answers` give an `Answer` where `postprocess` and `stream` give
-`Detections` or an error. They still raise for a bad head or options, and
-`_answers` raises `ServiceError` when the stream itself breaks.
-"""
+"""`Answer`: everything known about how one request ended. Not public; the load tester reads it."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -3,14 +3,12 @@
 from collections.abc import AsyncGenerator, Callable
 from typing import Any, Self
 
-from boxsieve import Head, InvalidInput, Options
+from boxsieve import Head, Options
 from boxsieve.engine import checks
 from boxsieve_client.answers import ON_ERROR, Answer
 from boxsieve_client.calls.base_client import BaseClient
-from boxsieve_client.calls.query import make_query
 from boxsieve_client.calls.stream import Stream
 from boxsieve_client.calls.waiting import Asynchronous, Frames
-from boxsieve_client.errors import ServiceError
 
 
 class AsyncClient(BaseClient):
@@ -42,36 +40,10 @@ class AsyncClient(BaseClient):
         """See `Client.stream`. `frames` may be asynchronous, and is read by a task on this event loop."""
         checks.choice("on_error", on_error, ON_ERROR)
         stream = self._stream(frames, head, options, model, option_fields)
-        return _results(stream, lambda answer: answer.for_stream(on_error))
-
-    async def _answer(
-        self,
-        inputs: Any,
-        head: Head | str | None = None,
-        options: Options | None = None,
-        *,
-        model: str | None = None,
-    ) -> Answer:
-        """`postprocess` for the load tester, with the status and the server's times."""
-        query = make_query(head, model, options, {})
-        try:
-            return await self._ask(query, inputs, None)
-        except (InvalidInput, ServiceError) as error:
-            return Answer.failure(error)
-
-    def _answers(
-        self,
-        frames: Frames,
-        head: Head | str | None = None,
-        options: Options | None = None,
-        *,
-        model: str | None = None,
-    ) -> AsyncGenerator[Answer, None]:
-        """`stream` for the load tester, with each frame's status and the server's times."""
-        return _results(self._stream(frames, head, options, model, {}), lambda answer: answer)
+        return results(stream, lambda answer: answer.for_stream(on_error))
 
 
-async def _results(stream: Stream, unwrap: Callable[[Answer], Any]) -> AsyncGenerator[Any, None]:
+async def results(stream: Stream, unwrap: Callable[[Answer], Any]) -> AsyncGenerator[Any, None]:
     was_cancelled = True  # Unless it is left in an orderly way.
     try:
         while answer := await stream.next_answer():

@@ -13,6 +13,8 @@ import pytest
 import boxsieve
 from boxsieve import Head, InvalidInput, Options
 from boxsieve_client import AsyncClient, Client, ServiceError
+from boxsieve_client.async_client import results
+from boxsieve_client.calls.query import make_query
 from tests.compare import FIELDS, assert_identical, assert_same_outputs
 from tests.frames import random_rows, random_yolov8
 from tests.library.test_inputs import packages_after
@@ -174,8 +176,10 @@ def test_concurrent_async_calls_get_their_own_answers(address, transport):
 def test_an_answer_carries_its_status_and_the_servers_times(address):
     async def scenario():
         async with AsyncClient(address) as client:
-            streamed = [answer async for answer in client._answers([ROWS, ROWS[0, 0]], "rows")]
-            return [*streamed, await client._answer(ROWS, "rows"), await client._answer(ROWS, model="absent")]
+            stream = client._stream([ROWS, ROWS[0, 0]], "rows", None, None, {})
+            answers = [answer async for answer in results(stream, lambda answer: answer)]
+            queries = make_query("rows", None, None, {}), make_query(None, "absent", None, {})
+            return answers + [await client._ask(query, ROWS, None) for query in queries]
 
     answers = asyncio.run(scenario())
     assert [answer.status.name for answer in answers] == ["OK", "INVALID_ARGUMENT", "OK", "NOT_FOUND"]

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,51 +13,30 @@ import typer
 
 from boxsieve import InvalidInput
 from boxsieve_client import Client, ServiceError, Tls
+from boxsieve_client.cli.flags import option
 from boxsieve_client.transports.transport import TRANSPORTS
 
 DEFAULT_ADDRESS = "localhost:50051"
-_PANEL = "Server"
+_option = partial(option, panel="Server")
 
-TransportFlag = Annotated[
-    str,
-    typer.Option(
-        metavar="NAME", help=f"How tensors travel: {', '.join(TRANSPORTS)}.", rich_help_panel=_PANEL
-    ),
-]
-DeviceFlag = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Without --server: cpu (the default), cuda or cuda:N.")
-]
-
-
-def _file_flag(meaning: str) -> Any:
-    return typer.Option(metavar="FILE", help=meaning, rich_help_panel=_PANEL)
+TransportFlag = Annotated[str, _option("NAME", f"How tensors travel: {', '.join(TRANSPORTS)}.")]
 
 
 @dataclass
 class ConnectionFlags:
     server: Annotated[
         str | None,
-        typer.Option(
-            metavar="HOST:PORT",
-            help=f"Or several, between commas. Unset: {DEFAULT_ADDRESS}, or for run and detect this process.",
-            rich_help_panel=_PANEL,
-        ),
+        _option("HOST:PORT", "Or several, between commas.", f"{DEFAULT_ADDRESS}; for run and detect, none"),
     ] = None
-    timeout: Annotated[
-        float,
-        typer.Option(metavar="SECONDS", help="The longest wait for one answer.", rich_help_panel=_PANEL),
-    ] = 30
+    timeout: Annotated[float, _option("SECONDS", "The longest wait for one answer.")] = 30
     tls: Annotated[
-        bool, typer.Option("--tls", help="Use TLS, as any --tls-* flag does.", rich_help_panel=_PANEL)
+        bool, typer.Option("--tls", help="Use TLS, as any --tls-* flag does.", rich_help_panel="Server")
     ] = False
-    tls_ca: Annotated[Path | None, _file_flag("Trust these authorities in place of the system's.")] = None
-    tls_cert: Annotated[Path | None, _file_flag("The client's certificate, for mutual TLS.")] = None
-    tls_key: Annotated[Path | None, _file_flag("Its key.")] = None
-    tls_server_name: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="The name on the server's certificate.", rich_help_panel=_PANEL),
-    ] = None
-    token_file: Annotated[Path | None, _file_flag("Holds the bearer token. Or set BOXSIEVE_TOKEN.")] = None
+    tls_ca: Annotated[Path | None, _option("FILE", "Trust these authorities, not the system's.")] = None
+    tls_cert: Annotated[Path | None, _option("FILE", "The client's certificate, for mutual TLS.")] = None
+    tls_key: Annotated[Path | None, _option("FILE", "Its key.")] = None
+    tls_server_name: Annotated[str | None, _option("NAME", "The name on the server's certificate.")] = None
+    token_file: Annotated[Path | None, _option("FILE", "Holds the token. Or set BOXSIEVE_TOKEN.")] = None
 
     @property
     def address(self) -> str:
@@ -80,15 +60,6 @@ class ConnectionFlags:
             return self.token_file.read_text(encoding="utf-8-sig")
         except UnicodeDecodeError:
             raise InvalidInput(f"--token-file {self.token_file} is not UTF-8; save it as UTF-8") from None
-
-    def connect_if_remote(self, transport: str, device: str | None) -> AbstractContextManager[Client | None]:
-        if self.server is not None and device is not None:
-            raise InvalidInput(
-                "--device chooses where this process computes, and a server has its own; drop one"
-            )
-        if self.server is None and transport != "auto":
-            raise InvalidInput("--transport says how tensors travel to a server; pass --server too")
-        return nullcontext() if self.server is None else self.connect(transport)
 
     @contextmanager
     def connect(self, transport: str = "auto") -> Iterator[Client]:

@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,19 +14,15 @@ from rich.progress import MofNCompleteColumn, Progress
 
 import boxsieve
 from boxsieve import Head, InvalidInput
+from boxsieve.engine import checks
 from boxsieve_client.cli import picture_files, run_output
-from boxsieve_client.cli.connection import ConnectionFlags, DeviceFlag, TransportFlag
-from boxsieve_client.cli.detector import ModelFlag, choose_detector, describe_error
-from boxsieve_client.cli.field_flags import HeadFlags, OptionFlags
-from boxsieve_client.cli.flags import FontFlag, JsonFlag, check_output_path, parse_list
+from boxsieve_client.cli.detector import RunFlags, describe_error
+from boxsieve_client.cli.flags import FontFlag, JsonFlag, check_output_path, option, parse_list
 from boxsieve_client.cli.onnx_model import OnnxModel
 from boxsieve_client.cli.photo_lists import PhotoFile, check_distinct, list_photos
-from boxsieve_client.cli.terminal import counted, note, say_json
+from boxsieve_client.cli.terminal import note, say_json
 
-
-def _pixel_flag(metavar: str, text: str) -> Any:
-    panel = "Pixels: the model gets (pixel - mean) / std. Unset, as its family does"
-    return typer.Option(metavar=metavar, help=text, rich_help_panel=panel)
+_pixel_flag = partial(option, panel="Pixels: the model gets (pixel - mean) / std. Unset, as its family does")
 
 
 @dataclass
@@ -50,29 +47,16 @@ def detect(
     file: Annotated[Path, typer.Argument(metavar="MODEL.onnx", help="The detector.")],
     paths: Annotated[list[Path], typer.Argument(metavar="PHOTO...", help="Photos, or folders of them.")],
     pixel_flags: PixelFlags,
-    head_flags: HeadFlags,
-    option_flags: OptionFlags,
-    connection: ConnectionFlags,
-    head: Annotated[
-        str | None,
-        typer.Option(metavar="LAYOUT|FILE", help="A layout or a config.json, where the model does not tell."),
-    ] = None,
-    model: ModelFlag = None,
+    run_flags: RunFlags,
     keys: Annotated[
         list[str] | None,
         typer.Option("--key", metavar="NAME", help="Read only this output of the model. Give it for each."),
     ] = None,
-    transport: TransportFlag = "auto",
-    device: DeviceFlag = None,
-    draw: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="Save each photo there, with its detections.")
-    ] = None,
+    draw: Annotated[Path | None, option("FOLDER", "Save each photo there, with its detections.")] = None,
     font: FontFlag = None,
     as_json: JsonFlag = False,
-    coco: Annotated[Path | None, typer.Option(metavar="OUT.json", help="Write COCO result records.")] = None,
-    category_ids: Annotated[
-        str | None, typer.Option(metavar="coco91|classes|LIST", help="The ids that --coco gives the classes.")
-    ] = None,
+    coco: Annotated[Path | None, option("OUT.json", "Write COCO result records.")] = None,
+    category_ids: Annotated[str | None, option("coco91|classes|LIST", "The classes' ids in --coco.")] = None,
     bbox: Annotated[
         bool, typer.Option(help="Whether --coco writes boxes. Leave them out to score masks.")
     ] = True,
@@ -83,11 +67,10 @@ def detect(
     ids: Any = category_ids
     if category_ids and category_ids[0].isdigit():
         ids = parse_list("--category-ids", category_ids, int)
-    network = OnnxModel(file, keys)
     images, records, unreadable = [], [], []
-    with connection.connect_if_remote(transport, device) as client:
-        server = client.server_info() if client else None
-        detector = choose_detector(head, model, head_flags, option_flags, server, export=file)
+    with run_flags.open(export=file) as (detector, _):
+        # CenterFace's published file declares a size that is not meant.
+        network = OnnxModel(file, keys, frees_sizes=detector.head.layout == "centerface")
         for each in _with_progress(photos):
             try:
                 photo = boxsieve.open_photo(each.path)
@@ -96,7 +79,7 @@ def detect(
                 unreadable.append(str(each.path))
                 continue
             image = pixel_flags.normalize(detector.head, detector.head.prepare(photo), network.takes_bytes)
-            found = detector.postprocess(network.run(image), [(photo.height, photo.width)], client, device)
+            found = detector.postprocess(network.run(image), [(photo.height, photo.width)])
             if coco:
                 records += found.to_coco([each.coco_id], ids, bbox=bbox)
             if draw:
@@ -112,7 +95,7 @@ def detect(
     if as_json:
         say_json({"images": images, "unreadable": unreadable})
     if unreadable:
-        raise InvalidInput(f"could not read {len(unreadable):,} of {counted(len(photos), 'photo')}")
+        raise InvalidInput(f"could not read {len(unreadable):,} of {checks.counted(len(photos), 'photo')}")
 
 
 def _check_outputs(model: Path, photos: Sequence[PhotoFile], draw: Path | None, coco: Path | None) -> None:

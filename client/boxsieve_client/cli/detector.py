@@ -1,30 +1,21 @@
 """The head and options that a command's flags choose, and the library's refusals worded in flags."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
-import typer
-
 import boxsieve
 from boxsieve import Detections, Head, InvalidInput, Options
 from boxsieve_client import Client
+from boxsieve_client.cli.connection import ConnectionFlags, TransportFlag
 from boxsieve_client.cli.field_flags import FIELD_NAMES, HeadFlags, OptionFlags, given_fields
-from boxsieve_client.cli.flags import flag_name
-from boxsieve_client.server_info import Model, ServerInfo
+from boxsieve_client.cli.flags import flag_name, option
+from boxsieve_client.server_info import ServerInfo
 
-HeadFlag = Annotated[
-    str | None,
-    typer.Option(
-        metavar="LAYOUT|FILE",
-        help="A layout such as yolov8, or a model's .onnx or config.json. The head's flags adjust it.",
-    ),
-]
-ModelFlag = Annotated[
-    str | None, typer.Option(metavar="NAME", help="One of the server's models, in place of --head.")
-]
+ModelFlag = Annotated[str | None, option("NAME", "One of the server's models, in place of --head.")]
 
 _FLAGS = FIELD_NAMES | {"font", "category_ids", "channel_order", "mean", "std"}
 
@@ -34,40 +25,73 @@ class Detector(NamedTuple):
 
     head: Head
     options: Options
-    model: str | None
+    model: str | None = None
+    client: Client | None = None
+    device: str | None = None
 
-    def postprocess(
-        self, inputs: Any, sizes: Any = None, client: Client | None = None, device: str | None = None
-    ) -> Detections:
+    def postprocess(self, inputs: Any, sizes: Any = None) -> Detections:
         run_here = partial(boxsieve.postprocess, inputs, self.head, self.options, image_sizes=sizes)
-        if client is None:
-            return run_here(device=device)
+        if self.client is None:
+            return run_here(device=self.device)
         head = None if self.model else self.head
         try:
-            return client.postprocess(inputs, head, self.options, model=self.model, image_sizes=sizes)
+            return self.client.postprocess(inputs, head, self.options, model=self.model, image_sizes=sizes)
         except InvalidInput:
             run_here()  # The server's refusal is mere text. Raised here, it can be worded in flags.
             raise
 
 
-def choose_detector(
-    source: str | None,
-    model: str | None,
-    head_flags: HeadFlags,
-    option_flags: OptionFlags,
-    server: ServerInfo | None,
-    export: Path | None = None,
-) -> Detector:
-    """`export` is an ONNX file that gives whatever `source` and the flags leave unsaid."""
-    head_fields, option_fields = given_fields(head_flags), given_fields(option_flags)
-    if model is None:
-        return Detector(_read_head(source, head_fields, export), Options(**option_fields), None)
-    if source is not None:
-        raise InvalidInput("--model takes its head from the server, so leave out --head")
-    head, options = _find_model(model, server)
-    return Detector(
-        replace(head, **head_fields), replace(options, **option_fields), None if head_fields else model
-    )
+@dataclass
+class DetectorFlags:
+    head_flags: HeadFlags
+    option_flags: OptionFlags
+    head: Annotated[
+        str | None,
+        option("LAYOUT|FILE", "A layout such as yolov8, or a model's .onnx or config.json. Flags adjust it."),
+    ] = None
+
+    def choose(self, model: str | None, server: ServerInfo | None, export: Path | None = None) -> Detector:
+        """`export` is an ONNX file that gives whatever the flags leave unsaid."""
+        head_fields, option_fields = given_fields(self.head_flags), given_fields(self.option_flags)
+        if model is None:
+            return Detector(_read_head(self.head, head_fields, export), Options(**option_fields))
+        if self.head is not None:
+            raise InvalidInput("--model takes its head from the server, so leave out --head")
+        if server is None:
+            raise InvalidInput("--model names one of a server's models; pass --server too, or use --head")
+        if model not in server.models:
+            raise InvalidInput(
+                f"the server has no model {model!r}; it has {', '.join(server.models) or 'none'}"
+            )
+        head, options = server.models[model]
+        return Detector(
+            replace(head, **head_fields), replace(options, **option_fields), None if head_fields else model
+        )
+
+
+@dataclass
+class RunFlags:
+    """Of a command that post-processes either in this process or on a server."""
+
+    detector: DetectorFlags
+    connection: ConnectionFlags
+    model: ModelFlag = None
+    transport: TransportFlag = "auto"
+    device: Annotated[str | None, option("NAME", "Without --server: cpu, cuda or cuda:N.", "cpu")] = None
+
+    @contextmanager
+    def open(self, export: Path | None = None) -> Iterator[tuple[Detector, ServerInfo | None]]:
+        is_remote = self.connection.server is not None
+        if is_remote and self.device is not None:
+            raise InvalidInput(
+                "--device chooses where this process computes, and a server has its own; drop one"
+            )
+        if not is_remote and self.transport != "auto":
+            raise InvalidInput("--transport says how tensors travel to a server; pass --server too")
+        with self.connection.connect(self.transport) if is_remote else nullcontext() as client:
+            server = client.server_info() if client else None
+            detector = self.detector.choose(self.model, server, export)
+            yield detector._replace(client=client, device=self.device), server
 
 
 def _read_head(source: str | None, fields: Mapping[str, Any], export: Path | None) -> Head:
@@ -88,14 +112,6 @@ def _read_head(source: str | None, fields: Mapping[str, Any], export: Path | Non
             "say how to read the tensor with --head: a layout such as yolov8, or a model's file"
         )
     return Head(**fields)
-
-
-def _find_model(name: str, server: ServerInfo | None) -> Model:
-    if server is None:
-        raise InvalidInput("--model names one of a server's models; pass --server too, or use --head")
-    if name not in server.models:
-        raise InvalidInput(f"the server has no model {name!r}; it has {', '.join(server.models) or 'none'}")
-    return server.models[name]
 
 
 def describe_error(error: InvalidInput | OSError) -> str:

@@ -6,8 +6,7 @@ from typing import Annotated
 import typer
 
 from boxsieve import InvalidInput
-from boxsieve_client.cli.detector import as_flag, choose_detector
-from boxsieve_client.cli.field_flags import HeadFlags, OptionFlags
+from boxsieve_client.cli.detector import DetectorFlags, as_flag
 from boxsieve_client.cli.flags import check_output_path
 from boxsieve_client.cli.terminal import say
 
@@ -24,14 +23,7 @@ def export(
             metavar="OUT", help="The new .onnx, or a .json for the program that boxsieve.h loads."
         ),
     ],
-    head_flags: HeadFlags,
-    option_flags: OptionFlags,
-    head: Annotated[
-        str | None,
-        typer.Option(
-            metavar="LAYOUT|FILE", help="A layout or a config.json, where IN.onnx does not settle the head."
-        ),
-    ] = None,
+    detector_flags: DetectorFlags,
     image_sizes: Annotated[
         bool,
         typer.Option("--image-sizes", help="Add an input for the photos' sizes, and report in their pixels."),
@@ -41,7 +33,7 @@ def export(
     import boxsieve.onnx  # onnx is slow to import.
 
     check_output_path("OUT", target, [source])
-    detector = choose_detector(head, None, head_flags, option_flags, None, export=source)
+    detector = detector_flags.choose(None, None, export=source)
     try:
         model = boxsieve.onnx.append(source, detector.head, detector.options, image_sizes=image_sizes)
     except InvalidInput as error:

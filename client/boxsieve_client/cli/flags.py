@@ -3,7 +3,7 @@
 import functools
 import inspect
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import is_dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -19,22 +19,27 @@ JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object.")
 FontFlag = Annotated[Path | None, typer.Option(metavar="FILE", help="For drawing names outside ASCII.")]
 
 
+def option(metavar: str, meaning: str, default: str | bool = True, panel: str | None = None) -> Any:
+    """`default` is what the help shows, for a flag whose own default is None so that its use can be seen."""
+    return typer.Option(metavar=metavar, help=meaning, show_default=default, rich_help_panel=panel)
+
+
+def _flags_of(target: Any) -> Iterator[inspect.Parameter]:
+    for each in inspect.signature(target).parameters.values():
+        yield from _flags_of(each.annotation) if is_dataclass(each.annotation) else [each]
+
+
+def _call(target: Any, flags: Mapping[str, Any]) -> Any:
+    kinds = {name: each.annotation for name, each in inspect.signature(target).parameters.items()}
+    return target(
+        **{name: _call(kind, flags) if is_dataclass(kind) else flags[name] for name, kind in kinds.items()}
+    )
+
+
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show typer the fields of each dataclass parameter as flags, and pass the command the dataclass."""
-    parameters = inspect.signature(command).parameters
-    groups = {name: each.annotation for name, each in parameters.items() if is_dataclass(each.annotation)}
-    members = {name: inspect.signature(group).parameters for name, group in groups.items()}  # type: ignore[arg-type]
-
-    @functools.wraps(command)
-    def gathering(**flags: Any) -> None:
-        gathered = {name: group(**{f: flags.pop(f) for f in members[name]}) for name, group in groups.items()}  # type: ignore[operator]
-        command(**gathered, **flags)
-
-    spread = [
-        member.replace(kind=inspect.Parameter.KEYWORD_ONLY)
-        for name, parameter in parameters.items()
-        for member in (members[name].values() if name in groups else [parameter])
-    ]
+    gathering = functools.wraps(command)(lambda **flags: _call(command, flags))
+    spread = [each.replace(kind=each.KEYWORD_ONLY) for each in _flags_of(command)]
     gathering.__signature__ = inspect.Signature(spread)  # type: ignore[attr-defined]
     gathering.__annotations__ = {member.name: member.annotation for member in spread}
     return gathering

@@ -1,6 +1,7 @@
-"""The flags of `boxsieve load`: how hard to push, what to send, and what counts as passing."""
+"""The flags of `boxsieve load`: how hard to push, and what to send."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,44 +10,29 @@ import typer
 
 from boxsieve import Head, InvalidInput
 from boxsieve.engine import checks, generate_frame
-from boxsieve_client.cli.flags import flag_name, parse_list
+from boxsieve_client.cli.flags import option, parse_list
 from boxsieve_client.cli.tensor_files import Arrays, KeyFlag, image_count, read_inputs, select_images
-from boxsieve_client.load.report import Objectives
 from boxsieve_client.load.stages import Stage
 
 _MOST_IN_FLIGHT = 4096
 _GENERATED_FRAMES = 4
 
-
-def _load(metavar: str, text: str, default: object = None) -> Any:
-    shown = True if default is None else str(default)
-    return typer.Option(metavar=metavar, help=text, show_default=shown, rich_help_panel="Load")
-
-
-def _frames(metavar: str, text: str, default: object = None) -> Any:
-    shown = True if default is None else str(default)
-    return typer.Option(metavar=metavar, help=text, show_default=shown, rich_help_panel="Frames")
-
-
-def _objective(metavar: str, text: str) -> Any:
-    return typer.Option(
-        metavar=metavar, help=text, rich_help_panel="Objectives: exit with 3 if one is missed"
-    )
+_load, _frames = partial(option, panel="Load"), partial(option, panel="Frames")
 
 
 @dataclass
 class PaceFlags:
     concurrency: Annotated[
-        str | None, _load("N,...", "Closed loop: requests in flight. A list sweeps.", 8)
+        str | None, _load("N,...", "Closed loop: requests in flight. A list sweeps.", "8")
     ] = None
     rate: Annotated[str | None, _load("X,...", "Open loop: requests a second. A list sweeps.")] = None
     arrivals: Annotated[str | None, _load("even|poisson", "An open loop's spacing.", "even")] = None
-    max_in_flight: Annotated[int | None, _load("N", "An open loop's most requests in flight.", 256)] = None
-    duration: Annotated[float | None, _load("SECONDS", "How long each stage is measured.", 10)] = None
+    max_in_flight: Annotated[int | None, _load("N", "An open loop's most requests in flight.", "256")] = None
+    duration: Annotated[float | None, _load("SECONDS", "How long each stage is measured.", "10")] = None
     requests: Annotated[int | None, _load("N", "Measure this many requests, in place of --duration.")] = None
     warm_up: Annotated[float, _load("SECONDS", "Load before each stage that is not measured.")] = 1
     rpc: Annotated[str, _load("unary|stream", "A call for each request, or long-lived streams.")] = "unary"
-    streams: Annotated[int | None, _load("N", "The streams of each process.", 1)] = None
+    streams: Annotated[int | None, _load("N", "The streams of each process.", "1")] = None
     processes: Annotated[int, _load("N", "Processes that share the load, with a connection each.")] = 1
 
     def stages(self) -> list[Stage]:
@@ -92,7 +78,7 @@ class FrameFlags:
     ] = None
     keys: KeyFlag = None
     batch: Annotated[int, _frames("N", "Images in each request.")] = 1
-    objects: Annotated[int | None, _frames("N", "Objects in a generated image.", 10)] = None
+    objects: Annotated[int | None, _frames("N", "Objects in a generated image.", "10")] = None
     dtype: Annotated[str | None, _frames("float32|float16", "Of generated frames.", "float32")] = None
 
     def frames(self, head: Head) -> list[Arrays]:
@@ -116,36 +102,6 @@ class FrameFlags:
             generate_frame(head, batch, objects, seed) for seed in range(max(_GENERATED_FRAMES // batch, 2))
         )
         return [{name: array.astype(dtype, copy=False) for name, array in frame.items()} for frame in frames]
-
-
-@dataclass
-class ObjectiveFlags:
-    max_p50_ms: Annotated[float | None, _objective("MS", "In every stage.")] = None
-    max_p90_ms: Annotated[float | None, _objective("MS", "In every stage.")] = None
-    max_p99_ms: Annotated[float | None, _objective("MS", "In every stage.")] = None
-    max_p999_ms: Annotated[float | None, _objective("MS", "For p99.9, in every stage.")] = None
-    min_throughput: Annotated[float | None, _objective("X", "Good answers a second, in the best stage.")] = (
-        None
-    )
-    max_error_rate: Annotated[
-        float | None, _objective("0..1", "In every stage; 0 beside another objective.")
-    ] = None
-
-    def objectives(self) -> Objectives:
-        for name, value in vars(self).items():
-            if value is not None:
-                checks.number(flag_name(name), value, 0, 1 if name == "max_error_rate" else 1e9)
-        limits = {
-            "p50": self.max_p50_ms,
-            "p90": self.max_p90_ms,
-            "p99": self.max_p99_ms,
-            "p99.9": self.max_p999_ms,
-        }
-        return Objectives(
-            max_latency_ms={name: limit for name, limit in limits.items() if limit is not None},
-            min_throughput=self.min_throughput,
-            max_error_rate=self.max_error_rate,
-        )
 
 
 def _or(value: Any, default: Any) -> Any:

@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from rich import progress
 from rich.console import Console
 
-from boxsieve_client.cli.terminal import counted, note, say, say_table
+from boxsieve.engine import checks
+from boxsieve_client.cli.terminal import note, say
 from boxsieve_client.load.report import StageReport
 from boxsieve_client.load.stages import Stage
 from boxsieve_client.load.tally import PERCENTILES
@@ -50,12 +51,15 @@ def _recent(earlier: Progress, latest: Progress, seconds: float) -> str:
         return "warming up"
     answered = latest.answered - earlier.answered
     mean = f", mean {(latest.latency_s - earlier.latency_s) / answered * 1e3:.2f} ms" if answered else ""
-    return f"{answered / seconds:,.0f}/s{mean}, {counted(latest.failed, 'error')}"
+    return f"{answered / seconds:,.0f}/s{mean}, {checks.counted(latest.failed, 'error')}"
 
 
 def print_stages(stages: Sequence[StageReport]) -> None:
     header = ["load", "requests", "errors", "good/s", *PERCENTILES, "queue", "compute"]
-    say_table(header, map(_row, stages), left=[0])
+    rows = [header, *map(_row, stages)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for label, *figures in rows:  # Not by rich, which would cut figures to fit the terminal.
+        say("  ".join([label.ljust(widths[0]), *map(str.rjust, figures, widths[1:])]))
     say("Times are in ms. Queue and compute are the server's own, at p50.")
     if any(0 < stage.answered < 1000 for stage in stages):
         say("Under 1,000 good answers, p99.9 is only the slowest one.")

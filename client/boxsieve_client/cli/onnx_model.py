@@ -13,7 +13,6 @@ from boxsieve_client.cli.flags import check_extra
 
 _DTYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(uint8)": np.uint8}
 _PROVIDERS = ("CUDAExecutionProvider", "CPUExecutionProvider")
-_CENTERFACE_PLACEHOLDER = [10, 3, 32, 32]  # Its published file declares this, but is run at other sizes.
 
 
 def _with_free_sizes(path: Path) -> bytes:
@@ -31,7 +30,7 @@ def _with_free_sizes(path: Path) -> bytes:
 
 
 class OnnxModel:
-    def __init__(self, path: Path, output_names: Sequence[str] | None) -> None:
+    def __init__(self, path: Path, output_names: Sequence[str] | None, frees_sizes: bool) -> None:
         check_extra("boxsieve detect", "onnxruntime", "detect")
         import onnxruntime
 
@@ -39,9 +38,8 @@ class OnnxModel:
         settings.log_severity_level = 4  # Its errors are raised too.
         providers = [name for name in _PROVIDERS if name in onnxruntime.get_available_providers()]
         try:
-            self._session = onnxruntime.InferenceSession(path, settings, providers)
-            if [each.shape for each in self._session.get_inputs()] == [_CENTERFACE_PLACEHOLDER]:
-                self._session = onnxruntime.InferenceSession(_with_free_sizes(path), settings, providers)
+            model = _with_free_sizes(path) if frees_sizes else path
+            self._session = onnxruntime.InferenceSession(model, settings, providers)
         except Exception as error:  # ONNX Runtime's errors share no narrower class.
             raise InvalidInput(f"ONNX Runtime cannot load {path}: {error}") from None
         self._path, inputs = path, self._session.get_inputs()

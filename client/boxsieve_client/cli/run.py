@@ -1,54 +1,40 @@
 """`boxsieve run`."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from boxsieve import Head, InvalidInput, open_photo
-from boxsieve.engine import implied_input_size
+from boxsieve.engine import checks, implied_input_size
 from boxsieve_client.cli import picture_files, run_output
-from boxsieve_client.cli.connection import ConnectionFlags, DeviceFlag, TransportFlag
-from boxsieve_client.cli.detector import HeadFlag, ModelFlag, choose_detector
-from boxsieve_client.cli.field_flags import HeadFlags, OptionFlags
-from boxsieve_client.cli.flags import FontFlag, JsonFlag, check_output_path, parse_size
+from boxsieve_client.cli.detector import RunFlags
+from boxsieve_client.cli.flags import FontFlag, JsonFlag, check_output_path, flag_name, option, parse_size
 from boxsieve_client.cli.tensor_files import Arrays, KeyFlag, image_count, read_inputs, select_images
-from boxsieve_client.cli.terminal import counted, describe_devices, note, say, say_json
+from boxsieve_client.cli.terminal import describe_devices, note, say, say_json
 
-_PANEL = "Photos: give a flag once for each image"
+_option = partial(option, panel="Photos: give a flag once for each image")
 
 
 @dataclass
 class PhotoFlags:
-    image: Annotated[
-        list[Path] | None,
-        typer.Option(
-            metavar="PHOTO", help="Give coordinates in this photo's pixels.", rich_help_panel=_PANEL
-        ),
-    ] = None
-    image_size: Annotated[
-        list[str] | None, typer.Option(metavar="H,W", help="The same, by size alone.", rich_help_panel=_PANEL)
-    ] = None
-    draw: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="OUT", help="Save the photo with its detections.", rich_help_panel=_PANEL),
-    ] = None
+    image: Annotated[list[Path] | None, _option("PHOTO", "Give coordinates in this photo's pixels.")] = None
+    image_size: Annotated[list[str] | None, _option("H,W", "The same, by size alone.")] = None
+    draw: Annotated[list[Path] | None, _option("OUT", "Save the photo with its detections.")] = None
 
     def check(self, count: int) -> None:
         if self.image and self.image_size:
             raise InvalidInput("pass --image or --image-size, not both")
         if self.draw and not self.image:
             raise InvalidInput("--draw needs the photo to draw on; pass it with --image")
-        for flag, given in (
-            ("--image", self.image),
-            ("--image-size", self.image_size),
-            ("--draw", self.draw),
-        ):
+        for name, given in vars(self).items():
             if given and len(given) != count:
                 raise InvalidInput(
-                    f"the tensor holds {counted(count, 'image')}, but {flag} was given "
-                    f"{counted(len(given), 'time')}; give it once for each, or choose one with --batch-index"
+                    f"the tensor holds {checks.counted(count, 'image')}, but {flag_name(name)} was given "
+                    f"{checks.counted(len(given), 'time')}; give it once for each, or choose one with "
+                    "--batch-index"
                 )
         drawn = self.draw or []
         for position, path in enumerate(drawn):
@@ -61,25 +47,15 @@ class PhotoFlags:
 
 def run(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A detector's raw output, as .npy or .npz.")],
-    head_flags: HeadFlags,
-    option_flags: OptionFlags,
     photo_flags: PhotoFlags,
-    connection: ConnectionFlags,
-    head: HeadFlag = None,
-    model: ModelFlag = None,
-    transport: TransportFlag = "auto",
-    device: DeviceFlag = None,
+    run_flags: RunFlags,
     keys: KeyFlag = None,
-    batch_index: Annotated[
-        int | None, typer.Option(metavar="N", help="Only this image of the batch.")
-    ] = None,
+    batch_index: Annotated[int | None, option("N", "Only this image of the batch.")] = None,
     font: FontFlag = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Turn one saved tensor into detections, and print or draw them."""
-    with connection.connect_if_remote(transport, device) as client:
-        server = client.server_info() if client else None
-        detector = choose_detector(head, model, head_flags, option_flags, server)
+    with run_flags.open() as (detector, server):
         inputs = _choose_image(read_inputs(file, detector.head, keys), batch_index)
         photo_flags.check(image_count(inputs))
         photos = [open_photo(path) for path in photo_flags.image or ()]
@@ -87,14 +63,15 @@ def run(
         sizes += [parse_size("--image-size", text) for text in photo_flags.image_size or ()]
         if detector.model is None and (sizes or detector.head.mask_count):
             detector = detector._replace(head=_with_input_size(detector.head, inputs, sizes))
-        found = detector.postprocess(inputs, sizes or None, client, device)
+        found = detector.postprocess(inputs, sizes or None)
     for image, photo, path in zip(found, photos, photo_flags.draw or (), strict=False):
         picture_files.save(image.draw(photo, font=font), path)
+    device = run_flags.device or "cpu"
     if as_json:
-        devices = list(server.devices) if server else [device or "cpu"]
+        devices = list(server.devices) if server else [device]
         say_json({"devices": devices, "images": [run_output.image_record(each) for each in found]})
         return
-    say(f"{connection.server}, on {describe_devices(server.devices)}" if server else f"on {device or 'cpu'}")
+    say(f"{run_flags.connection.server}, on {describe_devices(server.devices)}" if server else f"on {device}")
     for number, image in enumerate(found, batch_index or 0):
         run_output.print_image(f"image {number}", image)
 

@@ -10,10 +10,12 @@ from typing import Any, Self
 
 import grpc
 
-from boxsieve import Detections, Head, Options
+from boxsieve import Detections, Head, InvalidInput, Options
 from boxsieve.engine import cuda_device, packing
 from boxsieve_client import AsyncClient, ServiceError
 from boxsieve_client.answers import Answer
+from boxsieve_client.async_client import results
+from boxsieve_client.calls.query import make_query
 from boxsieve_client.load.tally import WRONG_ANSWER, Outcome
 from boxsieve_client.transports.device_memory import Array, to_device, to_host
 
@@ -76,13 +78,15 @@ class Caller:
 
     async def _answer(self, frame: Inputs) -> Answer:
         work = self._workload
-        if not self._streams:
-            return await self._client._answer(frame, work.head, work.options, model=work.model)
-        stream = self._streams.pop(0)
-        self._streams.append(stream)
         try:
+            if not self._streams:
+                query = make_query(work.head, work.model, work.options, {})
+                return await self._client._ask(query, frame, None)
+            self._streams.append(stream := self._streams.pop(0))
             async with asyncio.timeout(work.client_arguments["timeout"]):
                 return await stream.submit(frame)
+        except (InvalidInput, ServiceError) as error:
+            return Answer.failure(error)
         except TimeoutError:
             return Answer(grpc.StatusCode.DEADLINE_EXCEEDED, message="the stream did not answer in time")
 
@@ -111,8 +115,8 @@ class _Stream:
     async def _read(self) -> None:
         work = self._workload
         try:
-            frames = _each(self._frames)
-            async for answer in self._client._answers(frames, work.head, work.options, model=work.model):
+            stream = self._client._stream(_each(self._frames), work.head, work.options, work.model, {})
+            async for answer in results(stream, lambda answer: answer):
                 self._answer_oldest(answer)
         except ServiceError as error:
             while self._waiting:

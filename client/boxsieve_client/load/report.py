@@ -1,10 +1,10 @@
-"""The figures of a stage, warnings about them, and whether they meet the objectives."""
+"""The figures of a stage, and warnings about them."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from types import SimpleNamespace
 
 from boxsieve_client.load.stages import Stage
-from boxsieve_client.load.tally import WRONG_ANSWER, Tally
+from boxsieve_client.load.tally import Tally
 
 Milliseconds = Mapping[str, float] | None
 
@@ -13,25 +13,8 @@ _BUSY_SHARE = 0.85
 _STARVED_SHARE = 0.25
 
 
-@dataclass(frozen=True, kw_only=True)
-class StageReport:
+class StageReport(SimpleNamespace):
     """One entry of the JSON report's `stages`; docs/load-testing.md describes the fields."""
-
-    label: str
-    concurrency: int | None
-    rate: float | None
-    elapsed_s: float
-    requests: int
-    answered: int
-    throughput: float
-    latency_ms: Milliseconds
-    server_queue_ms: Milliseconds
-    server_compute_ms: Milliseconds
-    send_lag_ms: Milliseconds
-    errors: Mapping[str, int]
-    error_messages: Mapping[str, str]
-    tester_cpu: float
-    warnings: Sequence[str]
 
 
 def summarise(stage: Stage, tally: Tally) -> StageReport:
@@ -69,34 +52,3 @@ def _warnings(stage: Stage, tally: Tally, latency: Milliseconds, lag: Millisecon
             f"{tally.held_count:,} requests waited because {stage.in_flight} were in flight "
             "(--max-in-flight); the wait is in their latency"
         )
-
-
-@dataclass(frozen=True, kw_only=True)
-class Objectives:
-    """Every stage must meet the limits on latency and errors, and the best one `min_throughput`."""
-
-    max_latency_ms: Mapping[str, float]
-    min_throughput: float | None = None
-    max_error_rate: float | None = None
-
-    def missed(self, stages: Sequence[StageReport]) -> list[str]:
-        missed = [f"{stage.label}: {miss}" for stage in stages for miss in self._missed_in(stage)]
-        best = max((stage.throughput for stage in stages), default=0)
-        if self.min_throughput is not None and best < self.min_throughput:
-            missed.append(f"throughput reached {best:g}/s, short of {self.min_throughput:g}/s")
-        return missed
-
-    def _missed_in(self, stage: StageReport) -> Iterator[str]:
-        if wrong := stage.errors.get(WRONG_ANSWER):
-            yield f"{wrong:,} answers differ from the local run"
-        if stage.latency_ms is None:
-            yield "no request got a good answer"
-            return
-        for name, limit in self.max_latency_ms.items():
-            if stage.latency_ms[name] > limit:
-                yield f"{name} latency is {stage.latency_ms[name]:g} ms, over {limit:g} ms"
-        # Latency counts only good answers, so a server must not meet an objective by refusing requests.
-        stated = self.max_latency_ms or self.min_throughput is not None or self.max_error_rate is not None
-        error_rate, allowed = (stage.requests - stage.answered) / stage.requests, self.max_error_rate or 0
-        if stated and error_rate > allowed:
-            yield f"the error rate is {error_rate:.3g}, over {allowed:g} (--max-error-rate)"

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import uvloop
 
@@ -23,6 +23,7 @@ from boxsieve_client.load.tally import Tally
 
 _PROGRESS_PERIOD_S = 0.5
 _START_DELAY_S = 0.05
+_CLOSED = (EOFError, OSError)  # The second, if a pipe closes in the middle of a message.
 # A request that fails like this would fail every time.
 _LASTING_FAULTS = ("INVALID_ARGUMENT", "NOT_FOUND", "FAILED_PRECONDITION")
 
@@ -107,24 +108,17 @@ def _send(pipe: Connection, message: object) -> None:
         pipe.send(message)
 
 
-def _read(pipe: Connection) -> Any:
-    try:
-        return pipe.recv()
-    except OSError:  # the other end closed in the middle of a message
-        raise EOFError from None
-
-
 def _receive(pipe: Connection) -> object:
     try:
-        return _read(pipe)
-    except EOFError:
+        return pipe.recv()
+    except _CLOSED:
         raise WorkerDied("a worker process of the load tester ended unexpectedly") from None
 
 
 def _work(pipe: Connection) -> None:
-    with suppress(EOFError, ConnectionError):
+    with suppress(*_CLOSED):
         try:
-            uvloop.run(_serve(pipe, _read(pipe)))
+            uvloop.run(_serve(pipe, pipe.recv()))
         except (InvalidInput, DeviceUnavailable) as error:
             pipe.send(error)
 
@@ -135,7 +129,7 @@ async def _serve(pipe: Connection, workload: Workload) -> None:
             raise InvalidInput(first.message)
         pipe.send(None)
         while True:
-            stage, start, seed = await asyncio.to_thread(_read, pipe)
+            stage, start, seed = await asyncio.to_thread(pipe.recv)
             pipe.send(await _run_reporting(StageRun(stage, caller.send, start, seed), pipe))
 
 

@@ -1,4 +1,4 @@
-"""Checks of scalar arguments. Each returns the value as a plain, hashable Python object."""
+"""Checks of scalar arguments, which return plain and hashable values, and the wording of messages."""
 
 import math
 import numbers
@@ -27,6 +27,15 @@ class HashableDict(dict[Any, T]):
 def shown(value: object) -> str:
     """A caller's value for a message: escaped, and cut short if it is long."""
     return reprlib.repr(value)
+
+
+def printable(text: object) -> str:
+    """With whatever could steer a terminal, or start a line, written as an escape."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(text))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def refuse(name: str, rule: str, value: object, cure: str = "") -> InvalidInput:

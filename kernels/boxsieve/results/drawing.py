@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from boxsieve.basics.checks import printable
 from boxsieve.basics.errors import InvalidInput
 from boxsieve.basics.photo_files import as_photo
+from boxsieve.results import geometry
 from boxsieve.results.export import HostImage
 from boxsieve.results.masks import Masks
-from boxsieve.results.tables import printable
 
-Point = tuple[float, float]
 Colour = tuple[int, ...]
 
 _VISIBLE = 0.5
@@ -47,7 +47,10 @@ def draw(original: Any, found: HostImage, font_file: Path | None) -> Image.Image
     stroke = max(2, round(max(photo.size) / 450))
     font = _font(font_file, 8 * stroke)
     worst_first = range(len(classes) - 1, -1, -1)
-    outlines = [_corners(box, reach=4 * max(photo.size)) for box in found.boxes.tolist()]
+    boxes, reach = found.boxes.astype(np.float64), 4 * max(photo.size)
+    # Boxes may come unclipped, and Pillow's time grows with a line's length, seen or not.
+    boxes[:, :4] = boxes[:, :4].clip(-reach, reach)
+    outlines = [list(map(tuple, corners)) for corners in geometry.corners(boxes).tolist()]
     colours = [_colour(class_id) for class_id in classes]
     if found.masks is not None:
         _tint(photo, found.masks, colours)
@@ -75,17 +78,6 @@ def _font(file: Path | None, size: int) -> ImageFont.FreeTypeFont | ImageFont.Im
         return ImageFont.truetype(file, size) if file else ImageFont.load_default(size)
     except OSError as error:
         raise InvalidInput(f"needs a TrueType or OpenType file, got {file}: {error}", field="font") from None
-
-
-def _corners(box: Sequence[float], reach: float) -> list[Point]:
-    if len(box) == 4:
-        left, top, right, bottom = box
-        return [(left, top), (right, top), (right, bottom), (left, bottom)]
-    # Rotated boxes come unclipped, and Pillow's time grows with a line's length, seen or not.
-    x, y, width, height = (max(-reach, min(value, reach)) for value in box[:4])
-    cos, sin = math.cos(box[4]), math.sin(box[4])
-    offsets = [(dx * width / 2, dy * height / 2) for dx, dy in ((-1, -1), (1, -1), (1, 1), (-1, 1))]
-    return [(x + dx * cos - dy * sin, y + dx * sin + dy * cos) for dx, dy in offsets]
 
 
 def _draw_keypoints(

@@ -4,19 +4,11 @@ from itertools import islice, starmap
 from typing import Any
 from unicodedata import east_asian_width
 
+from boxsieve.basics.checks import counted, printable
 from boxsieve.results import geometry
 from boxsieve.results.export import HostImage
 
 _MOST_IMAGES = 4
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def printable(text: str) -> str:
-    """With whatever could steer a terminal, or start a line, written as an escape."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def _summary(image: HostImage) -> str:

@@ -3,7 +3,6 @@
 import json
 import logging
 import os
-import re
 import sys
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -11,7 +10,8 @@ from logging.handlers import QueueHandler, QueueListener
 from queue import Full, Queue
 from typing import Any
 
-_UNPRINTABLE = re.compile(r"[^ -~]")
+from boxsieve.engine import checks
+
 _MOST_WAITING_LINES = 4096
 _FLUSH_SECONDS = 1.0
 
@@ -21,17 +21,13 @@ def fields(**values: Any) -> dict[str, Any]:
     return {"fields": values}
 
 
-def _escape(line: str) -> str:
-    return _UNPRINTABLE.sub(lambda found: found[0] if found[0].isprintable() else ascii(found[0])[1:-1], line)
-
-
 class _Text(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         pairs = (f" {key}={json.dumps(value)}" for key, value in getattr(record, "fields", {}).items())
         lines = [f"{self.formatTime(record)} {record.levelname} {record.getMessage()}{''.join(pairs)}"]
         if record.exc_info:
             lines += self.formatException(record.exc_info).split("\n")
-        return "\n  ".join(map(_escape, lines))
+        return "\n  ".join(map(checks.printable, lines))
 
 
 class _Json(logging.Formatter):

@@ -156,7 +156,7 @@ def test_key_leaves_out_the_other_outputs(cli):
         ("yunet.onnx empty", "holds no photos"),
         ("yunet.onnx a --input-size 320", "check --input-size"),
         ("yunet.onnx a --std 1,2", "--std must be one number"),
-        ("a/1.jpg a", "ONNX Runtime cannot load a/1.jpg"),
+        ("a/1.jpg a", "a/1.jpg cannot be read as an ONNX model"),
     ],
 )
 def test_bad_input_gets_one_line(cli, arguments, message):

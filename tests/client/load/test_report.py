@@ -1,7 +1,8 @@
 import pytest
 
+from boxsieve_client.cli.load_objectives import Objectives
 from boxsieve_client.load.chart import draw_chart, save_chart
-from boxsieve_client.load.report import Objectives, summarise
+from boxsieve_client.load.report import summarise
 from boxsieve_client.load.stages import Stage
 from boxsieve_client.load.tally import Outcome, Tally
 
@@ -41,9 +42,9 @@ def test_warnings(fields, warning):
         ({}, [{"errors": ["WRONG_ANSWER"]}], "differ from the local run"),
         ({"max_error_rate": 0.5}, [{"errors": ["WRONG_ANSWER"]}], "differ from the local run"),
         ({}, [{"good": 0, "errors": ["UNAVAILABLE"]}], "no request got a good answer"),
-        ({"max_latency_ms": {"p99": 2}}, [{}], None),
-        ({"max_latency_ms": {"p99": 1.5}}, [{"milliseconds": 1}, {}], "p99 latency is 2 ms, over 1.5 ms"),
-        ({"max_latency_ms": {"p99": 5}}, [{"errors": ["RESOURCE_EXHAUSTED"]}], "the error rate is 0.0099"),
+        ({"max_p99_ms": 2}, [{}], None),
+        ({"max_p99_ms": 1.5}, [{"milliseconds": 1}, {}], "p99 latency is 2 ms, over 1.5 ms"),
+        ({"max_p99_ms": 5}, [{"errors": ["RESOURCE_EXHAUSTED"]}], "the error rate is 0.0099"),
         ({"max_error_rate": 0.01}, [{"errors": ["UNAVAILABLE"]}], None),
         ({"max_error_rate": 0}, [{"errors": ["UNAVAILABLE"]}], "the error rate"),
         ({"min_throughput": 150}, [{}, {"throughput": 200}], None),
@@ -51,7 +52,7 @@ def test_warnings(fields, warning):
     ],
 )
 def test_objectives(objectives, stages, miss):
-    missed = Objectives(**{"max_latency_ms": {}} | objectives).missed([report(**fields) for fields in stages])
+    missed = Objectives(**objectives).missed([report(**fields) for fields in stages])
     assert len(missed) == bool(miss)
     assert not miss or miss in missed[0]
 
