@@ -1,29 +1,17 @@
 """MXNet's `nd.contrib.box_nms`."""
 
 import math
-from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from boxsieve.basics import checks
 from boxsieve.basics.arrays import Array
 from boxsieve.ops import arguments
 from boxsieve.ops.call import OperatorCall, Place, operator
-from boxsieve.ops.rows import PICKS, Columns, draft_rows
-from boxsieve.planning.job import BoxFormat, CornerRule, LabelRule
-from boxsieve.planning.plan import Plan, Signature, signature
+from boxsieve.ops.plans import PICKS, bind, row_views
+from boxsieve.planning.job import NO_LIMIT, BoxFormat, CornerRule, LabelRule
 from boxsieve.running.stages import Bound, Conversion, Stages, run_plan
 
-_FORMATS = ("corner", "center")
-
-
-class _Rules(NamedTuple):
-    columns: Columns
-    overlap_thresh: float
-    valid_thresh: float
-    topk: int | None
-    background_id: int
-    force_suppress: bool
-    in_format: str
+_FORMATS = {"corner": BoxFormat.XYXY, "center": BoxFormat.CXCYWH}
 
 
 @operator
@@ -55,45 +43,34 @@ def box_nms(
     rows = arguments.detection_rows("data", data)
     shape = rows.shape
     arguments.check_shape("data", shape[-2:], ("N", "K"))
-    rules = _Rules(
-        Columns(
-            arguments.column("coord_start", coord_start, rows, width=4),
-            arguments.column("score_index", score_index, rows),
-            arguments.column("id_index", id_index, rows, optional=True),
-        ),
-        checks.number("overlap_thresh", overlap_thresh),
-        checks.number("valid_thresh", valid_thresh),
-        arguments.positive_or_none("topk", topk),
-        arguments.any_integer("background_id", background_id),
-        checks.flag("force_suppress", force_suppress),
-        checks.choice("in_format", in_format, _FORMATS),
-    )
+    coord_start = arguments.column("coord_start", coord_start, rows, width=4)
+    score_index = arguments.column("score_index", score_index, rows)
+    id_index = arguments.column("id_index", id_index, rows, optional=True)
+    views = row_views(coord_start, score_index, id_index)
+    rules = {
+        "iou_threshold": checks.number("overlap_thresh", overlap_thresh),
+        "score_threshold": checks.number("valid_thresh", valid_thresh),
+        "max_candidates": arguments.positive_or_none("topk", topk) or NO_LIMIT,
+        "label_rule": LabelRule.TRUNCATED if id_index >= 0 else LabelRule.COLUMN,
+        "has_background": id_index >= 0,
+        "background": arguments.any_integer("background_id", background_id),
+        "class_agnostic": checks.flag("force_suppress", force_suppress),
+        "box_format": _FORMATS[checks.choice("in_format", in_format, _FORMATS)],
+        "corner_rule": CornerRule.ZERO_AREA,
+    }
     unconverted = checks.choice("out_format", out_format, _FORMATS) == in_format
     conversion = Conversion.NONE if unconverted else Conversion[f"TO_{out_format.upper()}"]
 
     def planned(place: Place) -> Bound:
         batch = place(rows).reshape(math.prod(shape[:-2]), *shape[-2:])
-        return _plan(rules, signature(batch)), {"rows": batch}
+        return bind({"rows": batch}, (len(batch), shape[-2], 1), views, rules, PICKS, None, shape[-2])
 
     def compute(stages: Stages) -> Array:
         plan, inputs = planned(stages.place)
         picks = run_plan(stages, plan, inputs, deliver=False)["indices"]
-        taken = stages.take_rows(inputs["rows"], picks, conversion, rules.columns.coord_start)
+        taken = stages.take_rows(inputs["rows"], picks, conversion, coord_start)
         return stages.deliver(taken).reshape(shape)
 
     if topk == 0:
         return OperatorCall((rows,), (data,), device, lambda _: rows.copy(), None, rows.nbytes)
     return OperatorCall((rows,), (data,), device, compute, planned, rows.nbytes)
-
-
-@lru_cache(maxsize=128)
-def _plan(rules: _Rules, rows: Signature) -> Plan:
-    draft = draft_rows(rows, rules.columns, LabelRule.TRUNCATED, rules.topk)
-    draft.set_threshold("score_threshold", rules.valid_thresh)
-    draft.set_threshold("iou_threshold", rules.overlap_thresh)
-    job = draft.job
-    job.has_background, job.background = rules.columns.id_index >= 0, rules.background_id
-    job.class_agnostic = rules.force_suppress
-    job.box_format = BoxFormat.CXCYWH if rules.in_format == "center" else BoxFormat.XYXY
-    job.corner_rule = CornerRule.ZERO_AREA
-    return draft.finish(PICKS, None, rows[0][1])

@@ -1,40 +1,30 @@
 """TensorFlow's `image.combined_non_max_suppression` and `image.non_max_suppression_with_scores`."""
 
 import math
-from functools import lru_cache
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from boxsieve.basics import checks
 from boxsieve.basics.arrays import Array
 from boxsieve.basics.errors import InvalidInput
 from boxsieve.ops import arguments
 from boxsieve.ops.call import OperatorCall, Place, operator
+from boxsieve.ops.plans import bind
 from boxsieve.planning.job import CornerRule, Method, NanRule
-from boxsieve.planning.plan import Draft, Plan, Signature, Tensor, signature
 from boxsieve.running.stages import Bound, Stages, run_plan
 
 _COMBINED_OUTPUTS = (("boxes", (4,)), ("scores", ()), ("float_classes", ()), ("counts", ()))
+_COMBINED_VIEWS = ("boxes", "boxes", (0, 1, 3)), ("scores", "scores", (0, 1, 2))
+_SOFT_OUTPUTS = (("indices", ()), ("scores", ()))
+_SOFT_VIEWS = ("boxes", "boxes", (None, 0, 1)), ("scores", "scores", (None, 0))
 
 
-class _Thresholds(NamedTuple):
-    iou: float
-    score: float
-
-
-def _thresholds(iou_threshold: float, score_threshold: float) -> _Thresholds:
-    return _Thresholds(
-        checks.number("iou_threshold", iou_threshold, 0, 1), checks.number("score_threshold", score_threshold)
-    )
-
-
-def _draft(thresholds: _Thresholds) -> Draft:
-    draft = Draft()
-    draft.set_threshold("iou_threshold", thresholds.iou)
-    draft.set_threshold("score_threshold", thresholds.score)
-    draft.job.corner_rule, draft.job.nan_rule = CornerRule.REORDERED, NanRule.DROP_SCORE
-    return draft
+def _rules(iou_threshold: float, score_threshold: float) -> dict[str, Any]:
+    return {
+        "iou_threshold": checks.number("iou_threshold", iou_threshold, 0, 1),
+        "score_threshold": checks.number("score_threshold", score_threshold),
+        "corner_rule": CornerRule.REORDERED,
+        "nan_rule": NanRule.DROP_SCORE,
+    }
 
 
 @operator
@@ -73,37 +63,19 @@ def combined_nms(
     total = checks.integer("max_total_size", max_total_size, 1)
     if checks.flag("pad_per_class", pad_per_class):
         total = min(total, per_class * class_count)
-    rules = (
-        _thresholds(iou_threshold, score_threshold),
-        per_class,
-        total,
-        checks.flag("clip_boxes", clip_boxes),
-    )
+    rules = _rules(iou_threshold, score_threshold)
+    rules |= {"multi_label": True, "max_per_class": per_class, "clips": checks.flag("clip_boxes", clip_boxes)}
 
     def planned(place: Place) -> Bound:
         inputs = {"boxes": place(box_array), "scores": place(score_array)}
-        return _combined_plan(*rules, *map(signature, inputs.values())), inputs
+        rules["box_class_stride"] = inputs["boxes"].strides[2] if box_array.shape[2] > 1 else 0
+        return bind(inputs, score_array.shape, _COMBINED_VIEWS, rules, _COMBINED_OUTPUTS, total, total)
 
     def compute(stages: Stages) -> tuple[Array, Array, Array, Array]:
         kept = run_plan(stages, *planned(stages.place))
         return kept["boxes"], kept["scores"], kept["float_classes"], kept["counts"]
 
     return OperatorCall((box_array, score_array), (boxes, scores), device, compute, planned)
-
-
-@lru_cache(maxsize=128)
-def _combined_plan(
-    thresholds: _Thresholds, per_class: int, total: int, clip: bool, boxes: Signature, scores: Signature
-) -> Plan:
-    draft, box_tensor = _draft(thresholds), Tensor("boxes", *boxes)
-    draft.set_extent(*scores[0])
-    draft.attach("boxes", box_tensor, (0, 1, 3))
-    draft.attach("scores", Tensor("scores", *scores), (0, 1, 2))
-    draft.job.box_class_stride = box_tensor.strides[2] if box_tensor.shape[2] > 1 else 0
-    draft.job.multi_label, draft.job.max_per_class = True, per_class
-    if clip:  # As if to a photo one pixel a side.
-        draft.attach_table("photos", np.array([0, 1, 1], np.float32))
-    return draft.finish(_COMBINED_OUTPUTS, total, total)
 
 
 @operator
@@ -130,31 +102,16 @@ def soft_nms(
     arguments.check_shape("boxes", box_array.shape, ("N", 4))
     arguments.check_shape("scores", score_array.shape, box_array.shape[:1], "pass one score per box")
     limit = checks.integer("max_output_size", max_output_size, 0, checks.INT64_MAX)
-    rules = (
-        _thresholds(iou_threshold, score_threshold),
-        limit,
-        checks.number("soft_nms_sigma", soft_nms_sigma, 0),
-    )
+    rules = _rules(iou_threshold, score_threshold)
+    if sigma := checks.number("soft_nms_sigma", soft_nms_sigma, 0):
+        rules |= {"method": Method.SOFT_GAUSSIAN, "decay_rate": -0.5 / sigma}
 
     def planned(place: Place) -> Bound:
         inputs = {"boxes": place(box_array), "scores": place(score_array)}
-        return _soft_plan(*rules, *map(signature, inputs.values())), inputs
+        return bind(inputs, (1, len(box_array), 1), _SOFT_VIEWS, rules, _SOFT_OUTPUTS, limit, None)
 
     def compute(stages: Stages) -> tuple[Array, Array]:
         kept = run_plan(stages, *planned(stages.place))
         return kept["indices"][0], kept["scores"][0]
 
     return OperatorCall((box_array, score_array), (boxes, scores), device, compute, planned)
-
-
-@lru_cache(maxsize=128)
-def _soft_plan(
-    thresholds: _Thresholds, limit: int, sigma: float, boxes: Signature, scores: Signature
-) -> Plan:
-    draft = _draft(thresholds)
-    draft.set_extent(1, boxes[0][0], 1)
-    draft.attach("boxes", Tensor("boxes", *boxes), (None, 0, 1))
-    draft.attach("scores", Tensor("scores", *scores), (None, 0))
-    if sigma > 0:
-        draft.job.method, draft.job.decay_rate = Method.SOFT_GAUSSIAN, -0.5 / sigma
-    return draft.finish((("indices", ()), ("scores", ())), limit, None)

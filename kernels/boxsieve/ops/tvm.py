@@ -1,8 +1,7 @@
 """TVM's `topi.vision.get_valid_counts` and `non_max_suppression`."""
 
 from collections.abc import Mapping
-from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -10,9 +9,9 @@ from boxsieve.basics import checks
 from boxsieve.basics.arrays import Array
 from boxsieve.ops import arguments
 from boxsieve.ops.call import OperatorCall, Place, operator
-from boxsieve.ops.rows import PICKS, Columns, draft_rows
-from boxsieve.planning.job import CornerRule, LabelRule, Method
-from boxsieve.planning.plan import Plan, Signature, Tensor, as_float32, signature
+from boxsieve.ops.plans import PICKS, bind, row_views
+from boxsieve.planning.job import NO_LIMIT, CornerRule, LabelRule, Method
+from boxsieve.planning.plan import as_float32
 from boxsieve.running.stages import Bound, Stages, run_plan
 
 
@@ -47,14 +46,6 @@ def get_valid_counts(
         return stages.deliver(counts), stages.deliver(taken), stages.deliver(positions)
 
     return OperatorCall((rows,), (data,), device, compute, copied_bytes=rows.nbytes)
-
-
-class _Rules(NamedTuple):
-    columns: Columns
-    iou_threshold: float
-    top_k: int | None
-    limit: int | None
-    method: Method = Method.GREEDY
 
 
 @operator
@@ -92,22 +83,30 @@ def non_max_suppression(
     arguments.check_shape("indices", numbers.shape, rows.shape[:2])
     arguments.check_counts_on_host("valid_count", counts, rows.shape[1])
     id_index = arguments.column("id_index", id_index, rows, optional=True)
-    rules = _Rules(
-        Columns(
-            arguments.column("coord_start", coord_start, rows, width=4),
-            arguments.column("score_index", score_index, rows),
-            -1 if checks.flag("force_suppress", force_suppress) else id_index,
-        ),
-        checks.number("iou_threshold", iou_threshold),
-        arguments.positive_or_none("top_k", top_k),
-        arguments.positive_or_none("max_output_size", max_output_size),
-    )
+    coord_start = arguments.column("coord_start", coord_start, rows, width=4)
+    score_index = arguments.column("score_index", score_index, rows)
+    id_index = -1 if checks.flag("force_suppress", force_suppress) else id_index
+    threshold = np.float32(as_float32(checks.number("iou_threshold", iou_threshold)))
+    rules = {
+        # "At least t" is "above the float before t".
+        "iou_threshold": float(np.nextafter(threshold, np.float32(0)) if threshold > 0 else threshold),
+        "max_candidates": arguments.positive_or_none("top_k", top_k) or NO_LIMIT,
+        "label_rule": LabelRule.EXACT if id_index >= 0 else LabelRule.COLUMN,
+        "corner_rule": CornerRule.REORDERED,
+    }
+    limit = arguments.positive_or_none("max_output_size", max_output_size)
+    views = (*row_views(coord_start, score_index, id_index), ("row_counts", "row_counts", (0, None)))
     return_indices = checks.flag("return_indices", return_indices)
     invalid_to_bottom = checks.flag("invalid_to_bottom", invalid_to_bottom)
 
+    def bound(inputs: Mapping[str, Array], method: int = Method.GREEDY, limit: int | None = limit) -> Bound:
+        read = views + (("row_numbers", "row_numbers", (0, 1)),) * ("row_numbers" in inputs)
+        extent = len(rows), rows.shape[1], 1
+        return bind(inputs, extent, read, rules | {"method": method}, PICKS, limit, rows.shape[1])
+
     def planned(place: Place) -> Bound:
         numbered = {"row_numbers": place(numbers)} if return_indices else {}
-        return _bound(rules, {"rows": place(rows), "row_counts": place(counts), **numbered})
+        return bound({"rows": place(rows), "row_counts": place(counts), **numbered})
 
     def compute(stages: Stages) -> Any:
         plan, inputs = planned(stages.place)
@@ -118,31 +117,10 @@ def non_max_suppression(
             picks = run_plan(stages, plan, inputs, deliver=False)["indices"]
             return stages.deliver(stages.take_rows(inputs["rows"], picks))
         # Once the rows are in rank order, a kept row's position is its rank.
-        ranked = run_plan(
-            stages, *_bound(rules._replace(method=Method.NONE, limit=None), inputs), deliver=False
-        )
+        ranked = run_plan(stages, *bound(inputs, Method.NONE, None), deliver=False)
         inputs = {"rows": stages.take_rows(inputs["rows"], ranked["indices"]), "row_counts": ranked["counts"]}
-        picks = stages.spread_picks(run_plan(stages, *_bound(rules, inputs), deliver=False)["indices"])
+        picks = stages.spread_picks(run_plan(stages, *bound(inputs), deliver=False)["indices"])
         return stages.deliver(stages.take_rows(inputs["rows"], picks))
 
     originals = (data, valid_count, indices)
     return OperatorCall((rows, counts, numbers), originals, device, compute, planned, rows.nbytes)
-
-
-def _bound(rules: _Rules, inputs: Mapping[str, Array]) -> Bound:
-    return _plan(rules, **{name: signature(array) for name, array in inputs.items()}), inputs
-
-
-@lru_cache(maxsize=128)
-def _plan(
-    rules: _Rules, rows: Signature, row_counts: Signature, row_numbers: Signature | None = None
-) -> Plan:
-    draft = draft_rows(rows, rules.columns, LabelRule.EXACT, rules.top_k)
-    draft.attach("row_counts", Tensor("row_counts", *row_counts), (0, None))
-    if row_numbers is not None:
-        draft.attach("row_numbers", Tensor("row_numbers", *row_numbers), (0, 1))
-    draft.job.method, draft.job.corner_rule = rules.method, CornerRule.REORDERED
-    threshold = np.float32(as_float32(rules.iou_threshold))
-    # "At least t" is "above the float before t".
-    draft.job.iou_threshold = float(np.nextafter(threshold, np.float32(0)) if threshold > 0 else threshold)
-    return draft.finish(PICKS, rules.limit, rows[0][1])
