@@ -10,6 +10,7 @@ from boxsieve.basics.arrays import Array, dtype_named
 from boxsieve.basics.errors import InvalidInput
 from boxsieve.heads.grids import list_grids
 from boxsieve.heads.head import Head
+from boxsieve.heads.onnx_files import shape_of
 from boxsieve.heads.table import LAYOUTS, with_defaults
 
 _USUAL_INPUT_SIZE = (640, 640)
@@ -18,7 +19,7 @@ _USUAL_INPUT_SIZE = (640, 640)
 def example_outputs(model: Any, head: Head) -> list[Array]:
     """From the shapes that the model declares, where they leave only the batch and the rows open."""
     outputs = model.graph.output
-    shapes, layout = [_shape(each) for each in outputs], LAYOUTS[head.layout]
+    shapes, layout = [shape_of(each) for each in outputs], LAYOUTS[head.layout]
     if layout.dense and len(outputs) > 1:  # Each may have the rows of another stride, and then no batch.
         is_told = all(shape and 0 not in shape[len(shape) > 2 :] for shape in shapes)
     else:
@@ -27,30 +28,21 @@ def example_outputs(model: Any, head: Head) -> list[Array]:
         return _outputs_for_blank_input(model, head)
     grids = list_grids(with_defaults(head).with_fields(input_size=head.input_size or _USUAL_INPUT_SIZE))
     rows = sum(grid.row_count for grid in grids) * max(layout.rows_per_cell, default=1)
-    rows = next(
-        (shape[0] for shape in shapes if len(shape) == 2 and shape[0] > 1 and shape[1] == 4), rows
-    )  # anchors
+    # Anchors have a row each.
+    rows = next((shape[0] for shape in shapes if len(shape) == 2 and shape[0] > 1 and shape[1] == 4), rows)
     return [
         np.broadcast_to(np.zeros((), _dtype(each)), [shape[0] or 1, *(size or rows for size in shape[1:])])
         for each, shape in zip(outputs, shapes, strict=True)
     ]
 
 
-def _shape(value: Any) -> list[int]:
-    """0 where a size is open, and empty where even the rank is."""
-    return [max(axis.dim_value, 0) for axis in value.type.tensor_type.shape.dim]
-
-
-def _dtype(value: Any) -> np.dtype[Any]:
+def _dtype(value: Any) -> Any:
     element_type = value.type.tensor_type.elem_type
     if not element_type:
         raise InvalidInput(f"the model does not say that {value.name!r} is a tensor, and of which type")
-    is_bfloat16 = element_type == onnx.TensorProto.BFLOAT16  # Older releases of onnx call it float32.
-    return (
-        dtype_named("bfloat16")
-        if is_bfloat16
-        else np.dtype(onnx.helper.tensor_dtype_to_np_dtype(element_type))
-    )
+    if element_type == onnx.TensorProto.BFLOAT16:  # Older releases of onnx call it float32.
+        return dtype_named("bfloat16")
+    return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(element_type))
 
 
 def _outputs_for_blank_input(model: Any, head: Head) -> list[Array]:
@@ -62,7 +54,7 @@ def _outputs_for_blank_input(model: Any, head: Head) -> list[Array]:
 
     weights = {each.name for each in model.graph.initializer}
     blank = {
-        each.name: np.zeros(_input_shape(_shape(each), head.input_size or _USUAL_INPUT_SIZE), _dtype(each))
+        each.name: np.zeros(_input_shape(shape_of(each), head.input_size or _USUAL_INPUT_SIZE), _dtype(each))
         for each in model.graph.input
         if each.name not in weights
     }

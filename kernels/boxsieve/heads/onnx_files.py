@@ -42,17 +42,23 @@ class Export(NamedTuple):
         raise checks.refuse(f"the metadata {key} of {self.path}", f"a {kinds[0].__name__}", value)
 
 
-def read_export(path: str | os.PathLike[str]) -> Export:
+def load_model(path: str | os.PathLike[str], with_weights: bool) -> Any:
     import onnx
     from google.protobuf.message import DecodeError
 
     try:
-        model = onnx.load(path, "protobuf", load_external_data=False)
-    except (OSError, DecodeError) as error:
+        return onnx.load(path, "protobuf", load_external_data=with_weights)
+    except (OSError, DecodeError, onnx.checker.ValidationError) as error:
         raise InvalidInput(f"{os.fspath(path)} cannot be read as an ONNX model: {error}") from None
-    inputs, outputs = (
-        {value.name: tuple(axis.dim_value for axis in value.type.tensor_type.shape.dim) for value in values}
-        for values in (model.graph.input, model.graph.output)
-    )
-    image = next((shape for shape in inputs.values() if len(shape) == 4), ())
+
+
+def shape_of(value: Any) -> Shape:
+    """Empty where even the rank is open."""
+    return tuple(max(axis.dim_value, 0) for axis in value.type.tensor_type.shape.dim)
+
+
+def read_export(path: str | os.PathLike[str]) -> Export:
+    model = load_model(path, with_weights=False)
+    image = next((shape for shape in map(shape_of, model.graph.input) if len(shape) == 4), ())
+    outputs = {value.name: shape_of(value) for value in model.graph.output}
     return Export(os.fspath(path), image, outputs, {each.key: each.value for each in model.metadata_props})

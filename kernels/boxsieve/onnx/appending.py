@@ -1,5 +1,7 @@
 """`append`."""
 
+import copy
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +13,7 @@ from boxsieve.basics.errors import InvalidInput
 from boxsieve.heads.head import Head, as_head
 from boxsieve.heads.naming import named_outputs
 from boxsieve.heads.onnx_examples import example_outputs
+from boxsieve.heads.onnx_files import load_model
 from boxsieve.onnx import graphs
 from boxsieve.planning.allocation import result_layout
 from boxsieve.planning.options import Options
@@ -42,7 +45,11 @@ def append(
             one of those, or a constant array: {"boxes": "deltas", "scores": "logits", "anchors": anchors}.
     """
     head, options = as_head(head), as_options(options, option_fields)
-    model = graphs.read_model(model)
+    if not isinstance(model, str | os.PathLike | onnx.ModelProto):
+        raise checks.refuse("model", "the path of an ONNX file, or an onnx.ModelProto", model)
+    model = (
+        copy.deepcopy(model) if isinstance(model, onnx.ModelProto) else load_model(model, with_weights=True)
+    )
     graph = model.graph
     if any(node.domain == _DOMAIN for node in graph.node):
         raise InvalidInput("the model already ends in boxsieve; append to the model that it was made from")

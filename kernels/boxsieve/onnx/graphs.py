@@ -1,28 +1,7 @@
-"""Reading an ONNX model, and the edits that make room for a node at its end."""
+"""The edits that make room for a node at the end of an ONNX model."""
 
-import os
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
-
-import onnx
-from google.protobuf.message import DecodeError
-
-from boxsieve.basics import checks
-from boxsieve.basics.errors import InvalidInput
-
-
-def read_model(model: Any) -> Any:
-    """A copy, with its weights."""
-    if isinstance(model, onnx.ModelProto):
-        copy = onnx.ModelProto()
-        copy.CopyFrom(model)
-        return copy
-    if not isinstance(model, str | os.PathLike):
-        raise checks.refuse("model", "the path of an ONNX file, or an onnx.ModelProto", model)
-    try:
-        return onnx.load(model, "protobuf")
-    except (OSError, DecodeError, onnx.checker.ValidationError) as error:
-        raise InvalidInput(f"{os.fspath(model)} cannot be read as an ONNX model: {error}") from None
 
 
 def _inner_graphs(node: Any) -> Iterator[Any]:
@@ -71,11 +50,8 @@ def drop_unused(graph: Any) -> None:
         if (name := waiting.pop()) not in needed:
             needed.add(name)
             if node := makers.get(name):
-                waiting += [
-                    *node.input,
-                    *node.output,
-                    *(used for each in _inner_graphs(node) for used in names_in(each)),
-                ]
+                waiting += [*node.input, *node.output]
+                waiting += [used for each in _inner_graphs(node) for used in names_in(each)]
     needed.discard("")
     for items in (graph.node, graph.initializer, graph.value_info):
         for at in reversed(range(len(items))):

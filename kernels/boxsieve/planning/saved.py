@@ -6,9 +6,12 @@ may add to it, but must open what this one wrote.
 
 import ctypes
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from boxsieve.basics.arrays import Array
 from boxsieve.planning.declarations import declared, members
 from boxsieve.planning.job import HEADER, BoxFormat, Job, Map, View
 from boxsieve.planning.plan import Plan
@@ -24,7 +27,7 @@ def _number(value: float) -> float | str:
 
 
 def _numbers(values: Any) -> list[float | str]:
-    return [_number(float(each)) for each in values]
+    return list(map(_number, np.ravel(values).tolist()))
 
 
 def _rule(kind: str, value: Any) -> Any:
@@ -46,19 +49,9 @@ _RULES = {
 }
 """The fields of a job that are saved as they are, with their types."""
 
-_TABLES: dict[str, Callable[[Any], Any]] = {
-    "score_thresholds": _numbers,
-    "iou_thresholds": _numbers,
-    "wanted_classes": lambda table: table.tolist(),
-}
+_TABLES = ("score_thresholds", "iou_thresholds", "wanted_classes")
 _MAP_ROLES = ("scores", "objectness", "boxes", "sizes", "extras")
 _ROLES = (*_MAP_ROLES, "ids", "anchors", "row_counts")
-
-
-class Input(NamedTuple):
-    shape: tuple[int, ...]
-    type: str
-    item_size: int
 
 
 class _Source(NamedTuple):
@@ -70,7 +63,7 @@ class _Source(NamedTuple):
     strides: dict[str, int]
 
 
-def saved_form(plans: Sequence[Plan], inputs: Mapping[str, Input], has_free_rows: bool) -> Saved:
+def saved_form(plans: Sequence[Plan], inputs: Mapping[str, Array], has_free_rows: bool) -> Saved:
     """`plans[axis]` is for inputs whose stride is one element along that axis, and 0 along the others.
 
     A plan is linear in its inputs' strides, so that one tells how far each view moves along that axis.
@@ -96,9 +89,7 @@ def saved_form(plans: Sequence[Plan], inputs: Mapping[str, Input], has_free_rows
         **({"grids": _grids(plan), "has_maps": bool(job.has_maps)} if job.grid_count else rows),
         "views": views,
         "rules": {name: _rule(kind, getattr(job, name)) for name, kind in _RULES.items()},
-        "tables": {
-            name: written(plan.tables[name]) for name, written in _TABLES.items() if name in plan.tables
-        },
+        "tables": {name: _numbers(plan.tables[name]) for name in _TABLES if name in plan.tables},
     }
 
 
@@ -134,23 +125,21 @@ def _sources(plan: Plan, role: str) -> list[_Source]:
     ]
 
 
-def _view(by_axis: Sequence[_Source], inputs: Mapping[str, Input]) -> Saved:
+def _view(by_axis: Sequence[_Source], inputs: Mapping[str, Array]) -> Saved:
     first = by_axis[0]
-    shape, _, item_size = inputs[first.input]
+    rank, item_size = inputs[first.input].ndim, inputs[first.input].dtype.itemsize
     view: Saved = {"input": list(inputs).index(first.input), "columns": first.view.column_count}
-    view |= {
-        name: [each.offsets[name] // item_size for each in by_axis[: len(shape)]] for name in first.offsets
-    }
+    view |= {name: [each.offsets[name] // item_size for each in by_axis[:rank]] for name in first.offsets}
     for axis, each in enumerate(by_axis):
         view |= {name: [axis, stride // item_size] for name, stride in each.strides.items() if stride}
     return view
 
 
-def _input(name: str, given: Input, view: View) -> Saved:
-    scaling = (
-        {"scale": _number(view.scale), "zero_point": int(view.zero_point)} if given.item_size == 1 else {}
+def _input(name: str, given: Array, view: View) -> Saved:
+    scaling = {"scale": _number(view.scale), "zero_point": int(view.zero_point)}
+    return {"name": name, "type": given.dtype.name, "shape": list(given.shape)} | (
+        scaling if given.dtype.itemsize == 1 else {}
     )
-    return {"name": name, "type": given.type, "shape": list(given.shape), **scaling}
 
 
 def _grids(plan: Plan) -> list[Saved]:
@@ -161,7 +150,7 @@ def _grids(plan: Plan) -> list[Saved]:
             "columns": grid.column_count,
             "anchors": grid.anchor_count,
             **{name: getattr(grid, name) for name in ("x_step", "y_step", "unit")},
-            **({} if sizes is None else {"anchor_sizes": _numbers(sizes[at, : grid.anchor_count].flat)}),
+            **({} if sizes is None else {"anchor_sizes": _numbers(sizes[at, : grid.anchor_count])}),
         }
         for at, grid in enumerate(job.grids[: job.grid_count])
     ]

@@ -65,10 +65,7 @@ def program_text(
         ).plan
         for axis in range(max(each.ndim for each in arrays.values()))
     ]
-    inputs = {
-        name: saved.Input(each.shape, each.dtype.name, each.dtype.itemsize) for name, each in arrays.items()
-    }
-    form = saved.saved_form(plans, inputs, has_free_rows=not (plan.template.grid_count or head.strides))
+    form = saved.saved_form(plans, arrays, has_free_rows=not (plan.template.grid_count or head.strides))
     names = [each["name"] for each in form["inputs"]]
 
     # A plan drops a limit that its own rows cannot reach, but more rows can.
