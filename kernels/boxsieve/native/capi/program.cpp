@@ -79,34 +79,34 @@ i64 read_size(const Json& value) {
 }
 
 void read_rules(Json rules, Job& job) {
-  for (const auto& [name, field] : kFlags) job.*field = rules.take(name).flag();
-  for (const auto& [name, field] : kCounts) job.*field = int(rules.take(name).integer(0, kNoLimit));
-  for (const auto& [name, field] : kNumbers) job.*field = float(rules.take(name).number());
-  job.activation = Activation(rules.take("activation").choice(kActivations));
-  job.expected_scores = ScoreKind(rules.take("expected_scores").choice(kScoreKinds));
-  job.box_format = BoxFormat(rules.take("box_format").choice(kBoxFormats));
-  job.coding = Coding(rules.take("coding").choice(kCodings));
-  job.method = Method(rules.take("method").choice(kMethods));
-  job.overlap = Overlap(rules.take("overlap").choice(kOverlaps));
-  job.background = rules.take("background").integer(0, kNoLimit);
-  job.id_limit = rules.take("id_limit").integer(0, 1ll << 31);
-  job.keypoint_dims = int(rules.take("keypoint_dims").integer(2, 3));
-  job.least_iou = number_between(rules.take("least_iou"), -1, 0.9991, "from -1 to 0.999");
-  std::ranges::copy(read_numbers(rules.take("variances"), 4, 4), job.variances);
+  for (const auto& [name, field] : kFlags) job.*field = rules.pop(name).flag();
+  for (const auto& [name, field] : kCounts) job.*field = int(rules.pop(name).integer(0, kNoLimit));
+  for (const auto& [name, field] : kNumbers) job.*field = float(rules.pop(name).number());
+  job.activation = Activation(rules.pop("activation").choice(kActivations));
+  job.expected_scores = ScoreKind(rules.pop("expected_scores").choice(kScoreKinds));
+  job.box_format = BoxFormat(rules.pop("box_format").choice(kBoxFormats));
+  job.coding = Coding(rules.pop("coding").choice(kCodings));
+  job.method = Method(rules.pop("method").choice(kMethods));
+  job.overlap = Overlap(rules.pop("overlap").choice(kOverlaps));
+  job.background = rules.pop("background").integer(0, kNoLimit);
+  job.id_limit = rules.pop("id_limit").integer(0, 1ll << 31);
+  job.keypoint_dims = int(rules.pop("keypoint_dims").integer(2, 3));
+  job.least_iou = number_between(rules.pop("least_iou"), -1, 0.9991, "from -1 to 0.999");
+  std::ranges::copy(read_numbers(rules.pop("variances"), 4, 4), job.variances);
   job.images_per_box_set = 1;
   rules.finish();
 }
 
 Input read_input(Json saved) {
   Input input;
-  input.label = "the input \"" + saved.take("name").text() + "\"";
-  for (const Json& size : saved.take("shape").items(1, kMostAxes)) input.shape.push_back(read_size(size));
+  input.label = "the input \"" + saved.pop("name").text() + "\"";
+  for (const Json& size : saved.pop("shape").items(1, kMostAxes)) input.shape.push_back(read_size(size));
   std::vector<const char*> type_names;
   for (const ElementType& type : kStoredTypes) type_names.push_back(type.name);
-  input.storage = Storage(saved.take("type").choice(type_names));
-  if (const auto scale = saved.take_if_any("scale")) {
+  input.storage = Storage(saved.pop("type").choice(type_names));
+  if (const auto scale = saved.pop_if_any("scale")) {
     input.scale = number_between(*scale, 0, INFINITY, "at least 0");
-    input.zero_point = float(saved.take("zero_point").integer(-128, 255));
+    input.zero_point = float(saved.pop("zero_point").integer(-128, 255));
   }
   saved.finish();
   return input;
@@ -120,22 +120,22 @@ Shape read_start(const Json& saved, std::size_t rank) {
 
 Source read_source(Json saved, const std::vector<Input>& inputs) {
   Source source;
-  source.input = int(saved.take("input").integer(0, inputs.size() - 1));
+  source.input = int(saved.pop("input").integer(0, inputs.size() - 1));
   const std::size_t rank = inputs[source.input].shape.size();
-  source.start = read_start(saved.take("start"), rank);
-  source.column_count = int(saved.take("columns").integer(0, kMostElements));
+  source.start = read_start(saved.pop("start"), rank);
+  source.column_count = int(saved.pop("columns").integer(0, kMostElements));
   for (const auto& [name, step] : {std::pair("image", &source.image),
                                    {"row", &source.row},
                                    {"column", &source.column},
                                    {"line", &source.line},
                                    {"anchor", &source.anchor},
                                    {"class", &source.box_class}}) {
-    if (const auto given = saved.take_if_any(name)) {
+    if (const auto given = saved.pop_if_any(name)) {
       const std::vector<Json> pair = given->items(2, 2);
       *step = {int(pair[0].integer(0, rank - 1)), pair[1].integer(-kMostElements, kMostElements)};
     }
   }
-  if (const auto angle = saved.take_if_any("angle_start")) source.angle_start = read_start(*angle, rank);
+  if (const auto angle = saved.pop_if_any("angle_start")) source.angle_start = read_start(*angle, rank);
   saved.finish();
   return source;
 }
@@ -146,7 +146,7 @@ void read_views(Json views, Program& program) {
   Job& job = program.rules;
   const auto read = [&](const char* role, std::size_t count) {
     Sources sources;
-    if (const auto listed = views.take_if_any(role))
+    if (const auto listed = views.pop_if_any(role))
       for (const Json& each : listed->items(count, count))
         sources.push_back(read_source(each, program.inputs));
     for (const Source& source : sources) {
@@ -205,14 +205,14 @@ void read_grids(const Json& saved, Program& program) {
   std::size_t longest = 0;
   for (Json each : saved.items(1, kMaxStrides)) {
     CellGrid& grid = job.grids[job.grid_count++];
-    const auto count = [&](const char* name) { return each.take(name).integer(1, kMostElements); };
+    const auto count = [&](const char* name) { return each.pop(name).integer(1, kMostElements); };
     const i64 columns = count("columns"), cells = count("lines") * columns, anchors = count("anchors");
     require(cells <= (kMostElements - program.row_count) / anchors, "the grids have too many rows");
     grid.column_count = int(columns), grid.cell_count = int(cells), grid.anchor_count = int(anchors);
     program.row_count += grid.row_count();
-    grid.x_step = float(each.take("x_step").number()), grid.y_step = float(each.take("y_step").number());
-    grid.unit = float(each.take("unit").number());
-    if (const auto sizes = each.take_if_any("anchor_sizes")) {
+    grid.x_step = float(each.pop("x_step").number()), grid.y_step = float(each.pop("y_step").number());
+    grid.unit = float(each.pop("unit").number());
+    if (const auto sizes = each.pop_if_any("anchor_sizes")) {
       anchor_sizes.push_back(read_numbers(*sizes, 2 * anchors, 2 * anchors));
       longest = std::max(longest, anchor_sizes.back().size());
     }
@@ -229,11 +229,11 @@ void read_grids(const Json& saved, Program& program) {
 }
 
 void read_tables(Json tables, Program& program) {
-  if (const auto list = tables.take_if_any("score_thresholds"))
+  if (const auto list = tables.pop_if_any("score_thresholds"))
     program.score_thresholds = read_numbers(*list, 1, kMostListed);
-  if (const auto list = tables.take_if_any("iou_thresholds"))
+  if (const auto list = tables.pop_if_any("iou_thresholds"))
     program.iou_thresholds = read_numbers(*list, 1, kMostListed);
-  if (const auto list = tables.take_if_any("wanted_classes"))
+  if (const auto list = tables.pop_if_any("wanted_classes"))
     for (const Json& label : list->items(1, kMostListed))
       program.wanted_classes.push_back(int(label.integer(-1, kNoLimit)));
   tables.finish();
@@ -244,9 +244,9 @@ void read_tables(Json tables, Program& program) {
 }
 
 PhotoRule read_photos(Json saved, const std::vector<Input>& inputs) {
-  const std::vector<Json> size = saved.take("input_size").items(2, 2);
-  const PhotoRule rule = {int(saved.take("input").integer(0, inputs.size() - 1)),
-                          Resize(saved.take("resize").choice(kResizes)), double(size[0].integer(1, 1 << 24)),
+  const std::vector<Json> size = saved.pop("input_size").items(2, 2);
+  const PhotoRule rule = {int(saved.pop("input").integer(0, inputs.size() - 1)),
+                          Resize(saved.pop("resize").choice(kResizes)), double(size[0].integer(1, 1 << 24)),
                           double(size[1].integer(1, 1 << 24))};
   saved.finish();
   require(inputs[rule.input].storage == Storage::INT32, "the photos' sizes must be int32");
@@ -257,26 +257,26 @@ PhotoRule read_photos(Json saved, const std::vector<Input>& inputs) {
 
 Program::Program(std::string_view text) {
   Json saved = Json::parse(text);
-  if (const i64 version = saved.take("boxsieve_program").integer(1, kNoLimit); version > kVersion)
+  if (const i64 version = saved.pop("boxsieve_program").integer(1, kNoLimit); version > kVersion)
     refuse("the saved program has version " + std::to_string(version) + ", but this library reads up to " +
            std::to_string(kVersion) + "; use the library of the boxsieve that saved it");
-  for (const Json& each : saved.take("inputs").items(1, kMostInputs)) inputs.push_back(read_input(each));
-  image_count = read_size(saved.take("images"));
-  if (const auto listed = saved.take_if_any("grids")) {
+  for (const Json& each : saved.pop("inputs").items(1, kMostInputs)) inputs.push_back(read_input(each));
+  image_count = read_size(saved.pop("images"));
+  if (const auto listed = saved.pop_if_any("grids")) {
     read_grids(*listed, *this);
-    rules.has_maps = saved.take("has_maps").flag();
+    rules.has_maps = saved.pop("has_maps").flag();
   } else {
-    row_count = read_size(saved.take("rows"));
+    row_count = read_size(saved.pop("rows"));
   }
-  if (const auto listed = saved.take_if_any("allowed_rows"))
+  if (const auto listed = saved.pop_if_any("allowed_rows"))
     for (const Json& each : listed->items(1, 64))
       allowed_row_counts.push_back(each.integer(0, kMostElements));
-  read_rules(saved.take("rules"), rules);
-  read_views(saved.take("views"), *this);
+  read_rules(saved.pop("rules"), rules);
+  read_views(saved.pop("views"), *this);
   check_views(*this);
-  read_tables(saved.take("tables"), *this);
-  if (const auto rule = saved.take_if_any("photos")) photos = read_photos(*rule, inputs);
+  read_tables(saved.pop("tables"), *this);
+  if (const auto rule = saved.pop_if_any("photos")) photos = read_photos(*rule, inputs);
   require(photos || !rules.drops_outside_photo, "only photos can have an outside");
-  for (const Json& each : saved.take("contradictions").items(0, 64)) contradictions.push_back(each.text());
+  for (const Json& each : saved.pop("contradictions").items(0, 64)) contradictions.push_back(each.text());
   saved.finish();
 }
