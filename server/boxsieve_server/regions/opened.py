@@ -80,10 +80,9 @@ class Regions:
         """Let go of what any worker has released."""
         if self._releases_seen != (releases := self._counters.releases[0]):
             self._releases_seen, live = releases, self.registry.serials()
-            for key in [
-                key for key, opened in self._opened.items() if opened.registration.serial not in live
-            ]:
-                self._opened.pop(key).region.release()
+            for key, opened in list(self._opened.items()):
+                if opened.registration.serial not in live:
+                    self._opened.pop(key).region.release()
 
     def find(self, key: Key) -> OpenRegion:
         self.drop_released()
@@ -99,8 +98,6 @@ def missing(key: Key) -> RegionUnavailable:
     if isinstance(key, Name):
         shown, rule = key.text, "register it with each replica, and again after a restart"
     else:
-        shown, rule = (
-            key,
-            "a region lasts as long as the call that registered it, and only that replica knows it",
-        )
+        shown = key
+        rule = "a region lasts as long as the call that registered it, and only that replica knows it"
     return RegionUnavailable(f"this server holds no region {reprlib.repr(shown)}; {rule}")

@@ -52,12 +52,8 @@ class Registry:
     def get(self, key: Key) -> Registration | None:
         return self._registrations.get(key)
 
-    def named(self) -> dict[str, Registration]:
-        return {
-            key.text: registration
-            for key, registration in self._registrations.items()
-            if isinstance(key, Name)
-        }
+    def details(self) -> list[Any]:
+        return [each.details for each in self._registrations.values() if each.details]
 
     def serials(self) -> set[str]:
         return {registration.serial for registration in self._registrations.values()}
@@ -67,7 +63,6 @@ class Registry:
             self._counters.releases[0] += 1
 
     def remove_owned(self, worker_index: int) -> None:
-        for key in [
-            key for key, registration in self._registrations.items() if registration.owner == worker_index
-        ]:
-            self.remove(key)
+        for key, registration in list(self._registrations.items()):
+            if registration.owner == worker_index:
+                self.remove(key)

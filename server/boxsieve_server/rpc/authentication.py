@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 from inspect import isasyncgen
 from typing import Any
 
@@ -40,20 +41,13 @@ class TokenInterceptor(grpc.aio.ServerInterceptor):
         try:
             self._token.check(handler_call_details.invocation_metadata)
         except Unauthenticated as error:
-            return self._refusing(method, error)
+            # Streaming, so that the body is never read.
+            return grpc.stream_stream_rpc_method_handler(partial(self._refuse, method, error))
         return self._until_replaced(method, handler) if handler and handler.stream_stream else handler
 
-    def _refusing(self, method: str, error: Exception) -> Handler:
-        """Streaming, so that the body is never read."""
-
-        async def refuse(_: object, context: Context) -> None:
-            await context.abort(
-                *self._reporter.failed(
-                    RequestRecord(method, context, context.invocation_metadata() or ()), error
-                )
-            )
-
-        return grpc.stream_stream_rpc_method_handler(refuse)
+    async def _refuse(self, method: str, error: Exception, _: object, context: Context) -> None:
+        record = RequestRecord(method, context, context.invocation_metadata() or ())
+        await context.abort(*self._reporter.failed(record, error))
 
     def _until_replaced(self, method: str, handler: Any) -> Handler:
         async def serve(requests: Any, context: Context) -> None:
@@ -67,11 +61,7 @@ class TokenInterceptor(grpc.aio.ServerInterceptor):
                         await call
             except TimeoutError:
                 error = Unauthenticated("the server's token was replaced; call again with the new one")
-                await context.abort(
-                    *self._reporter.failed(
-                        RequestRecord(method, context, context.invocation_metadata() or ()), error
-                    )
-                )
+                await self._refuse(method, error, requests, context)
             finally:
                 self._open_streams.discard(lifetime)
 

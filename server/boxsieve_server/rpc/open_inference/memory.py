@@ -1,6 +1,5 @@
 """Triton's shared-memory extensions: clients' own names for parts of the server's regions."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from boxsieve import InvalidInput
@@ -13,6 +12,10 @@ from boxsieve_server.rpc.open_inference.parameters import ENCODING_HINTS, Parame
 
 _REGION, _SIZE, _OFFSET = "shared_memory_region", "shared_memory_byte_size", "shared_memory_offset"
 _MAX_NAME_LENGTH = 256
+_STATUS_FIELDS = {
+    "System": ("name", "key", "offset", "byte_size"),
+    "Cuda": ("name", "device_id", "byte_size"),
+}
 
 
 class Place(NamedTuple):
@@ -24,47 +27,43 @@ class Place(NamedTuple):
     parameters: dict[str, pb.InferParameter]
 
 
-class _Window(NamedTuple):
-    """The part of a region that a name stands for. `status` is what the protocol lists of it."""
-
-    offset: int
-    size: int
-    is_cuda: bool
-    status: dict[str, Any]
-
-
 class SharedMemory:
-    """Used on the event loop only. A name lasts until any client unregisters it, as in Triton."""
+    """Used on the event loop only. A name lasts until any client unregisters it, as in Triton.
+
+    A `kind` is "System" or "Cuda". A registration's details are its kind and what the protocol lists of it.
+    """
 
     def __init__(self, regions: Regions) -> None:
         self._regions = regions
 
-    def register_system(self, request: pb.SystemSharedMemoryRegisterRequest) -> Any:
-        status = {field: getattr(request, field) for field in ("name", "key", "offset", "byte_size")}
-        window = _Window(request.offset, request.byte_size, False, status)
-        self._register(request.name, window, lambda: self._regions.open_host(request.key, writable=True))
-        return pb.SystemSharedMemoryRegisterResponse()
+    def register(self, kind: str, request: Any) -> None:
+        name, status = request.name, {field: getattr(request, field) for field in _STATUS_FIELDS[kind]}
+        if not 0 < len(name) <= _MAX_NAME_LENGTH:
+            raise checks.refuse("a region's name", f"1 to {_MAX_NAME_LENGTH} characters", name)
+        if kind == "Cuda":
+            region = self._regions.open_cuda(
+                request.raw_handle, checks.integer("device_id", request.device_id)
+            )
+        else:
+            region = self._regions.open_host(request.key, writable=True)
+        if (offset := status.get("offset", 0)) + request.byte_size > region.size:
+            region.release()
+            raise InvalidInput(
+                f"the region {checks.shown(name)} must lie within its memory of {region.size} bytes, "
+                f"got {request.byte_size} bytes at offset {offset}"
+            )
+        self._regions.register(region, Name(name), (kind, status))
 
-    def register_cuda(self, request: pb.CudaSharedMemoryRegisterRequest) -> Any:
-        device_id = checks.integer("device_id", request.device_id)
-        status = {field: getattr(request, field) for field in ("name", "device_id", "byte_size")}
-        window = _Window(0, request.byte_size, True, status)
-        self._register(request.name, window, lambda: self._regions.open_cuda(request.raw_handle, device_id))
-        return pb.CudaSharedMemoryRegisterResponse()
+    def status(self, kind: str, request: Any) -> dict[str, Any]:
+        if not (statuses := self._matching(kind, request.name)) and request.name:
+            self._regions.check_allowed()
+            raise missing(Name(request.name))
+        return {"regions": statuses}
 
-    def system_status(self, request: pb.SystemSharedMemoryStatusRequest) -> Any:
-        return pb.SystemSharedMemoryStatusResponse(regions=self._statuses(request.name, is_cuda=False))
-
-    def cuda_status(self, request: pb.CudaSharedMemoryStatusRequest) -> Any:
-        return pb.CudaSharedMemoryStatusResponse(regions=self._statuses(request.name, is_cuda=True))
-
-    def unregister_system(self, request: pb.SystemSharedMemoryUnregisterRequest) -> Any:
-        self._unregister(request.name, is_cuda=False)
-        return pb.SystemSharedMemoryUnregisterResponse()
-
-    def unregister_cuda(self, request: pb.CudaSharedMemoryUnregisterRequest) -> Any:
-        self._unregister(request.name, is_cuda=True)
-        return pb.CudaSharedMemoryUnregisterResponse()
+    def unregister(self, kind: str, request: Any) -> None:
+        """Clients unregister before they register, so an unknown name is no error."""
+        for name in self._matching(kind, request.name):
+            self._regions.release(Name(name))
 
     def place_of(self, tensor: str, parameters: Parameters) -> Place | None:
         """Where a tensor's parameters put it, if in shared memory. `tensor` is how errors call it."""
@@ -79,14 +78,14 @@ class SharedMemory:
         if not isinstance(values.get(_REGION), str) or _SIZE not in values:
             raise InvalidInput(f"{tensor} needs both a string {_REGION} and a {_SIZE} to be in shared memory")
         region, registration = self._regions.find(Name(values[_REGION]))
-        window: _Window = registration.details
+        _, status = registration.details
         size, offset = (
             checks.integer(f"the {name} of {tensor}", values.get(name, 0), high=checks.INT64_MAX)
             for name in (_SIZE, _OFFSET)
         )
-        if offset + size > window.size:
+        if offset + size > status["byte_size"]:
             raise InvalidInput(
-                f"{tensor} must lie within its region of {window.size} bytes, "
+                f"{tensor} must lie within its region of {status['byte_size']} bytes, "
                 f"got {size} bytes at offset {offset}"
             )
         # New messages, since the request's own would keep all of it in memory.
@@ -95,36 +94,9 @@ class SharedMemory:
             _SIZE: pb.InferParameter(int64_param=size),
             _OFFSET: pb.InferParameter(int64_param=offset),
         }
-        return Place(region, window.offset + offset, size, words)
+        return Place(region, status.get("offset", 0) + offset, size, words)
 
-    def _register(self, name: str, window: _Window, open_region: Callable[[], Region]) -> None:
-        if not 0 < len(name) <= _MAX_NAME_LENGTH:
-            raise checks.refuse("a region's name", f"1 to {_MAX_NAME_LENGTH} characters", name)
-        region = open_region()
-        if window.offset + window.size > region.size:
-            region.release()
-            raise InvalidInput(
-                f"the region {checks.shown(name)} must lie within its memory of {region.size} bytes, "
-                f"got {window.size} bytes at offset {window.offset}"
-            )
-        self._regions.register(region, Name(name), window)
-
-    def _matching(self, name: str, is_cuda: bool) -> dict[str, Any]:
-        """An empty name stands for all."""
-        registrations = self._regions.registry.named().items()
-        return {
-            each: registration.details.status
-            for each, registration in registrations
-            if registration.details.is_cuda == is_cuda and name in ("", each)
-        }
-
-    def _statuses(self, name: str, is_cuda: bool) -> dict[str, Any]:
-        if not (statuses := self._matching(name, is_cuda)) and name:
-            self._regions.check_allowed()
-            raise missing(Name(name))
-        return statuses
-
-    def _unregister(self, name: str, is_cuda: bool) -> None:
-        """Clients unregister before they register, so an unknown name is no error."""
-        for each in self._matching(name, is_cuda):
-            self._regions.release(Name(each))
+    def _matching(self, kind: str, name: str) -> dict[str, Any]:
+        """The statuses of that kind. An empty name stands for all."""
+        statuses = (status for each, status in self._regions.registry.details() if each == kind)
+        return {status["name"]: status for status in statuses if name in ("", status["name"])}

@@ -7,7 +7,6 @@ import numpy as np
 
 from boxsieve import Head
 from boxsieve.engine import describe, packing
-from boxsieve_protos.inference import messages_pb2 as pb
 from boxsieve_server.config.models import ANY_SIZE, Model, TensorSpec
 from boxsieve_server.rpc.open_inference.tensors import DATATYPES
 
@@ -25,8 +24,6 @@ MASK_OUTPUTS = {
 }
 """Whether a reply has these depends on the request's inputs and options."""
 
-_PLATFORM = "boxsieve"
-
 Specs = Mapping[str, TensorSpec]
 
 
@@ -37,25 +34,11 @@ class Description:
         inputs = model.inputs or _layouts_inputs(model.head)
         outputs = {output: spec for output, spec in _outputs(model).items() if 0 not in spec.shape}
         self.outputs = tuple(name for name in outputs if name not in MASK_OUTPUTS)
-        self.metadata = pb.ModelMetadataResponse(
-            name=name,
-            versions=[VERSION],
-            platform=_PLATFORM,
-            inputs=_listed(inputs),
-            outputs=_listed(outputs),
-        )
+        common = {"name": name, "platform": "boxsieve"}
+        self.metadata = dict(common, versions=[VERSION], inputs=_listed(inputs), outputs=_listed(outputs))
         batched = "anchors" not in inputs and all(spec.shape[0] == ANY_SIZE for spec in inputs.values())
-        self.config = pb.ModelConfig(
-            name=name,
-            platform=_PLATFORM,
-            max_batch_size=max_images if batched else 0,
-            input=_configured(inputs, batched),
-            output=_configured(outputs, batched),
-        )
-
-
-def _batch_of(dtype: Any, *sizes: int) -> TensorSpec:
-    return TensorSpec((ANY_SIZE, *sizes), np.dtype(dtype))
+        tensors = {"input": _configured(inputs, batched), "output": _configured(outputs, batched)}
+        self.config = {"config": dict(common, max_batch_size=max_images if batched else 0, **tensors)}
 
 
 def _layouts_inputs(head: Head) -> Specs:
@@ -69,10 +52,10 @@ def _layouts_inputs(head: Head) -> Specs:
 def _outputs(model: Model) -> Specs:
     """The number of detections is left free, since a request can change max_detections."""
     fields = packing.field_specs(*describe(model.head).sizes)
-    specs = {name: _batch_of(dtype, *shape or [1]) for name, (dtype, shape) in fields.items()}
+    specs = {name: TensorSpec((ANY_SIZE, *(shape or [1])), dtype) for name, (dtype, shape) in fields.items()}
     outputs = {output: specs[field] for output, field in OUTPUT_FIELDS.items()}
     if model.head.class_names is not None:
-        outputs["detection_names"] = _batch_of(object, ANY_SIZE)
+        outputs["detection_names"] = TensorSpec((ANY_SIZE, ANY_SIZE), np.dtype(object))
     has_masks = model.head.mask_count or {"masks", "pred_masks"} & set(model.inputs or ())
     return outputs | (MASK_OUTPUTS if has_masks and model.options.masks else {})
 

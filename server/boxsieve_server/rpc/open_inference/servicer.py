@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -25,47 +26,34 @@ class InferenceServicer:
         self._translator = Translator(catalog, self._memory, dispatcher.settings.max_images, self._statistics)
 
     def methods(self) -> dict[str, Method]:
-        dispatcher, memory = self._dispatcher, self._memory
+        dispatcher, memory, translator = self._dispatcher, self._memory, self._translator
         metadata = _server_metadata(dispatcher)
-        stream = self._translator.endpoint(on_stream=True)
+        responders: dict[str, Callable[[Any], Any]] = {
+            "ModelMetadata": lambda request: translator.describe(request.name, request.version).metadata,
+            "ModelConfig": lambda request: translator.describe(request.name, request.version).config,
+            "ModelStatistics": self._model_statistics,
+        }
+        for kind in ("System", "Cuda"):
+            responders[f"{kind}SharedMemoryRegister"] = partial(memory.register, kind)
+            responders[f"{kind}SharedMemoryStatus"] = partial(memory.status, kind)
+            responders[f"{kind}SharedMemoryUnregister"] = partial(memory.unregister, kind)
         return {
             "ServerLive": _without_request(lambda: pb.ServerLiveResponse(live=True)),
             "ServerReady": _without_request(lambda: pb.ServerReadyResponse(ready=self._is_ready())),
             "ServerMetadata": _without_request(lambda: metadata),
             "ModelReady": Method(self._model_ready),
-            "ModelMetadata": self._with_request(pb.ModelMetadataRequest, self._model_metadata),
-            "ModelConfig": self._with_request(pb.ModelConfigRequest, self._model_config),
-            "ModelStatistics": self._with_request(pb.ModelStatisticsRequest, self._model_statistics),
-            "ModelInfer": dispatcher.unary(self._translator.endpoint(on_stream=False)),
-            "ModelStreamInfer": stream_method(dispatcher, stream, stream_refusal),
-            "SystemSharedMemoryRegister": self._with_request(
-                pb.SystemSharedMemoryRegisterRequest, memory.register_system
+            "ModelInfer": dispatcher.unary(translator.endpoint(on_stream=False)),
+            "ModelStreamInfer": stream_method(
+                dispatcher, translator.endpoint(on_stream=True), stream_refusal
             ),
-            "SystemSharedMemoryStatus": self._with_request(
-                pb.SystemSharedMemoryStatusRequest, memory.system_status
-            ),
-            "SystemSharedMemoryUnregister": self._with_request(
-                pb.SystemSharedMemoryUnregisterRequest, memory.unregister_system
-            ),
-            "CudaSharedMemoryRegister": self._with_request(
-                pb.CudaSharedMemoryRegisterRequest, memory.register_cuda
-            ),
-            "CudaSharedMemoryStatus": self._with_request(
-                pb.CudaSharedMemoryStatusRequest, memory.cuda_status
-            ),
-            "CudaSharedMemoryUnregister": self._with_request(
-                pb.CudaSharedMemoryUnregisterRequest, memory.unregister_cuda
-            ),
+            **{name: Method(partial(self._answer, name, each)) for name, each in responders.items()},
         }
 
-    def _with_request(self, request_type: Any, respond: Callable[[Any], Any]) -> Method:
-        """A call that computes nothing, but whose request must be admitted and read."""
-
-        async def handle(call: Call) -> Any:
-            response = respond(await self._dispatcher.read_request(call, request_type))
-            return (await response if asyncio.iscoroutine(response) else response).SerializeToString()
-
-        return Method(handle)
+    async def _answer(self, method: str, respond: Callable[[Any], Any], call: Call) -> Any:
+        """A call that computes nothing, but must be admitted. `respond` gives any fields of its response."""
+        fields = respond(await self._dispatcher.read_request(call, getattr(pb, f"{method}Request")))
+        fields = await fields if asyncio.iscoroutine(fields) else fields
+        return getattr(pb, f"{method}Response")(**fields or {}).SerializeToString()
 
     def _is_ready(self) -> bool:
         try:
@@ -83,18 +71,12 @@ class InferenceServicer:
             return pb.ModelReadyResponse(ready=False).SerializeToString()
         return pb.ModelReadyResponse(ready=True).SerializeToString()
 
-    def _model_metadata(self, request: pb.ModelMetadataRequest) -> pb.ModelMetadataResponse:
-        return self._translator.describe(request.name, request.version).metadata
-
-    def _model_config(self, request: pb.ModelConfigRequest) -> pb.ModelConfigResponse:
-        return pb.ModelConfigResponse(config=self._translator.describe(request.name, request.version).config)
-
-    async def _model_statistics(self, request: pb.ModelStatisticsRequest) -> pb.ModelStatisticsResponse:
+    async def _model_statistics(self, request: pb.ModelStatisticsRequest) -> dict[str, Any]:
         if request.name:
             self._translator.describe(request.name, request.version)
         totals = await asyncio.to_thread(self._statistics.totals)
         names = [request.name] if request.name else self._catalog.models
-        return pb.ModelStatisticsResponse(model_stats=[model_statistics(name, totals) for name in names])
+        return {"model_stats": [model_statistics(name, totals) for name in names]}
 
 
 def _without_request(respond: Callable[[], Any]) -> Method:
