@@ -7,6 +7,7 @@ import numpy as np
 
 from boxsieve import Head
 from boxsieve.engine import describe, packing
+from boxsieve_protos.inference import messages_pb2 as pb
 from boxsieve_server.config.models import ANY_SIZE, Model, TensorSpec
 from boxsieve_server.rpc.open_inference.tensors import DATATYPES
 
@@ -24,6 +25,8 @@ MASK_OUTPUTS = {
 }
 """Whether a reply has these depends on the request's inputs and options."""
 
+_PLATFORM = "boxsieve"
+
 Specs = Mapping[str, TensorSpec]
 
 
@@ -34,11 +37,21 @@ class Description:
         inputs = model.inputs or _layouts_inputs(model.head)
         outputs = {output: spec for output, spec in _outputs(model).items() if 0 not in spec.shape}
         self.outputs = tuple(name for name in outputs if name not in MASK_OUTPUTS)
-        common = {"name": name, "platform": "boxsieve"}
-        self.metadata = dict(common, versions=[VERSION], inputs=_listed(inputs), outputs=_listed(outputs))
+        self.metadata = pb.ModelMetadataResponse(
+            name=name,
+            versions=[VERSION],
+            platform=_PLATFORM,
+            inputs=_listed(inputs),
+            outputs=_listed(outputs),
+        )
         batched = "anchors" not in inputs and all(spec.shape[0] == ANY_SIZE for spec in inputs.values())
-        tensors = {"input": _configured(inputs, batched), "output": _configured(outputs, batched)}
-        self.config = {"config": dict(common, max_batch_size=max_images if batched else 0, **tensors)}
+        self.config = pb.ModelConfig(
+            name=name,
+            platform=_PLATFORM,
+            max_batch_size=max_images if batched else 0,
+            input=_configured(inputs, batched),
+            output=_configured(outputs, batched),
+        )
 
 
 def _layouts_inputs(head: Head) -> Specs:

@@ -6,6 +6,8 @@ from functools import partial
 from importlib.metadata import version
 from typing import Any
 
+from google.protobuf.message import Message
+
 from boxsieve_protos.inference import messages_pb2 as pb
 from boxsieve_server.config.models import Catalog
 from boxsieve_server.errors import NotServing, UnknownModel
@@ -30,7 +32,9 @@ class InferenceServicer:
         metadata = _server_metadata(dispatcher)
         responders: dict[str, Callable[[Any], Any]] = {
             "ModelMetadata": lambda request: translator.describe(request.name, request.version).metadata,
-            "ModelConfig": lambda request: translator.describe(request.name, request.version).config,
+            "ModelConfig": lambda request: {
+                "config": translator.describe(request.name, request.version).config
+            },
             "ModelStatistics": self._model_statistics,
         }
         for kind in ("System", "Cuda"):
@@ -50,10 +54,12 @@ class InferenceServicer:
         }
 
     async def _answer(self, method: str, respond: Callable[[Any], Any], call: Call) -> Any:
-        """A call that computes nothing, but must be admitted. `respond` gives any fields of its response."""
-        fields = respond(await self._dispatcher.read_request(call, getattr(pb, f"{method}Request")))
-        fields = await fields if asyncio.iscoroutine(fields) else fields
-        return getattr(pb, f"{method}Response")(**fields or {}).SerializeToString()
+        """A call that computes nothing, but must be admitted. `respond` gives its response or its fields."""
+        response = respond(await self._dispatcher.read_request(call, getattr(pb, f"{method}Request")))
+        response = await response if asyncio.iscoroutine(response) else response
+        if not isinstance(response, Message):
+            response = getattr(pb, f"{method}Response")(**response or {})
+        return response.SerializeToString()
 
     def _is_ready(self) -> bool:
         try:
