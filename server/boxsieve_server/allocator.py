@@ -37,7 +37,7 @@ def mapped(size: int, count: int = 1) -> list[object]:
     The copy then gets the same memory. Into new pages it would take ten times as long.
     """
     with suppress(MemoryError):
-        return [np.ones(size, np.uint8) for _ in range(count)]
+        return [np.ones(size, np.uint8) for _ in range(count) if size]
     return []
 
 

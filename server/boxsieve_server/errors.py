@@ -12,8 +12,8 @@ class UnknownService(Exception):
 class NeedsMemory(Exception):
     """A job can run only once `size` bytes are reserved for it. Its caller never sees this."""
 
-    def __init__(self, size: int, result_bytes: int = 0) -> None:
-        self.size, self.result_bytes = size, result_bytes
+    def __init__(self, size: int) -> None:
+        self.size = size
 
 
 class OverLimit(Exception):

@@ -16,7 +16,7 @@ def transport_options(settings: Settings) -> list[tuple[str, int]]:
     return [
         # A client looks its servers up again only when a connection ends. Open calls run on to their end.
         *([("grpc.max_connection_age_ms", round(age * 1000))] if age else []),
-        ("grpc.max_receive_message_length", int(settings.max_message_bytes)),
+        ("grpc.max_receive_message_length", settings.largest_request),
         # gRPC would unpack a small body into a thousand times its size, unasked, on the event loop.
         *([] if settings.compression else [("grpc.compression_enabled_algorithms_bitset", 1)]),
         ("grpc.so_reuseport", int(settings.workers > 1)),  # Or a second server takes the port without a word.

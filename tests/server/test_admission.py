@@ -9,7 +9,7 @@ from boxsieve_server.admission.pacing import ReadPacer
 from boxsieve_server.admission.sockets import address_of
 from boxsieve_server.config.settings import Settings
 from boxsieve_server.counters import SharedCounters
-from boxsieve_server.errors import NotServing, OverLimit
+from boxsieve_server.errors import NotServing, OverLimit, TooLarge
 
 MIB = 2**20
 
@@ -57,7 +57,7 @@ async def test_a_reservation_waits_only_for_its_like():
 @on_a_loop
 async def test_no_reservations_keep_a_small_body_waiting():
     budget = Budget(128 * MIB)
-    await reserving(budget, *[size * MIB for size in range(256, 4, -1) for _ in range(2)])
+    await reserving(budget, *[size * MIB for size in range(192, 4, -1) for _ in range(2)])
     assert budget.held > budget.limit
     assert granted((await reserving(budget, 0, 3 * MIB))[1]) == [True, True]
     assert not budget.has_no_room_for(holding(budget, 3 * MIB))
@@ -66,7 +66,33 @@ async def test_no_reservations_keep_a_small_body_waiting():
 @on_a_loop
 async def test_the_largest_request_does_not_wait_for_an_idle_server():
     budget = Budget(128 * MIB)
-    assert granted((await reserving(budget, 10 * MIB, 500 * MIB))[1]) == [True, True]
+    assert granted((await reserving(budget, 10 * MIB, 192 * MIB))[1]) == [True, True]
+    with pytest.raises(TooLarge, match="raise --max-in-flight-bytes"):
+        await budget.reserve(Share(), 193 * MIB)
+
+
+@on_a_loop
+async def test_unreserved_bodies_do_not_grow_past_the_memory_together():
+    budget = Budget(128 * MIB)
+    first, second = holding(budget, 70 * MIB), holding(budget, 70 * MIB)
+    with pytest.raises(OverLimit, match="retry later"):
+        await budget.reserve(first, 190 * MIB)
+    budget.resize(first, 0)
+    await budget.reserve(second, 190 * MIB)
+
+
+@pytest.mark.parametrize(
+    ("given", "worker_mib", "request_mib"),
+    [
+        ({}, 2048, 256),
+        ({"workers": 8}, 1024, 256),
+        ({"max_message_bytes": "1GiB"}, 4096, 1024),
+        ({"workers": 8, "max_in_flight_bytes": "2GiB"}, 256, 64),
+    ],
+)
+def test_each_worker_has_room_for_the_largest_request(given, worker_mib, request_mib):
+    settings = Settings(**given)
+    assert (settings.worker_bytes, settings.largest_request) == (worker_mib * MIB, request_mib * MIB)
 
 
 @on_a_loop

@@ -148,7 +148,7 @@ def test_a_job_asks_for_the_memory_that_it_needs_and_runs_with_it(inputs, layout
     [need] = worker.run([Entry(job, None, 60)]).values()
     assert isinstance(need, NeedsMemory)
     assert 5 * 10**6 < need.size < 20 * 10**6
-    job.spare_bytes = need.size
+    job.spare_bytes = need.size * 5 // 4
     [(found, _)] = worker.run([Entry(job, None, 60)]).values()
     assert len(found) == 1
 

@@ -1,4 +1,4 @@
-"""Large bodies that arrive at the same time."""
+"""Large requests, alone and at the same time."""
 
 import asyncio
 import threading
@@ -6,7 +6,12 @@ import threading
 import numpy as np
 import pytest
 
+from boxsieve import Head
+from boxsieve_client import Client
+from boxsieve_protos.rpc import REQUEST_BYTES_KEY
+from boxsieve_protos.v1 import postprocess_pb2 as pb
 from boxsieve_server.admission.copying import read_body
+from tests.server.messages import refusal, request, with_rows
 from tests.servers import running_server
 from tests.soak import limits
 from tests.soak.processes import MIB
@@ -50,7 +55,36 @@ def test_a_copy_that_fails_or_has_no_memory_holds_up_no_other(monkeypatch):
     assert asyncio.run(read_two()) == "body"
 
 
-def test_requests_that_grow_when_parsed_wait_for_room():
-    callers = limits.many_photos(scale=16)._replace(count=12)
+def test_a_stock_client_may_send_several_large_bodies_at_once(stub):
+    message = with_rows(2_000_000, options={"score_threshold": 2})
+    calls = [stub.Postprocess.future(message) for _ in range(4)]
+    assert [call.code().name for call in calls] == ["OK"] * 4
+
+
+@pytest.fixture(scope="module")
+def cramped():
     with running_server("--max-in-flight-bytes", "32MiB") as server:
-        assert limits.run(server, callers)[0] == {"OK": 12}
+        yield server
+
+
+def test_requests_that_grow_when_parsed_wait_for_room(cramped):
+    callers = limits.many_photos(scale=16)._replace(count=12)
+    assert limits.run(cramped, callers)[0] == {"OK": 12}
+
+
+def test_no_request_may_take_more_than_a_stated_memory(cramped, connect):
+    stub, _ = connect(cramped)
+    assert cramped.wait_for_log("a request may have only 8388608 bytes")
+    assert stub.GetServerInfo(pb.GetServerInfoRequest()).max_message_bytes == 8 * MIB
+    assert refusal(stub.Postprocess, with_rows(400_000)).startswith("RESOURCE_EXHAUSTED")
+    stated = [(REQUEST_BYTES_KEY, str(9 * MIB))]
+    assert "--max-in-flight-bytes" in refusal(stub.Postprocess, request(), metadata=stated)
+    padded = request(options={"max_detections": 10**6})
+    assert "raise --max-in-flight-bytes" in refusal(stub.Postprocess, padded)
+
+
+def test_a_request_is_not_refused_for_a_workspace_that_it_does_not_need(cramped):
+    empty = np.zeros((1, 84, 60_000), "u1")
+    with Client(cramped.address, transport="inline") as client:
+        found = client.postprocess(empty, Head("yolov8", scale=1.0), multi_label=True, method="none")
+    assert found.counts == [0]

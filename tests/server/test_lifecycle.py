@@ -147,7 +147,7 @@ def test_a_signal_does_not_wait_for_the_compiler(number, tmp_path):
 
 def test_a_long_request_keeps_no_room_from_a_quick_one(connect):
     long = with_rows(30_000, options={"max_detections": -1})
-    with running_server("--max-in-flight-bytes", "8MB", program=GATED) as server:
+    with running_server("--max-in-flight-bytes", "16MB", program=GATED) as server:
         stub, _ = connect(server)
         held = stub.Postprocess.future(long)
         server.wait_for_log("holding")

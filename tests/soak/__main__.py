@@ -50,7 +50,7 @@ def overload_check(bottleneck, server, job):
 def flood_check(label, states_size):
     with running_server() as server:  # A new one, whose heap holds nothing from the last flood.
         statuses, rise = flood(server, CLIENT_COUNT, REQUEST_BYTES, states_size)
-    budget = Settings().max_in_flight_bytes
+    budget = Settings().worker_bytes
     served = statuses["OK"] > 0 and set(statuses) <= {"OK", "RESOURCE_EXHAUSTED"}
     sent = f"{CLIENT_COUNT} clients x {REQUEST_BYTES // 10**6} MB: {listed(statuses)}"
     held = f"peak memory {rise / MIB:+.0f} MiB (at most {budget // MIB})"

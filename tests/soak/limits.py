@@ -13,6 +13,7 @@ import numpy as np
 from boxsieve_client.connection.channel import CHANNEL_OPTIONS
 from boxsieve_protos.inference import messages_pb2 as inference
 from boxsieve_protos.rpc import OPEN_INFERENCE_SERVICE, REQUEST_BYTES_KEY, SERVICE
+from boxsieve_protos.tensors import field_prefix
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 from tests.server.messages import request, tensor
 from tests.server.slow_link import slow_link
@@ -160,6 +161,24 @@ def unstated_sizes(scale):
     )
 
 
+def plain_batches(scale):
+    return Callers(POSTPROCESS, [_empty_frame(90 * 10**6 // scale)], 4, ("OK",))
+
+
+def largest_bodies(scale):
+    body = _empty_frame(255 * MIB // scale)
+    return Callers(POSTPROCESS, [body], 6, ("OK",), len(body))
+
+
+def typed_contents(scale):
+    row_count = 4 * 10**6 // scale
+    values = bytes(24 * row_count)
+    message = inference.ModelInferRequest(model_name="named")
+    contents = message.inputs.add(name="output", datatype="FP32", shape=[1, row_count, 6]).contents
+    contents.ParseFromString(bytes(field_prefix(contents.FP32_CONTENTS_FIELD_NUMBER, len(values))) + values)
+    return Callers(INFER, [message.SerializeToString()], 3, ("OK",), message.ByteSize())
+
+
 def compressed_bodies(scale):
     return health_checks(scale)._replace(
         count=2, compression=grpc.Compression.Gzip, outcomes=("is disabled",)
@@ -177,6 +196,7 @@ KINDS = {
     **dict.fromkeys([health_checks, health_watches, reflection, compressed_bodies], 2048 * MIB),
     **dict.fromkeys([padded_masks, padded_names, most_padded_names], 2048 * MIB),
     **dict.fromkeys([thin_masks, many_parts, too_many_parts, many_photos], 2048 * MIB),
+    **dict.fromkeys([plain_batches, largest_bodies, typed_contents], 2048 * MIB),
     **dict.fromkeys([false_sizes, unstated_sizes, growing_frames], 512 * MIB),
 }
 

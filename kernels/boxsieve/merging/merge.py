@@ -19,7 +19,7 @@ from boxsieve.planning.plan import Draft, Plan, Tensor
 from boxsieve.planning.source_table import Part, Sources
 from boxsieve.results.detections import Detections
 from boxsieve.results.fields import FIELDS, Sizes
-from boxsieve.results.masks import Masks
+from boxsieve.results.masks import Masks, byte_counts
 from boxsieve.running.backends import refuse_capture, stages_for
 from boxsieve.running.stages import Stages, run_plan
 
@@ -77,6 +77,8 @@ class MergeRequest(NamedTuple):
         if masks:
             every, kept = joined_masks(masks, sources.placements[:, :2]), to_host(merged["indices"][0])
             if valid is None:
+                byte_count = int(byte_counts(every.packed()[0][kept]).sum())
+                stages.control.check_result_size(byte_count, byte_count)
                 merged["masks"] = (every[kept],)
             else:
                 leaders = to_host(stages.deliver(table)).view(np.int32)[:, 0].copy()  # See common/merge.h.

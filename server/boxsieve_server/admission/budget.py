@@ -6,18 +6,26 @@ known beforehand is reserved, and waits until it fits.
 
 import asyncio
 
+from boxsieve_server.errors import OverLimit, TooLarge
+
 _SMALL_BYTES = range(2**20, 10 * 2**20)  # Under the default limit, a frame of any common detector is small.
 _UNNOTICED_BYTES = 256 * 2**20  # What a flood may bring before it is refused.
+
+NO_MEMORY = (
+    "the server has no memory free for this call (--max-in-flight-bytes); retry later, or send less at a time"
+)
 
 
 class Budget:
     """Attributes:
+    limit: Half of the worker's memory. The rest is for brief copies, and for gaps in the heap.
     held: The sum of all shares.
+    most: The size of the largest share, which leaves a quarter of the worker's memory to the others.
     small: The size of the largest small share.
     """
 
     def __init__(self, limit: int) -> None:
-        self.limit = limit
+        self.limit, self.most = limit, limit * 3 // 2
         self.small = min(max(limit // 32, _SMALL_BYTES.start), _SMALL_BYTES.stop)
         self.held = self._held_by_large = 0
         self._oversize: Share | None = None
@@ -40,6 +48,13 @@ class Budget:
 
     async def reserve(self, share: "Share", size: int) -> None:
         """Wait for room. A caller that is cancelled must still release its share."""
+        if size > self.most:
+            raise TooLarge(
+                f"the request needs {size:,} bytes of memory, and may have at most {self.most:,}; "
+                "send or ask for less at a time, or raise --max-in-flight-bytes"
+            )
+        if size > self.small and share.size and self._held_beside(share) + size > 2 * self.limit:
+            raise OverLimit(NO_MEMORY)  # Bodies that came unreserved would only wait for each other.
         if not self._grant(share, size):
             self._waiting[share] = size, (granted := asyncio.get_running_loop().create_future())
             try:
@@ -69,15 +84,16 @@ class Budget:
         """
         if size <= self.small:
             return self._has_room_for_small()
-        oversize = self._oversize if self._oversize is not share else None
-        others = self.held - share.size - (oversize.size if oversize else 0)
-        if others + 2 * size > self.limit // 2:
-            if oversize:
+        if self._held_beside(share) + 2 * size > self.limit // 2:
+            if self._oversize not in (None, share):
                 return False
             self._oversize = share
         share.is_reserved = True
         self.resize(share, max(size, share.size))
         return True
+
+    def _held_beside(self, share: "Share") -> int:
+        return self.held - sum(each.size for each in {share, self._oversize} if each)
 
     def _wake(self) -> None:
         for share, (size, granted) in self._waiting.items():

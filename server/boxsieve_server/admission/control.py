@@ -1,12 +1,15 @@
 """Whether the server takes calls, how many it has, and the memory that they hold."""
 
 import asyncio
+import logging
 
 from boxsieve_server.admission.budget import Budget
 from boxsieve_server.admission.transfers import Transfers
 from boxsieve_server.config.settings import Settings
 from boxsieve_server.counters import SharedCounters
 from boxsieve_server.errors import NotServing, OverLimit, TooLarge
+
+log = logging.getLogger(__name__)
 
 _DRAIN_POLL_SECONDS = 0.01
 
@@ -35,13 +38,16 @@ class Admission:
     """Closed until `open`, and again after `close`.
 
     Attributes:
-        budget: Half of this process's memory. The rest is for brief copies, and for gaps in the heap.
         drained: Set at shutdown, once admitted work is answered.
     """
 
     def __init__(self, settings: Settings, counters: SharedCounters) -> None:
         self.settings, index = settings, counters.worker_index
-        self.budget = Budget(settings.max_in_flight_bytes // settings.workers // 2)
+        self.budget = Budget(settings.worker_bytes // 2)
+        self._size_flag = "--max-message-bytes"
+        if settings.largest_request < settings.max_message_bytes:
+            self._size_flag = "a quarter of each worker's part of --max-in-flight-bytes"
+            log.warning("a request may have only %d bytes, %s", settings.largest_request, self._size_flag)
         self.transfers = Transfers(settings, self.budget)
         self.requests = CallCount(
             counters.requests, index, settings.max_requests, "requests", "--max-requests"
@@ -78,10 +84,10 @@ class Admission:
             raise NotServing("the server is shutting down")
 
     def check_size(self, size: int) -> None:
-        if size > (limit := int(self.settings.max_message_bytes)):
+        if size > (limit := self.settings.largest_request):
             raise TooLarge(
                 f"the request has {size} bytes, above the server's limit of {limit} "
-                "(--max-message-bytes); send fewer images at a time"
+                f"({self._size_flag}); send fewer images at a time"
             )
 
     def admitted(self, count: CallCount) -> CallCount:

@@ -34,7 +34,7 @@ def read_body(reading: Awaitable[Any], on_arrival: Callable[[], int | None]) -> 
 
 
 def _copy(steps: Steps, size: int) -> Any:
-    allocator.mapped(_PIECE_BYTES, size // _PIECE_BYTES)
+    allocator.mapped(_PIECE_BYTES, size * 3 // 2 // _PIECE_BYTES)  # Other bodies take some meanwhile.
     try:
         next(steps)
     except StopIteration as end:

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 
 from boxsieve_server import allocator
 from boxsieve_server.admission import sockets
-from boxsieve_server.admission.budget import Budget, Share
+from boxsieve_server.admission.budget import NO_MEMORY, Budget, Share
 from boxsieve_server.config.settings import Settings
 from boxsieve_server.errors import Expired, OverLimit
 
@@ -25,10 +25,6 @@ _POLL_SECONDS, _GROWTH_BYTES, _SCAN_SECONDS = 0.02, 8 * 2**20, 0.5
 _FIRST_BYTE_SECONDS, _COPIED_BYTES_A_SECOND = 0.5, 64 * 2**20
 _QUICK_READ_SECONDS = 0.005  # No large body arrives in this time.
 _UNEXPLAINED_BYTES = 2**20  # Such as the beginnings of calls that gRPC has not yet handed over.
-
-NO_MEMORY = (
-    "the server has no memory free for this call (--max-in-flight-bytes); retry later, or send less at a time"
-)
 
 ByteCounts = dict[sockets.Address, int]
 
@@ -106,7 +102,7 @@ class Transfers:
         arrived = connection.arrived(sockets.received_from(address)) - unread
         if arrived > small * len(connection.reads):
             self._count(connection, arrived)
-        return min(arrived, self._settings.max_message_bytes) if read.share.size > small else None
+        return min(arrived, self._settings.largest_request) if read.share.size > small else None
 
     def _watch(self, loop: asyncio.AbstractEventLoop) -> None:
         """In a thread, since bodies go on arriving while the event loop is copying one."""
@@ -125,8 +121,9 @@ class Transfers:
                 received = sockets.received_bytes()
                 loop.call_soon_threadsafe(self._count_arrivals, connections, explained, received)
                 # Freed memory is kept for reuse while there is room, but not all of it by a quiet server.
-                limit, is_quiet = self._budget.limit, is_due and self._budget.held <= self._budget.small
-                if resident - at_start > (limit // 4 if is_quiet else limit * 5 // 4):
+                limit, held = self._budget.limit, self._budget.held
+                is_quiet = is_due and held <= self._budget.small
+                if resident - at_start > limit // 4 + (0 if is_quiet else max(limit, held)):
                     allocator.return_freed_memory()
                 at_scan, next_scan = allocator.resident_bytes(), time.monotonic() + _SCAN_SECONDS
 

@@ -23,6 +23,7 @@ from boxsieve_server.config.variables import DEFAULT_HOST_VARIABLE, PREFIX, read
 from boxsieve_server.errors import CannotStart
 
 MIB = 2**20
+_MESSAGES_A_WORKER = 4  # gRPC holds a body three times over, and the rest is for other calls.
 
 
 def _check_device(name: str) -> str:
@@ -73,7 +74,10 @@ class Settings(BaseSettings):
     max_rows: Count = Field(2**24, description="the most rows, or boxes, in one image")
     max_classes: Count = Field(2**16, description="the most class scores in one row")
     max_work: Count = Field(10**11, description="the most scores and pairs of boxes that a request may need")
-    max_in_flight_bytes: Size = Field(ByteSize(2048 * MIB), description="memory for all requests and replies")
+    max_in_flight_bytes: Size = Field(
+        ByteSize(2048 * MIB),
+        description="memory for all requests and replies; the default grows to 1GiB for each worker",
+    )
     max_requests: Count = Field(256, description="unary calls being served or waiting; more are refused")
     max_streams: Count = Field(128, description="open streams; more are refused")
     max_regions: Count = Field(512, description="registered shared regions; more are refused")
@@ -110,6 +114,18 @@ class Settings(BaseSettings):
     log_format: Literal["text", "json"] = Field("text", description="json writes one object a line")
     log_requests: Literal["none", "failed", "all"] = Field("failed", description="which requests are logged")
     tracing: bool = Field(False, description="send OpenTelemetry spans where the OTEL_* variables say")
+
+    @property
+    def worker_bytes(self) -> int:
+        """Each worker's part of the memory. Unless that is stated, it has room for the largest message."""
+        part = self.max_in_flight_bytes // self.workers
+        if "max_in_flight_bytes" in self.model_fields_set:
+            return part
+        return max(part, _MESSAGES_A_WORKER * max(self.max_message_bytes, self.max_result_bytes))
+
+    @property
+    def largest_request(self) -> int:
+        return min(int(self.max_message_bytes), self.worker_bytes // _MESSAGES_A_WORKER)
 
     @classmethod
     def settings_customise_sources(cls, *_: Any, **sources: Any) -> tuple[PydanticBaseSettingsSource, ...]:

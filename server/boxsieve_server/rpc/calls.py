@@ -143,10 +143,10 @@ class Call:
 
     async def _begin_write(self, reply: bytes, share: Share) -> None:
         self._admission.budget.resize(share, REPLY_COPIES * len(reply))
+        self._write = Transfer(share, self._end)
+        self._admission.transfers.writes.add(self._write)  # Before any wait, so that a drain sees it.
         if len(reply) > self._admission.budget.small:
             await allocator.prefault(len(reply))
-        self._write = Transfer(share, self._end)
-        self._admission.transfers.writes.add(self._write)
 
     def _finish_write(self) -> None:
         if write := self._write:

@@ -11,10 +11,9 @@ from typing import Any
 
 from boxsieve.engine import Backend
 from boxsieve_server import allocator
-from boxsieve_server.admission.budget import Share
+from boxsieve_server.admission.budget import NO_MEMORY, Share
 from boxsieve_server.admission.control import Admission
 from boxsieve_server.admission.pacing import ReadPacer
-from boxsieve_server.admission.transfers import NO_MEMORY
 from boxsieve_server.errors import NeedsMemory, OverLimit
 from boxsieve_server.rpc.calls import Call, Method
 from boxsieve_server.rpc.parsing import PayloadField, Payloads, detach, is_quick_to_parse, parse, parsed_size
@@ -65,7 +64,7 @@ class Dispatcher:
             self.reporter.succeeded(call.record)
             return reply
 
-        return Method(serve, most_bytes=self.settings.max_message_bytes)
+        return Method(serve, most_bytes=self.settings.largest_request)
 
     async def read_request(self, call: Call, message_type: Any) -> Any:
         """Of a call that computes nothing, but must be admitted."""
@@ -83,16 +82,19 @@ class Dispatcher:
         else:
             async with self._slow_decoding:
                 size = await asyncio.to_thread(parsed_size, endpoint.request_type, rest)
+            size += 2 * len(rest)  # Protobuf copies it in and out, with the GIL.
             await self.budget.reserve(share, len(body) + size)
             self.budget.resize(share, len(body) + size)
             async with self._slow_decoding:
+                await allocator.prefault(len(rest))
                 request = await asyncio.to_thread(parse, endpoint.request_type, rest)
+                await allocator.prefault(2 * len(rest))
                 translating = time.perf_counter()
                 try:
                     job = self._translate(endpoint, record, request, payloads)
                 finally:  # Others get the event loop for as long as this request had it.
                     await asyncio.sleep(time.perf_counter() - translating)
-            job.decoding_work += size
+            job.decoding_work, job.message_bytes = job.decoding_work + size, len(rest)
         if self.reporter.metrics:
             self.reporter.metrics.record_copy("message", time.perf_counter() - began)
         if job.device is None:  # Host regions are copied in, so they count as the message would.
@@ -113,11 +115,11 @@ class Dispatcher:
             try:
                 return await answer
             except NeedsMemory as need:
-                job.spare_bytes, result_bytes = need.size, need.result_bytes
+                # With some to spare, it seldom has to ask again.
+                job.spare_bytes = max(need.size, min(need.size * 5 // 4, self.budget.most - body_bytes))
             finally:
                 self.batcher.withdraw(answer)
             await self.budget.reserve(share, body_bytes + job.spare_bytes)
-            await allocator.prefault(result_bytes)  # Serializing holds the GIL.
             answer = self.submit(job, record)
 
     async def _read(self, call: Call) -> bytes:

@@ -97,7 +97,9 @@ def detach_from(body: bytes, field: PayloadField, least: int) -> tuple[bytes, Pa
                 payloads[entry_count], kept_until = view[data_start:end], end
             entry_count += 1
         position = end
-    return b"".join([*kept, view[kept_until:]]) if payloads else body, payloads
+    if not payloads or len(body) - sum(map(len, payloads.values())) > _QUICK_BYTES:
+        return body, {}  # Joining so long a rest would stop the event loop.
+    return b"".join([*kept, view[kept_until:]]), payloads
 
 
 def _payload_in(body: bytes, start: int, end: int, inner: int | None) -> tuple[int, int]:

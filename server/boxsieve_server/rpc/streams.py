@@ -25,7 +25,7 @@ def stream_method(dispatcher: Dispatcher, endpoint: Endpoint, refusal: Refusal) 
         with dispatcher.admission.admitted(dispatcher.admission.streams):
             await _Stream(dispatcher, endpoint, refusal, call).serve()
 
-    return Method(serve, streams=True, most_bytes=dispatcher.settings.max_message_bytes)
+    return Method(serve, streams=True, most_bytes=dispatcher.settings.largest_request)
 
 
 @dataclass(slots=True)

@@ -46,6 +46,7 @@ class Computation:
         decoding_work: What making a call of its request takes, in the units of a call's work.
         spare_bytes: What it may allocate, for those copies, its workspace and its result.
         workspace_bytes: What the kernels may take of the host's memory, once its cost is known.
+        message_bytes, result_bytes: The sizes of what protobuf has to copy, where they are large.
         region_seconds: The time spent reading them from regions.
         max_queue_seconds: The longest wait after which its sender still wants it.
         sent_at: When it was sent, by the sender's clock, if it has such a limit.
@@ -59,6 +60,8 @@ class Computation:
     nbytes: int = field(init=False)
     copied_bytes: int = field(init=False, default=0)
     workspace_bytes: int = field(init=False, default=0)
+    message_bytes: int = field(init=False, default=0)
+    result_bytes: int = field(init=False, default=0)
     device: str | None = field(init=False)
     region_seconds: float = field(init=False, default=0.0)
     max_queue_seconds: float = field(init=False, default=math.inf)

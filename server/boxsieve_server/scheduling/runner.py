@@ -8,6 +8,7 @@ from typing import Any
 
 from boxsieve import engine
 from boxsieve.engine import Backend, Call, Cancellation, Cost
+from boxsieve_server import allocator
 from boxsieve_server.config.settings import Settings
 from boxsieve_server.errors import Dropped, Expired, NeedsMemory, NotServing, ReplyTooLarge
 from boxsieve_server.observability.metrics import Metrics
@@ -28,7 +29,7 @@ class _Control(ResultLimit):
 
     def check_result_size(self, needed: int, input_bytes: int = 0) -> None:
         super().check_result_size(needed, input_bytes)
-        _check_memory(self.job, _RESULT_COPIES * needed)
+        _check_memory(self.job, needed)
 
 
 class Runner:
@@ -43,6 +44,7 @@ class Runner:
     ) -> None:
         self.backend, self._settings, self._metrics, self._most_work = backend, settings, metrics, most_work
         self.fault: Exception | None = None
+        self._ample_bytes = settings.worker_bytes // 4
         self._inline_control = ResultLimit(min(settings.max_result_bytes, INLINE_RESULT_BYTES))
 
     def run_inline(self, job: Computation, call: Call) -> bytes | None:
@@ -74,6 +76,7 @@ class Runner:
                     try:
                         _check_wanted(entry, started)
                         _check_memory(entry.job, 0)
+                        allocator.mapped(entry.job.message_bytes)
                         call = entry.job.prepare(borrowed)
                         if not entry.is_measured:
                             self._measure(entry, call)
@@ -109,7 +112,8 @@ class Runner:
         """Its candidates are counted only if the worst that its shape allows matters."""
         cost, settings = call.cost, self._settings
         check_shape(cost, settings)
-        if cost.work > settings.max_work or _whole_work(job, cost) > self._most_work:
+        is_bulky = cost.workspace_bytes(self.backend.thread_limit) > self._ample_bytes
+        if is_bulky or cost.work > settings.max_work or _whole_work(job, cost) > self._most_work:
             # Counting on a GPU would upload host input a second time.
             with engine.backend_for(job.device or "cpu").stages(control) as stages:
                 cost = call.measure_cost(stages)
@@ -135,6 +139,7 @@ class Runner:
             return self._explained(result)
         control = self._control(job)
         try:
+            allocator.mapped(2 * job.result_bytes)
             reply = job.reply(result, timing, control.check_result_size)
             ResultLimit.check_result_size(control, len(reply))  # It is too late to reserve memory for it.
             return reply
@@ -166,8 +171,9 @@ def _whole_work(job: Computation, cost: Cost) -> int:
 
 
 def _check_memory(job: Computation, result_bytes: int) -> None:
-    if (size := job.copied_bytes + job.workspace_bytes + result_bytes) > job.spare_bytes:
-        raise NeedsMemory(size + size // 4, result_bytes)  # With some to spare, it seldom has to ask again.
+    if (size := job.copied_bytes + job.workspace_bytes + _RESULT_COPIES * result_bytes) > job.spare_bytes:
+        job.result_bytes = result_bytes
+        raise NeedsMemory(size)
 
 
 def _check_wanted(entry: Entry, now: float) -> None:

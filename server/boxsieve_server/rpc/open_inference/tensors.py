@@ -70,7 +70,7 @@ def _floats(contents: pb.InferTensorContents, count: int, dtype: np.dtype[Any]) 
     """Serialized, a message's only field ends with its raw values, so no Python float is ever made."""
     contents.DiscardUnknownFields()
     data = contents.SerializeToString()
-    return np.frombuffer(data[len(data) - count * dtype.itemsize :], dtype)
+    return np.frombuffer(data, dtype, count, len(data) - count * dtype.itemsize)
 
 
 def _integers(name: str, values: Any, dtype: np.dtype[Any]) -> NDArray[Any]:

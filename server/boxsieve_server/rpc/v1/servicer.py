@@ -60,7 +60,7 @@ def _server_info(dispatcher: Dispatcher, catalog: Catalog) -> pb.GetServerInfoRe
         version=version("boxsieve"),
         operators=OPERATORS,
         shared_memory=dispatcher.settings.shared_memory,
-        max_message_bytes=dispatcher.settings.max_message_bytes,
+        max_message_bytes=dispatcher.settings.largest_request,
         max_result_bytes=dispatcher.settings.max_result_bytes,
         connection_age_seconds=dispatcher.settings.connection_age_seconds,
     )
