@@ -7,7 +7,7 @@ with backend.stages(control) as stages:
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from enum import IntEnum
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 from boxsieve.basics.arrays import Array
 from boxsieve.basics.control import UNATTENDED, Control
@@ -47,7 +47,7 @@ class Program(Protocol):
 
 
 class Stages(Protocol):
-    """One call's access to a back end. The stages take and return placed arrays.
+    """One call's access to a back end. The stages take and return placed arrays. On the host nothing moves.
 
     Attributes:
         resident: The call's inputs are on a device, and so its results stay there.
@@ -59,12 +59,15 @@ class Stages(Protocol):
 
     def place(self, array: Array) -> Array:
         """`array` where the stages can read it. Its strides may change."""
+        return array
 
     def place_inputs(self, inputs: dict[str, Array]) -> dict[str, Array]:
         """As `place`, for a program alone, which needs only addresses. It is `inputs` if nothing moved."""
+        return inputs
 
     def place_table(self, name: str, table: Array) -> Array:
         """As `place_inputs`, for a C-ordered host array that calls often repeat."""
+        return table
 
     def place_joined(self, arrays: Sequence[Array]) -> Array:
         """As `place_inputs`, for host arrays of one shape and dtype, as one along their first axis."""
@@ -74,9 +77,11 @@ class Stages(Protocol):
 
     def deliver(self, array: Array) -> Array:
         """A stage's result, where the call's inputs live."""
+        return array
 
     def deliver_results(self, results: Any, into: Any = None) -> Results:
         """As `deliver`. `into` is what an earlier delivery of the same results returned."""
+        return cast(Results, results)
 
     def draw_masks(
         self, layout: Tensor, protos: Array, coefficients: Array, windows: Array, byte_count: int
@@ -127,6 +132,8 @@ def counted_cost(stages: Stages, bound: Bound, worst: Cost, mask_pixels: int = 0
 
 
 class Backend(Protocol):
+    """The defaults are for one that has no device."""
+
     name: str
     description: str
     thread_limit: int
@@ -146,18 +153,24 @@ class Backend(Protocol):
 
     def new_workspace(self) -> Any:
         """For `stages`, in place of the thread's own. Calls in it never wait, so a graph can hold them."""
+        return None
 
     def warm_up(self) -> None:
         """Compile everything, so that no later call does."""
+        return
 
     def memory_bytes(self) -> int:
         """The device memory held."""
+        return 0
 
     def take_upload_seconds(self) -> float:
         """The time that this thread has spent sending inputs to the device, since it last asked."""
+        return 0.0
 
     def is_out_of_memory(self, error: Exception) -> bool:
         """Whether the device refused memory with an error that is not a `MemoryError`."""
+        return False
 
     def is_fatal(self, error: Exception) -> bool:
         """Whether the device cannot be used again in this process."""
+        return False

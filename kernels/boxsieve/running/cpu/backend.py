@@ -16,11 +16,12 @@ from boxsieve.planning.source_table import Sources, join_on_host
 from boxsieve.running.cpu import kernels
 from boxsieve.running.cpu.program import CpuProgram
 from boxsieve.running.cpu.rows import RowStages
+from boxsieve.running.stages import Backend, Stages
 
 _LEAST_MASK_BYTES_PER_THREAD = 2**16
 
 
-class CpuBackend:
+class CpuBackend(Backend):
     name = "cpu"
     thread_limit = kernels.THREAD_LIMIT
     description = f"{platform.machine()} CPU ({kernels.VARIANTS[0]}), {kernels.THREAD_LIMIT} threads"
@@ -39,26 +40,8 @@ class CpuBackend:
     ) -> "CpuStages":
         return self._unattended if control is UNATTENDED else CpuStages(self, control)
 
-    def new_workspace(self) -> None:
-        pass
 
-    def warm_up(self) -> None:
-        pass
-
-    def memory_bytes(self) -> int:
-        return 0
-
-    def take_upload_seconds(self) -> float:
-        return 0.0
-
-    def is_out_of_memory(self, error: Exception) -> bool:
-        return False
-
-    def is_fatal(self, error: Exception) -> bool:
-        return False
-
-
-class CpuStages(RowStages):
+class CpuStages(RowStages, Stages):
     resident = False
 
     def __init__(self, backend: Any, control: Control) -> None:
@@ -71,29 +54,14 @@ class CpuStages(RowStages):
     def __exit__(self, *_: object) -> None:
         pass
 
-    def place(self, array: Array) -> Array:
-        return array
-
-    def place_inputs(self, inputs: dict[str, Array]) -> dict[str, Array]:
-        return inputs
-
-    def place_table(self, name: str, table: Array) -> Array:
-        return table
-
     def place_joined(self, arrays: Sequence[Array]) -> Array:
         return np.concatenate(arrays)
 
     def join_sources(self, sources: Sources) -> Array:
         return join_on_host(sources)
 
-    def deliver(self, array: Array) -> Array:
-        return array
-
     def allocate_results(self, layout: ResultLayout) -> HostResults:
         return HostResults(np.zeros(layout.byte_count, np.uint8), layout)
-
-    def deliver_results(self, results: HostResults, into: HostResults | None = None) -> HostResults:
-        return results
 
     def draw_masks(
         self, layout: Tensor, protos: Array, coefficients: Array, windows: Array, byte_count: int

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import lru_cache
-from types import TracebackType
 from typing import Any, Self
 
 import numpy as np
@@ -17,11 +16,11 @@ from boxsieve.basics.errors import InvalidInput
 from boxsieve.planning.allocation import HostResults, ResultLayout
 from boxsieve.planning.masks import mask_job
 from boxsieve.planning.plan import Tensor
-from boxsieve.planning.source_table import Sources
+from boxsieve.planning.source_table import Sources, join_on_host
 from boxsieve.running.cuda import compact, device, streams, tuning
-from boxsieve.running.cuda.join import join_sources
 from boxsieve.running.cuda.program import CudaProgram, DeviceResults
 from boxsieve.running.cuda.sources import MODULES, Module
+from boxsieve.running.cuda.structs import Source
 from boxsieve.running.cuda.worker import Worker, address_of, ceil_div, view_of
 from boxsieve.running.stages import Conversion
 
@@ -90,11 +89,8 @@ class CudaBackend:
         seconds, self.thread.upload_seconds = self.thread.upload_seconds, 0.0
         return seconds
 
-    def is_out_of_memory(self, error: Exception) -> bool:
-        return device.is_out_of_memory(error)
-
-    def is_fatal(self, error: Exception) -> bool:
-        return device.is_fatal(error)
+    is_out_of_memory = staticmethod(device.is_out_of_memory)
+    is_fatal = staticmethod(device.is_fatal)
 
 
 class CudaStages:
@@ -148,9 +144,7 @@ class CudaStages:
         if stream is not caller:
             stream.use()  # Not a `with` block: leaving one would also undo the caller's own stream.use().
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, _: object) -> None:
         worker, caller = self.worker, self._caller
         try:
             if error is not None:
@@ -217,7 +211,20 @@ class CudaStages:
         return compact.list_valid_rows(self.worker, rows, threshold, score_index, id_index)
 
     def join_sources(self, sources: Sources) -> Array:
-        return join_sources(self.worker, sources, self.place)
+        if all(on_host(array) for part in sources.parts for array in part.arrays):
+            return self.place(join_on_host(sources))
+        table = self.worker.empty(sources.table_shape, np.float32)
+        next_row, column_count = address_of(table), table.shape[1]
+        placements = iter(sources.placements.tolist())
+        for part in sources.parts:
+            arrays = [self.place(array) for array in part.arrays]
+            for image, count in enumerate(part.counts.tolist()):
+                source = Source(
+                    *(view_of(array[image], None, 0, 1) for array in arrays), *next(placements), count
+                )
+                self.worker.launch_per_item("join_source", 1, count * column_count, source, next_row)
+                next_row += 4 * count * column_count
+        return table
 
     def argwhere(self, condition: Array) -> Array:
         return compact.argwhere(self.worker, condition)

@@ -1,7 +1,6 @@
 """Everything that boxsieve asks of CuPy. No other module imports it."""
 
 import ctypes
-import math
 import os
 import threading
 from collections.abc import Sequence
@@ -35,7 +34,6 @@ _CUDA_ERRORS = (_runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError)
 # CUDA cannot be used again in a process after one of these.
 _STICKY_STATUSES = frozenset((214, 226, 700, 702, 710, *range(714, 720), 721))
 _OUT_OF_MEMORY, _NOT_INITIALIZED = 2, 3
-_IPC_HANDLE_BYTES = 64
 
 Stream = Any
 Memory = Any
@@ -298,15 +296,9 @@ def export_memory(array: Array) -> tuple[bytes, int, int]:
 
 
 class ImportedMemory:
-    """Another process's device allocation, mapped until `close`."""
+    """Another process's device allocation, mapped until `close`. The caller checks what it asks for."""
 
     def __init__(self, handle: bytes, device_index: int) -> None:
-        if len(handle) != _IPC_HANDLE_BYTES:
-            raise InvalidInput(f"a CUDA IPC handle must be {_IPC_HANDLE_BYTES} bytes, got {len(handle)}")
-        if not 0 <= device_index < device_count():
-            raise InvalidInput(
-                f"there is no cuda:{device_index}; the GPUs here are 0 to {device_count() - 1}"
-            )
         self._index = device_index
         with OnDevice(device_index):
             try:
@@ -325,22 +317,11 @@ class ImportedMemory:
                 raise
             self.size: int = start + size - self._address
 
-    def _check_range(self, offset: int, byte_count: int) -> None:
-        if offset < 0 or offset + byte_count > self.size:
-            raise InvalidInput(
-                f"{byte_count} bytes at offset {offset} lie outside the region's {self.size} bytes"
-            )
-
     def array(self, offset: int, shape: Sequence[int], dtype: Any) -> Array:
-        dtype = np.dtype(dtype)
-        self._check_range(offset, math.prod(shape) * dtype.itemsize)
-        if offset % dtype.itemsize:
-            raise InvalidInput(f"offset must be a multiple of {dtype.itemsize} for {dtype}, got {offset}")
         memory = cupy.cuda.UnownedMemory(self._address, self.size, self, self._index)
         return array_at(cupy.cuda.MemoryPointer(memory, offset), tuple(shape), dtype)
 
     def write(self, offset: int, host_array: Array) -> None:
-        self._check_range(offset, host_array.nbytes)
         source = np.ascontiguousarray(host_array)
         with OnDevice(self._index):
             stream = current_stream()

@@ -4,7 +4,7 @@ import ctypes
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -44,17 +44,13 @@ def _array_type(name: str) -> Any:
     return device.DeviceCounts if name == "counts" else device.DeviceArray
 
 
-class _HasWorker(Protocol):
-    worker: Worker
-
-
 class CudaProgram:
     """Waits only to learn counts: without a limit, under a large one, or when soft."""
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
 
-    def run(self, stages: _HasWorker, inputs: Mapping[str, Array], into: Any = None) -> DeviceResults:
+    def run(self, stages: Any, inputs: Mapping[str, Array], into: Any = None) -> DeviceResults:
         plan, worker = self._plan, stages.worker
         recording = worker.recordings.get(plan)
         if recording is None:

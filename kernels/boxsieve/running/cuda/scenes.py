@@ -141,46 +141,37 @@ class _Batch:
             resumes = True
         return Survivors(span, keys, 0, self._kept_counts)
 
-    def _ranks_by_launch(self, kept_count: int) -> Iterator[tuple[np.int32, int]]:
-        """For a warp a rank that tests it against the kept boxes: each launch's first rank and threads."""
-        seconds = pacing.gpu_seconds(self._job, kept_count)
-        step = pacing.items_per_launch(seconds, self._worker.tuning.threads // WARP)
-        for first in range(0, self._span, step):
-            count = min(step, self._span - first)
+    def _slices(self, total: int, pairs_each: int, multiple: int = 1) -> Iterator[tuple[np.int32, int]]:
+        """Splits items that each take so many tests into short launches: each one's first item and count."""
+        seconds = pacing.gpu_seconds(self._job, pairs_each)
+        step = pacing.items_per_launch(seconds, multiple)
+        for first in range(0, total, step):
+            count = min(step, total - first)
             self._worker.pace(count * seconds)
-            yield np.int32(first), count * WARP
+            yield np.int32(first), count
 
     def enclose(self, kept: Survivors) -> None:
-        for first, threads in self._ranks_by_launch(self._span):
-            self._launch("enclose_suppressed", threads, first, kept.picks, kept.counts)
+        for first, count in self._slices(self._span, self._span, self._worker.tuning.threads // WARP):
+            self._launch("enclose_suppressed", count * WARP, first, kept.picks, kept.counts)
 
     def blend(self, kept: Survivors) -> None:
         job, width = self._job, min(self._job.results.width, self._span)
         if not width:
             return
         lists = kept.picks, kept.counts, self._worker.scratch("leaders", self._size * 4)
-        for first, threads in self._ranks_by_launch(width):
-            self._launch("find_leaders", threads, first, *lists)
+        for first, count in self._slices(self._span, width, self._worker.tuning.threads // WARP):
+            self._launch("find_leaders", count * WARP, first, *lists)
         number_count = 4 + job.keypoint_count * job.keypoint_dims  # As in blend.h.
-        seconds = pacing.gpu_seconds(job, number_count * self._span)
-        step = pacing.items_per_launch(seconds)
-        for start in range(0, width, step):
-            count = min(step, width - start)
-            self._worker.pace(count * seconds)
-            leaders = np.int32(start), np.int32(start + count)
-            self._launch("blend_members", count * number_count * WARP, *leaders, *lists)
+        for first, count in self._slices(width, number_count * self._span):
+            self._launch("blend_members", count * number_count * WARP, first, np.int32(first + count), *lists)
 
     def settle_by_grid(self) -> Survivors:
         worker, job, span, tuning = self._worker, self._job, self._span, self._worker.tuning
         strip_count = ceil_div(span, tuning.strip)
         grid, outcomes = self._build_grid(job.image_count * (2 + strip_count) * 4)
         kept_per_strip = outcomes + job.image_count * 2 * 4
-        seconds = pacing.gpu_seconds(job, _MOST_VISITS * _VISIT_PAIRS)
-        step = pacing.items_per_launch(seconds, tuning.strip)
-        for first in range(0, span, step):
-            count = min(step, span - first)
-            worker.pace(count * seconds)
-            arguments = (grid, np.int32(first), np.int32(_MOST_VISITS), outcomes, kept_per_strip)
+        for first, count in self._slices(span, _MOST_VISITS * _VISIT_PAIRS, tuning.strip):
+            arguments = (grid, first, np.int32(_MOST_VISITS), outcomes, kept_per_strip)
             self._launch("settle_by_neighbours", count * tuning.grid_lanes, *arguments)
         open_counts, kept_counts = self._download(outcomes, 2).T
         if open_counts.any():
@@ -220,14 +211,9 @@ class _Batch:
         opened = self._list(FATE_OPEN, "open_ranks", worker.scratch("open_counts", self._job.image_count * 4))
         kept_count, open_count = (int(self._download(each.counts).max()) for each in (kept, opened))
         if kept_blocks := ceil_div(kept_count, threads):
-            seconds = pacing.gpu_seconds(self._job, kept_blocks * threads)
-            step = pacing.items_per_launch(seconds, threads)
-            for first in range(0, open_count, step):
-                count = ceil_div(min(step, open_count - first), threads) * threads
-                worker.pace(count * seconds)
-                self._launch(
-                    "screen_open", count * kept_blocks, opened, np.int32(first), kept, np.int32(kept_blocks)
-                )
+            for first, count in self._slices(open_count, kept_blocks * threads, threads):
+                rounded = ceil_div(count, threads) * threads
+                self._launch("screen_open", rounded * kept_blocks, opened, first, kept, np.int32(kept_blocks))
         return opened, open_count
 
     def settle_by_strips(self, opened: RankList, open_count: int) -> Survivors:

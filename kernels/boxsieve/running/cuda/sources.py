@@ -10,6 +10,7 @@ from boxsieve.running.cuda.tuning import Tuning
 
 _FOLDER = Path(__file__).parents[2] / "native" / "cuda"
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
+_KERNEL = re.compile(r"__global__ void[^{]*?\s(?!__)(\w+)\((?!\d)")
 
 OLDEST_CAPABILITIES = {12: (6, 0), 13: (7, 5)}
 """The oldest card that the kernels are compiled for, by CUDA's major version."""
@@ -22,28 +23,13 @@ class Module(NamedTuple):
 
 
 # Kernels that compare boxes are compiled for upright and for rotated ones.
-_COMPARE_BOXES = {
-    "frames.cu": ("rank_window", "relate_window", "sieve_frame"),
-    "strips.cu": ("decode_ranked", "screen_open", "screen_strip", "settle_strip"),
-    "grid.cu": ("count_buckets", "allot_buckets", "fill_buckets", "settle_by_neighbours", "list_settled"),
-    "soft.cu": ("suppress_softly",),
-}
-_OTHERS = {
-    "plain.cu": ("select_candidates_plain", "rank_window_plain", "relate_window_plain", "sieve_frame_plain"),
-    "select.cu": ("select_candidates",),
-    "select_grids.cu": ("select_on_grids",),
-    "merge.cu": ("join_source", "enclose_suppressed", "fuse_ranked"),
-    "blend.cu": ("find_leaders", "blend_members"),
-    "masks.cu": ("draw_masks",),
-    "rank.cu": ("sort_runs", "merge_runs"),
-    "gather.cu": ("gather_results", "write_words"),
-    "compact.cu": ("mark_nonzero", "mark_valid_rows", "scan_counts", "list_positions", "list_coordinates"),
-    "rows.cu": ("take_rows", "convert_boxes", "spread_picks", "list_triples", "reshape_indices"),
-}
+_COMPARE_BOXES = ("frames.cu", "strips.cu", "grid.cu", "soft.cu")
 
-MODULES = (
-    *(Module(file, False, kernels) for file, kernels in (_OTHERS | _COMPARE_BOXES).items()),
-    *(Module(file, True, kernels) for file, kernels in _COMPARE_BOXES.items()),
+MODULES = tuple(
+    Module(file.name, rotated, tuple(_KERNEL.findall(file.read_text("utf-8"))))
+    for rotated in (False, True)
+    for file in sorted(_FOLDER.glob("*.cu"))
+    if not rotated or file.name in _COMPARE_BOXES
 )
 
 
