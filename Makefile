@@ -8,6 +8,8 @@ SITE := .venv/lib/python*/site-packages
 ANY_PYTHON := $(firstword $(wildcard $(BIN)/python) $(PYTHON))
 # Few of the files installed are ever imported, so each is compiled at its first import, and only then.
 unexport PYTHONDONTWRITEBYTECODE
+# The idle threads of NumPy and PyTorch spin, and would take the other tests' processor.
+PYTEST := env OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses $(WORKERS) --dist worksteal
 UV := $(BIN)/uv
 INSTALL := $(UV) pip install --quiet --python
 PINNED := --constraint constraints.txt
@@ -22,15 +24,15 @@ BUILD = --no-build-isolation --config-settings=build-dir=$(1)/native --config-se
 EDITABLE = $(call BUILD,$(@D)) --reinstall-package boxsieve $(if $(REBUILD_ON_IMPORT),--config-settings=editable.rebuild=true) --editable
 unexport MAKEFLAGS  # Under --jobs, CMake's builds would look for a job server that they cannot reach.
 WHEEL := build/wheel/boxsieve-*.whl
-SANITIZE := -O1;-g1;-fsanitize=address,undefined;-fno-sanitize-recover=all
+SANITIZE := -g1;-fsanitize=address,undefined;-fno-sanitize-recover=all
 INSTRUMENTED = $(BIN)/cmake -S . -B $(1) -DPython_EXECUTABLE=$(CURDIR)/$(BIN)/python --log-level=WARNING \
-	'-DBOXSIEVE_INSTRUMENT=$(2)' && $(BIN)/cmake --build $(1) --parallel $(WORKERS)
+	-DCMAKE_BUILD_TYPE=None -DCMAKE_RULE_MESSAGES=OFF '-DBOXSIEVE_INSTRUMENT=$(2)' && $(BIN)/cmake --build $(1) --parallel $(WORKERS)
 # With the usual quarantine of freed memory, the tests spend half their time on NumPy's page faults.
 SANITIZED = BOXSIEVE_TEST_KERNELS=build/$(if $(1),fuzzed,sanitized) \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:$(if $(1),verify_asan_link_order=0,quarantine_size_mb=16) \
 	LD_PRELOAD="$(1) $$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)"
 
-.PHONY: help demo quick test wheel test-sanitized sanitized-kernels arm64-check test-peers soak fuzz embedding-check lint docs format stubs bench gpu-kit gpu-check gpu-tune package-check minimums-check image-check perf-analyzer-check constraints
+.PHONY: help demo quick test cuda-kernels wheel test-sanitized sanitized-kernels arm64-check test-peers soak fuzz embedding-check lint docs format stubs bench gpu-kit gpu-check gpu-tune package-check minimums-check image-check perf-analyzer-check constraints
 
 help:
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-20s %s\n", $$1, $$2 }' Makefile
@@ -39,12 +41,14 @@ demo: .venv/.has-boxsieve$(CUDA) ## serve a real tensor, print its detections an
 	@$(BIN)/python scripts/demo.py
 
 quick: .venv/.has-test ## test the library and the main calls to a server, on the CPU, in under a minute
-	$(BIN)/python -m pytest --numprocesses $(WORKERS) --exitfirst -k 'not cuda' tests/library tests/protos \
+	$(PYTEST) --exitfirst -k 'not cuda' tests/library tests/protos \
 		tests/server/test_answers.py tests/client/test_client.py $(ARGS)
 
-test: .venv/.has-test ## run every test but those of tests/peers; ARGS goes to pytest
+test: cuda-kernels ## run every test but those of tests/peers; ARGS goes to pytest
+	$(PYTEST) $(ARGS)
+
+cuda-kernels: .venv/.has-test
 	$(BIN)/python -m scripts.warm_caches
-	$(BIN)/python -m pytest --numprocesses $(WORKERS) --dist worksteal $(ARGS)
 
 # From the objects that the editable install has compiled.
 wheel: .venv/.has-test
@@ -53,15 +57,16 @@ wheel: .venv/.has-test
 
 test-peers: .venv-peers/.has-peers wheel ## test a wheel beside torch, ultralytics and others (a download of several GB)
 	$(INSTALL) .venv-peers $(PINNED) --reinstall-package boxsieve "$$(echo $(WHEEL))$(if $(CUDA),[cuda13])"
-	.venv-peers/bin/python -m pytest tests/peers $(ARGS)
+	OMP_NUM_THREADS=1 .venv-peers/bin/python -m pytest tests/peers $(ARGS)
 
 test-sanitized: .venv/.has-test sanitized-kernels ## test the CPU kernels under the address and undefined-behaviour sanitizers
-	$(SANITIZED) $(BIN)/python -m pytest --numprocesses $(WORKERS) --dist worksteal --capture=sys -k 'not cuda' tests/library \
+	$(SANITIZED) $(PYTEST) --capture=sys -k 'not cuda' tests/library \
 		tests/compatibility/test_answers.py tests/embedding/test_programs.py \
 		--ignore tests/library/test_memory.py --ignore tests/library/test_reference.py $(ARGS)
 
+# Optimising them would take longer than it saves.
 sanitized-kernels: .venv/.has-builder
-	$(call INSTRUMENTED,build/sanitized,$(SANITIZE))
+	$(call INSTRUMENTED,build/sanitized,-O0;$(SANITIZE))
 
 soak: .venv/.has-test ## kill, drain, flood and overload servers on loopback (5 minutes; needs nginx)
 	$(BIN)/python -m tests.soak
@@ -70,7 +75,7 @@ soak: .venv/.has-test ## kill, drain, flood and overload servers on loopback (5 
 FUZZ ?= requests programs
 FUZZER = build/libcoverage.so $$(echo $(SITE)/atheris/custom_mutator.*.so) build/libfuzzer.so
 fuzz: .venv/.has-fuzz ## fuzz requests, then saved programs, for 5 minutes each; FUZZ picks one, and ARGS goes to libFuzzer
-	$(call INSTRUMENTED,build/fuzzed,$(SANITIZE);-fsanitize-coverage=trace-pc)
+	$(call INSTRUMENTED,build/fuzzed,-O1;$(SANITIZE);-fsanitize-coverage=trace-pc)
 	gcc -O2 -shared -fPIC -o build/libcoverage.so tests/fuzz/coverage.c
 	g++ -shared -o build/libfuzzer.so -Wl,--whole-archive $(SITE)/libclang_rt.fuzzer_no_main.a -Wl,--no-whole-archive
 	for target in $(FUZZ); do $(call SANITIZED,$(FUZZER)) $(BIN)/python -m tests.fuzz $$target $(ARGS) || exit; done

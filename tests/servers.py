@@ -124,7 +124,8 @@ def shared_server(device="cpu"):
 
 def wait_until(condition, timeout=20):
     """For a change in another process that nothing announces."""
-    deadline = time.monotonic() + timeout
+    start = time.monotonic()
     while not condition():
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.01)
+        waited = time.monotonic() - start
+        assert waited < timeout, "the condition never came true"
+        time.sleep(min(0.01 + waited / 20, 0.1))

@@ -22,7 +22,8 @@ from tests.onnx_files import write_export
 from tests.reference_masks import real_segmentation
 from tests.servers import running_server
 
-SEGMENTED, SEGMENTING, SIZES = real_segmentation()
+SEGMENTED, SEGMENTING, _ = real_segmentation()
+SIZES = [(100, 150), (270, 203), (160, 160)]
 MAPS = raw_maps.yolov5_maps(np.random.default_rng(0), 80)
 RAW = Head("yolov5_raw", input_size=raw_maps.SIZE, anchor_sizes=raw_maps.ANCHORS, class_names={3: "犬"})
 CONFIG = f"""

@@ -4,6 +4,7 @@ The work happens in a child process, because `import cupy` here may find the emu
 """
 
 import atexit
+import contextlib
 import dataclasses
 import functools
 import io
@@ -12,6 +13,7 @@ import re
 import struct
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from tests.cuda.real_cupy import real_cupy_env
@@ -37,10 +39,21 @@ class CompileError(Exception):
     pass
 
 
+def _with_cub_first(source, options):
+    """Parsing CUB takes longer than most modules do. NVRTC reuses it while the start and the options stay."""
+    definitions = [option for option in options if option.startswith("-D")]
+    lines = [f"#include <cub/block/block_{name}.cuh>" for name in ("reduce", "scan")]
+    lines += ["#pragma nv_hdrstop", *(f"#define {each[2:].replace('=', ' ')}" for each in definitions)]
+    others = (option for option in options if option not in definitions)
+    return "\n".join([*lines, source]), (*others, "--pch", "--pch-messages=false")
+
+
 def _compile_here(source, options, architecture):
     """RawModule.compile() needs a device, so this takes the same steps through CuPy's private names."""
     import cupy
 
+    if "#include <cub/" in source:
+        source, options = _with_cub_first(source, options)
     core, compiler = cupy._core.core, cupy.cuda.compiler
     options = core.assemble_cupy_compiler_options(options)
     if hasattr(core, "add_cupy_include_dirs"):  # A separate step from CuPy 14.3 on.
@@ -56,9 +69,10 @@ def _compile_here(source, options, architecture):
 
 
 def _serve():
-    while sys.stdin.buffer.peek(1):
-        pickle.dump(_compile_here(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
-        sys.stdout.flush()
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):  # For the precompiled header.
+        while sys.stdin.buffer.peek(1):
+            pickle.dump(_compile_here(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
+            sys.stdout.flush()
 
 
 @functools.cache

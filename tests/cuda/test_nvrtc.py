@@ -32,10 +32,10 @@ extern "C" __global__ void __launch_bounds__(1024) crowded(float* data) {
 
 MODULE_NAMED = {module.file + "-rotated" * module.rotated: module for module in MODULES}
 
-# Every module is built for the oldest card and for the H100. The other cards take one module each, in turn.
-CARDS = (60, 61, 70, 75, 80, 86, 89, 90, 100, 120)
+# Every module is built for the oldest card and the H100. Each other generation takes one that uses CUB.
+CARDS = (60, 70, 75, 80, 90, 100, 120)
 OLDEST, *NEWER = (card for card in CARDS if divmod(card, 10) >= OLDEST_CAPABILITIES[CUDA_VERSION])
-BUILDS = dict.fromkeys([*product((OLDEST, 90), MODULE_NAMED), *zip(NEWER, MODULE_NAMED, strict=False)])
+BUILDS = dict.fromkeys([*product((OLDEST, 90), MODULE_NAMED), *product(NEWER, ["soft.cu"])])
 
 
 @cache

@@ -9,17 +9,16 @@ import boxsieve
 from boxsieve.running.cuda import tuning
 from tests import reference
 from tests.compare import assert_identical
-from tests.devices import is_emulated
+from tests.devices import EMULATED
 from tests.library import scenes
 from tests.library.scenes import as_rows, large_scene
 
+# Every device shares one answer of the reference, which is the slow part.
+BOX_COUNT = 2_500 if EMULATED else 6_000
 
-def box_count(device):
-    return 2_500 if is_emulated(device) else 6_000
 
-
-def boxes_to_cross_every_tile(device):
-    return 1_100 if tuning.ACTIVE is tuning.SMALLEST else box_count(device)
+def boxes_to_cross_every_tile():
+    return 1_100 if tuning.ACTIVE is tuning.SMALLEST else BOX_COUNT
 
 
 @cache
@@ -35,16 +34,16 @@ def check(postprocess, scene, count, class_count=1, **fields):
 
 
 @pytest.mark.parametrize("scene", [*scenes.LARGE_SCENES, scenes.segments, scenes.crossing_segments])
-def test_without_a_limit(postprocess, device, scene):
-    check(postprocess, scene, boxes_to_cross_every_tile(device))
+def test_without_a_limit(postprocess, scene):
+    check(postprocess, scene, boxes_to_cross_every_tile())
 
 
 @pytest.mark.parametrize("threshold", [0, 1])
 @pytest.mark.parametrize(
     "scene", [scenes.spread, scenes.disjoint, scenes.one_covering_box, scenes.three_decades]
 )
-def test_at_the_ends_of_the_threshold(postprocess, device, scene, threshold):
-    check(postprocess, scene, boxes_to_cross_every_tile(device), iou_threshold=threshold)
+def test_at_the_ends_of_the_threshold(postprocess, scene, threshold):
+    check(postprocess, scene, boxes_to_cross_every_tile(), iou_threshold=threshold)
 
 
 @pytest.mark.parametrize(
@@ -62,8 +61,8 @@ def test_at_the_ends_of_the_threshold(postprocess, device, scene, threshold):
     ],
     ids=str,
 )
-def test_options_on_boxes_of_mixed_sizes(postprocess, device, fields):
-    check(postprocess, scenes.three_decades, box_count(device), class_count=3, **fields)
+def test_options_on_boxes_of_mixed_sizes(postprocess, fields):
+    check(postprocess, scenes.three_decades, BOX_COUNT, class_count=3, **fields)
 
 
 @pytest.mark.parametrize("limit", [4_096, 4_097])
@@ -89,8 +88,8 @@ def test_soft_suppression_of_more_candidates_than_a_block_holds(postprocess):
     check(postprocess, scenes.piles, 4_500, method="soft_linear", max_detections=40)
 
 
-def test_images_of_very_different_sizes_in_one_batch(postprocess, device):
-    count = min(boxes_to_cross_every_tile(device), 2_500)
+def test_images_of_very_different_sizes_in_one_batch(postprocess):
+    count = min(boxes_to_cross_every_tile(), 2_500)
     batch = np.concatenate([as_rows(*large_scene(scene, count)) for scene in scenes.LARGE_SCENES[:4]])
     batch[1, 3:, 4] = batch[2, :, 4] = 0
     expected = reference.postprocess(batch, "rows", max_detections=None)
@@ -115,7 +114,8 @@ def test_a_limited_call_that_needs_every_chunk(postprocess, scores):
 @pytest.mark.parametrize(
     "scene", [scenes.spread, scenes.piles, scenes.three_decades, scenes.one_covering_box]
 )
-def test_a_hundred_thousand_boxes_obey_the_greedy_rule(scene):
+@pytest.mark.parametrize("device", ["cpu"] if EMULATED else ["cpu", "cuda"])
+def test_a_hundred_thousand_boxes_obey_the_greedy_rule(scene, device):
     """Too many for the reference, so check a sample: a box stays unless a better kept box overlaps it."""
     boxes, scores = large_scene(scene, 100_000)
     kept = boxsieve.ops.nms(boxes, scores, 0.45, device="cpu")
@@ -125,7 +125,7 @@ def test_a_hundred_thousand_boxes_obey_the_greedy_rule(scene):
     for row in range(0, len(boxes), 997):
         better = kept_boxes[: np.searchsorted(kept_ranks, rank[row])]
         assert (row in kept) != (reference.upright_overlap(boxes[row], better) > np.float32(0.45)).any()
-    if not is_emulated("cuda"):
+    if device == "cuda":
         np.testing.assert_array_equal(boxsieve.ops.nms(boxes, scores, 0.45, device="cuda"), kept)
 
 

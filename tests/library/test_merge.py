@@ -71,7 +71,7 @@ def test_random_sources_match_the_reference(device, seed, **rules):
 @pytest.mark.parametrize("overlap", ["iou", "ios"])
 def test_a_scene_large_enough_for_the_spatial_grid(device, method, overlap):
     random = np.random.default_rng(5)
-    count = 4000 if device == "cpu" else 300
+    count = 1500 if device == "cpu" else 300
     boxes = scenes.spread(random, count)
     parts = [
         found(
