@@ -4,7 +4,6 @@ The work happens in a child process, because `import cupy` here may find the emu
 """
 
 import atexit
-import contextlib
 import dataclasses
 import functools
 import io
@@ -39,13 +38,19 @@ class CompileError(Exception):
     pass
 
 
-def _with_cub_first(source, options):
+@functools.cache
+def _header_folder(_options, _architecture):
+    return tempfile.TemporaryDirectory()
+
+
+def _with_cub_first(source, options, architecture):
     """Parsing CUB takes longer than most modules do. NVRTC reuses it while the start and the options stay."""
     definitions = [option for option in options if option.startswith("-D")]
     lines = [f"#include <cub/block/block_{name}.cuh>" for name in ("reduce", "scan")]
     lines += ["#pragma nv_hdrstop", *(f"#define {each[2:].replace('=', ' ')}" for each in definitions)]
-    others = (option for option in options if option not in definitions)
-    return "\n".join([*lines, source]), (*others, "--pch", "--pch-messages=false")
+    others = tuple(option for option in options if option not in definitions)
+    reuse = "--pch", "--pch-messages=false", f"--pch-dir={_header_folder(others, architecture).name}"
+    return "\n".join([*lines, source]), others + reuse
 
 
 def _compile_here(source, options, architecture):
@@ -53,7 +58,7 @@ def _compile_here(source, options, architecture):
     import cupy
 
     if "#include <cub/" in source:
-        source, options = _with_cub_first(source, options)
+        source, options = _with_cub_first(source, options, architecture)
     core, compiler = cupy._core.core, cupy.cuda.compiler
     options = core.assemble_cupy_compiler_options(options)
     if hasattr(core, "add_cupy_include_dirs"):  # A separate step from CuPy 14.3 on.
@@ -69,10 +74,9 @@ def _compile_here(source, options, architecture):
 
 
 def _serve():
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):  # For the precompiled header.
-        while sys.stdin.buffer.peek(1):
-            pickle.dump(_compile_here(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
-            sys.stdout.flush()
+    while sys.stdin.buffer.peek(1):
+        pickle.dump(_compile_here(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
+        sys.stdout.flush()
 
 
 @functools.cache
