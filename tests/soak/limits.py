@@ -155,6 +155,10 @@ def false_sizes(scale):
     )
 
 
+def false_first_frames(scale):
+    return false_sizes(scale)._replace(path=STREAM)
+
+
 def unstated_sizes(scale):
     return Callers(
         POSTPROCESS, [_empty_frame(56 * 10**6 // scale)], 48, ("OK", "--max-in-flight-bytes", CUT_OFF)
@@ -197,7 +201,7 @@ KINDS = {
     **dict.fromkeys([padded_masks, padded_names, most_padded_names], 2048 * MIB),
     **dict.fromkeys([thin_masks, many_parts, too_many_parts, many_photos], 2048 * MIB),
     **dict.fromkeys([plain_batches, largest_bodies, typed_contents], 2048 * MIB),
-    **dict.fromkeys([false_sizes, unstated_sizes, growing_frames], 512 * MIB),
+    **dict.fromkeys([false_sizes, false_first_frames, unstated_sizes, growing_frames], 512 * MIB),
 }
 
 

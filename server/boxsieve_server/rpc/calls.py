@@ -29,6 +29,7 @@ Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
 Handler: TypeAlias = "grpc.RpcMethodHandler[Any, Any]"
 
 REPLY_COPIES = 2  # gRPC makes its own, and keeps both until the reply has left.
+_AGE_LIMIT_BYTES = 18  # The Python client adds these to a frame after it has stated the frame's size.
 _MOMENT_SECONDS = 0.05
 
 
@@ -120,7 +121,7 @@ class Call:
         if not isinstance(body, bytes):
             self._admission.budget.resize(share, 0)
             return None
-        if len(body) > most_bytes:
+        if len(body) > most_bytes + _AGE_LIMIT_BYTES * self._method.streams:
             raise TooLarge(above_limit(most_bytes))
         self._admission.budget.resize(share, len(body))
         return body

@@ -80,9 +80,9 @@ class _Stream:
                     self._dispatcher.batcher.withdraw(frame.answer)
 
     async def _read_frames(self) -> None:
-        size = self._call.stated_size() or 0
+        size = self._call.stated_size()
         while await self._read_frame(size):
-            size = 0  # Nothing is reserved for later frames, which may never come.
+            size = None  # Nothing is reserved for later frames, which may never come.
             self._frame_came.set()
             while self._frames and not self._may_read_ahead():
                 self._frame_left.clear()
@@ -94,11 +94,11 @@ class _Stream:
         has_room = self._budget.held + 8 * held <= self._budget.limit // 2
         return has_room and len(self._frames) < self._dispatcher.settings.stream_window
 
-    async def _read_frame(self, stated_size: int) -> bool:
+    async def _read_frame(self, stated_size: int | None) -> bool:
         share = Share()
         try:
-            await self._budget.reserve(share, stated_size)
-            if (body := await self._call.read(share, may_idle=not share.is_reserved)) is None:
+            await self._budget.reserve(share, stated_size or 0)
+            if (body := await self._call.read(share, stated_size, may_idle=not share.is_reserved)) is None:
                 return False
             self._frames.append(await self._start(body, share))
         except BaseException:
