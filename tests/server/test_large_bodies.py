@@ -5,6 +5,7 @@ import threading
 
 import numpy as np
 import pytest
+from grpc_health.v1.health_pb2 import HealthCheckRequest
 
 from boxsieve import Head
 from boxsieve_client import Client
@@ -88,3 +89,12 @@ def test_a_request_is_not_refused_for_a_workspace_that_it_does_not_need(cramped)
     with Client(cramped.address, transport="inline") as client:
         found = client.postprocess(empty, Head("yolov8", scale=1.0), multi_label=True, method="none")
     assert found.counts == [0]
+
+
+def test_idle_watches_cannot_fill_the_memory_or_keep_out_other_calls(cramped, connect):
+    stub, health = connect(cramped)
+    watches = [health.Watch(HealthCheckRequest()) for _ in range(64)]
+    assert all(next(watch).status for watch in watches)
+    assert "--max-in-flight-bytes" in refusal(next, health.Watch(HealthCheckRequest()))
+    assert health.Check(HealthCheckRequest()).status
+    assert stub.Postprocess(request()).detections.counts

@@ -2,8 +2,9 @@
 
 import asyncio
 import logging
+from collections import Counter
 
-from boxsieve_server.admission.budget import Budget
+from boxsieve_server.admission.budget import NO_MEMORY, Budget
 from boxsieve_server.admission.transfers import Transfers
 from boxsieve_server.config.settings import Settings
 from boxsieve_server.counters import SharedCounters
@@ -12,6 +13,8 @@ from boxsieve_server.errors import NotServing, OverLimit, TooLarge
 log = logging.getLogger(__name__)
 
 _DRAIN_POLL_SECONDS = 0.01
+# A method without tensors, such as health's Watch, may have one call open for this much of the memory.
+_BYTES_A_PLAIN_CALL, _LEAST_PLAIN_CALLS = 2**20, 64
 
 
 class CallCount:
@@ -57,6 +60,7 @@ class Admission:
         )
         self.closed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.drained = asyncio.Event()
+        self.calls_by_method: Counter[str] = Counter()
         self._opened = False
 
     def open(self) -> None:
@@ -82,6 +86,11 @@ class Admission:
             raise NotServing("the server is still warming up; retry once its health is SERVING")
         if self.closed.done():
             raise NotServing("the server is shutting down")
+
+    def check_plain_calls(self, method: str) -> None:
+        most = max(self.settings.worker_bytes // _BYTES_A_PLAIN_CALL, _LEAST_PLAIN_CALLS)
+        if self.calls_by_method[method] > most:
+            raise OverLimit(NO_MEMORY)
 
     def check_size(self, size: int) -> None:
         if size > (limit := self.settings.largest_request):

@@ -30,6 +30,7 @@ Handler: TypeAlias = "grpc.RpcMethodHandler[Any, Any]"
 
 REPLY_COPIES = 2  # gRPC makes its own, and keeps both until the reply has left.
 _AGE_LIMIT_BYTES = 18  # The Python client adds these to a frame after it has stated the frame's size.
+_PLAIN_BYTES = 64 * 2**10
 _MOMENT_SECONDS = 0.05
 
 
@@ -41,7 +42,7 @@ class Method(NamedTuple):
 
     serve: Callable[["Call"], Awaitable[Any]]
     streams: bool = False
-    most_bytes: int = 64 * 2**10
+    most_bytes: int = _PLAIN_BYTES
 
 
 def service_handler(
@@ -75,9 +76,12 @@ class Call:
 
     async def serve(self) -> Any:
         self._connection.call_count += 1
+        self._admission.calls_by_method[self.record.method] += 1
         task: Any = asyncio.current_task()  # It goes on to send a unary reply.
         task.add_done_callback(self._release)
         try:
+            if self._method.most_bytes <= _PLAIN_BYTES:
+                self._admission.check_plain_calls(self.record.method)
             reply = await self._method.serve(self)
         except asyncio.CancelledError:
             self._drop_unread()
@@ -177,5 +181,6 @@ class Call:
 
     def _release(self, _: object) -> None:
         self._connection.call_count -= 1
+        self._admission.calls_by_method[self.record.method] -= 1
         self._finish_write()
         self._admission.budget.resize(self.share, 0)
