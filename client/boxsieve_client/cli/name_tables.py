@@ -14,7 +14,7 @@ Rows = dict[int, list[str]]
 
 
 def read_table(lines: Sequence[str], *, is_csv_file: bool) -> dict[int, str]:
-    """Empty if the lines may be a mere list of names. Raises `ValueError` for a table that is in doubt."""
+    """Empty if the lines may be a mere list of names. Raises `ValueError` for an ambiguous table."""
     titles, rows = _split_header(_read_rows(lines))
     places = range(max(map(len, [titles, *rows.values()])))
     columns = [[row[place] if place < len(row) else "" for row in rows.values()] for place in places]

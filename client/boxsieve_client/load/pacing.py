@@ -90,7 +90,7 @@ class StageRun:
             await places.acquire()
             now = time.monotonic()
             if now > self._closes + _CATCH_UP_S:
-                self._give_up(itertools.chain([due], schedule))
+                self._record_unsent(itertools.chain([due], schedule))
                 return
             held_until = now if full else held_until
             if due >= self._opens and due <= held_until:
@@ -99,7 +99,7 @@ class StageRun:
                 self.tally.send_lag.record(now - due)
             tasks.create_task(self._request(due)).add_done_callback(lambda _: places.release())
 
-    def _give_up(self, schedule: Iterator[float]) -> None:
+    def _record_unsent(self, schedule: Iterator[float]) -> None:
         if missed := sum(due >= self._opens for due in schedule):
             self.tally.record_errors(NOT_SENT, "still waiting to be sent when the time was up", missed)
 

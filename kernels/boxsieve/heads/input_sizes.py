@@ -58,10 +58,10 @@ def implied_input_size(head: HeadFields, shape: Sequence[int], photos: Sequence[
     square = square_input(head, row_count)
     sides = range(_LEAST_SIDE, _MOST_SIDE + 1, 32)
     rectangles = {_fitted(photo, (side, side), 32) for photo in photos if min(photo) > 0 for side in sides}
-    is_in_doubt = any(
+    is_ambiguous = any(
         size[0] != size[1] and row_count in _row_counts(head, size, USUAL_STRIDES) for size in rectangles
     )
-    return None if is_in_doubt else square
+    return None if is_ambiguous else square
 
 
 def _likely_inputs(size: Size, photo: Size) -> Iterator[tuple[Size, tuple[int, ...]]]:

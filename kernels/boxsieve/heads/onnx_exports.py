@@ -50,14 +50,14 @@ def head_fields(path: str | os.PathLike[str], given: Mapping[str, Any]) -> Field
         if name == "layout" or (agreeing and name != "resize"):
             candidates = agreeing
     if len(candidates) > 1 or not (candidates or "layout" in given):
-        raise _question(export, candidates)
+        raise _unsettled_error(export, candidates)
     fields = stated | (candidates[0] if candidates else {}) | dict(given)
     if fields["layout"] in _WITHOUT_OWN_RESIZE and not is_ultralytics and not _is_yolov5(export):
         fields.setdefault("resize", "unknown")
     return fields
 
 
-def _question(export: Export, candidates: list[Fields]) -> InvalidInput:
+def _unsettled_error(export: Export, candidates: list[Fields]) -> InvalidInput:
     shapes = ", ".join(f"{checks.shown(name)} {list(shape)}" for name, shape in export.outputs.items())
     if not candidates:
         problem = f"the outputs of {export.path} ({shapes}) do not tell its family"

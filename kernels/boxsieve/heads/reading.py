@@ -22,7 +22,7 @@ from boxsieve.planning.plan import Draft, Signature, Tensor
 _LEAST_PIXELS, _LEAST_INPUT_SIDE = 3, 32
 _LEAST_PIXELS_OF_A_FRAME, _LEAST_ROWS_OF_A_FRAME = 6, 256  # YOLOX's undecoded boxes reach further.
 _MOST_INPUTS_ACROSS, _MOST_INPUTS_ACROSS_DENSE = 8, 64  # A box may reach past the input's edge.
-_LEAST_SCORES_TO_JUDGE = 3
+_LEAST_SCORES_TO_CHECK = 3
 
 
 def read_head(draft: Draft, given: HeadFields, signatures: Mapping[str, Signature], has_photos: bool) -> None:
@@ -140,7 +140,7 @@ def _expect_values(draft: Draft, head: HeadFields, needs_pixels: bool) -> None:
     is_whole = draft.row_count == draft.full_row_count  # A prefilter's logits can look like probabilities.
     if head.activation == "none":
         job.expected_scores = ScoreKind.ANY if layout.takes_any_scores else ScoreKind.PROBABILITIES
-    elif is_whole and draft.row_count * job.scores.column_count >= _LEAST_SCORES_TO_JUDGE:
+    elif is_whole and draft.row_count * job.scores.column_count >= _LEAST_SCORES_TO_CHECK:
         job.expected_scores = ScoreKind.LOGITS
     if layout.dense and size:
         job.most_extent = _MOST_INPUTS_ACROSS_DENSE * max(size)

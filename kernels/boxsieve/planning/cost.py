@@ -1,4 +1,4 @@
-"""What a call asks of a back end, as a value that its host can judge."""
+"""What a call asks of a back end, as a value that its host can compare with its limits."""
 
 import math
 from collections import Counter
