@@ -39,7 +39,7 @@ find_path(NLOHMANN_JSON_DIR nlohmann/json.hpp HINTS ${json_hint} REQUIRED)
 # The library
 
 add_library(boxsieve SHARED ${native}/cpu/kernels.cpp ${native}/onnxruntime/operator.cpp
-            ${native}/capi/boxsieve.cpp ${native}/capi/program.cpp ${native}/capi/run.cpp)
+            ${native}/capi/boxsieve.cpp ${native}/capi/program.cpp)
 target_include_directories(boxsieve SYSTEM PRIVATE ${NLOHMANN_JSON_DIR})
 target_include_directories(boxsieve INTERFACE $<BUILD_INTERFACE:${native}/capi> $<INSTALL_INTERFACE:${include_dir}>)
 target_compile_options(boxsieve PRIVATE -O1 ${flags})

@@ -1,6 +1,5 @@
 """The `boxsieve-server` command."""
 
-import logging
 import os
 import signal
 import sys
@@ -23,7 +22,7 @@ def _run() -> None:
     from boxsieve_server.allocator import keep_freed_memory
     from boxsieve_server.config.reloading import Reloader
     from boxsieve_server.counters import SharedCounters
-    from boxsieve_server.errors import CannotStart, DeviceLost
+    from boxsieve_server.errors import CannotStart
     from boxsieve_server.observability.http import start_http
     from boxsieve_server.observability.logs import start_logging
     from boxsieve_server.server import Server, Shared
@@ -40,9 +39,7 @@ def _run() -> None:
         server = Server(reloader.settings, reloader.current, Shared(counters))
         start_http(reloader.settings, counters, server.metrics)
         reloader.watch(server.reload)
-        return uvloop.run(server.serve())
-    except DeviceLost as error:
-        logging.critical("%s", error)
-        sys.exit(1)
+        if status := uvloop.run(server.serve()):
+            sys.exit(status)
     except (CannotStart, DeviceUnavailable) as error:
         sys.exit(f"boxsieve-server: {error}")

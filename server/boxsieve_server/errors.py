@@ -54,7 +54,3 @@ class Unauthenticated(Exception):
 
 class CannotStart(Exception):
     """The server's settings are wrong. The message names the key."""
-
-
-class DeviceLost(Exception):
-    """A fault has left CUDA unusable until the process restarts."""

@@ -22,7 +22,6 @@ from boxsieve_server.config.reloading import Reloadable
 from boxsieve_server.config.routing import Router
 from boxsieve_server.config.settings import Settings
 from boxsieve_server.counters import SharedCounters
-from boxsieve_server.errors import DeviceLost
 from boxsieve_server.listening import bind, transport_options
 from boxsieve_server.observability.metrics import Metrics
 from boxsieve_server.observability.tracing import tracing_interceptors
@@ -75,8 +74,8 @@ class Server:
         if self._loop and not self._loop.is_closed():
             self._loop.call_soon_threadsafe(self._apply_reload)
 
-    async def serve(self) -> None:
-        """Return after SIGTERM or SIGINT, once what was admitted is answered. Raises `DeviceLost`."""
+    async def serve(self) -> int:
+        """Returns the exit status after SIGTERM, SIGINT or a GPU's fault, once admitted work is answered."""
         settings, counters = self._settings, self._shared.counters
         self._loop = loop = asyncio.get_running_loop()
         self._apply_reload()
@@ -127,7 +126,8 @@ class Server:
             flush_until = time.monotonic() + settings.shutdown_grace_seconds
             await _drain(admission)
             if fault.done():
-                raise DeviceLost(f"CUDA cannot be used again in this process: {fault.result()}")
+                log.critical("CUDA cannot be used again in this process: %s", fault.result())
+            return int(fault.done())
         finally:
             admission.end_idle_calls()
             health_servicer.end_watches()

@@ -4,7 +4,7 @@ import inspect
 import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import Field, dataclass, fields, make_dataclass
+from dataclasses import Field, fields, make_dataclass
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 import typer
@@ -47,17 +47,11 @@ def _flag_group(owner: type, panel: str) -> Any:
     return make_dataclass(f"{owner.__name__}Flags", [_flag(owner, field, panel) for field in fields(owner)])
 
 
-@dataclass
-class HeadFlags(_flag_group(Head, "Head: what is true of the model")):  # type: ignore[misc]
-    pass
+HeadFlags: Any = _flag_group(Head, "Head: what is true of the model")
+OptionFlags: Any = _flag_group(Options, "Options: how to filter and suppress")
 
 
-@dataclass
-class OptionFlags(_flag_group(Options, "Options: how to filter and suppress")):  # type: ignore[misc]
-    pass
-
-
-def given_fields(flags: HeadFlags | OptionFlags) -> dict[str, Any]:
+def given_fields(flags: Any) -> dict[str, Any]:
     """The values of the flags that were given. The library checks them."""
     return {
         name: _parse(name, value) if isinstance(value, str) else value

@@ -18,7 +18,7 @@ from boxsieve_client.cli.terminal import describe_devices, note, say, say_json
 from boxsieve_client.load.calls import Workload
 from boxsieve_client.load.report import StageReport, summarise
 from boxsieve_client.load.stages import Stage
-from boxsieve_client.load.workers import Workers
+from boxsieve_client.load.workers import run_stage, started_workers
 
 _OBJECTIVE_MISSED, _INTERRUPTED = 3, 130
 
@@ -91,7 +91,7 @@ def load(
         from boxsieve_client.load.chart import draw_chart, save_chart
 
         save_chart(draw_chart(reports, checks.printable(f"{', '.join(server.devices)}; {summary}")), chart)
-    _conclude(reports, missed, stopped_early=len(reports) < len(stages))
+    _report_and_exit(reports, missed, stopped_early=len(reports) < len(stages))
 
 
 def _check_chart(chart: Path | None) -> None:
@@ -106,16 +106,16 @@ def _measure(workload: Workload, stages: Sequence[Stage], process_count: int) ->
     """Ctrl-C keeps the stages that are complete."""
     reports = []
     try:
-        with Workers(workload, process_count) as workers:
+        with started_workers(workload, process_count) as pipes:
             for number, stage in enumerate(stages, 1):
                 with showing_progress(stage, f"{stage.label} ({number} of {len(stages)})") as show:
-                    reports.append(summarise(stage, workers.run(stage, show)))
+                    reports.append(summarise(stage, run_stage(pipes, stage, show)))
     except KeyboardInterrupt:
         note("interrupted")
     return reports
 
 
-def _conclude(reports: Sequence[StageReport], missed: Sequence[str], stopped_early: bool) -> None:
+def _report_and_exit(reports: Sequence[StageReport], missed: Sequence[str], stopped_early: bool) -> None:
     for report in reports:
         for warning in report.warnings:
             note(f"warning: {report.label}: {warning}")

@@ -8,10 +8,10 @@ import asyncio
 import multiprocessing
 import signal
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing.connection import Connection, wait
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import uvloop
 
@@ -40,67 +40,51 @@ class WorkerDied(RuntimeError):
     pass
 
 
-class Workers:
-    """Entering it waits until every worker has connected and tried one request."""
+@contextmanager
+def started_workers(workload: Workload, count: int) -> Iterator[list[Connection]]:
+    """Their pipes, once every worker has connected and tried one request."""
+    context = multiprocessing.get_context("spawn")  # neither gRPC nor CUDA survives a fork
+    with ExitStack() as processes, ExitStack() as open_pipes:
+        pipes = []
+        for _ in range(count):
+            ours, theirs = context.Pipe()
+            pipes.append(open_pipes.enter_context(ours))
+            process = context.Process(target=_work, args=[theirs], daemon=True)
+            # The child inherits this, which leaves Ctrl-C to the parent even while the child is importing.
+            handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+            try:
+                process.start()
+            finally:
+                signal.signal(signal.SIGINT, handler)
+            theirs.close()
+            processes.callback(process.kill)
+            processes.callback(process.join, 5)
+        for pipe in pipes:
+            _send(pipe, workload)
+        for pipe in pipes:
+            if isinstance(error := _receive(pipe), Exception):
+                raise error
+        yield pipes
 
-    def __init__(self, workload: Workload, count: int) -> None:
-        self._workload, self._count = workload, count
-        self._pipes: list[Connection] = []
-        self._processes: list[multiprocessing.process.BaseProcess] = []
 
-    def __enter__(self) -> Self:
-        try:
-            for _ in range(self._count):
-                self._start_one()
-            for pipe in self._pipes:
-                _send(pipe, self._workload)
-            for pipe in self._pipes:
-                if isinstance(error := _receive(pipe), Exception):
-                    raise error
-        except BaseException:
-            self.__exit__()
-            raise
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        for pipe in self._pipes:
-            pipe.close()
-        for process in self._processes:
-            process.join(5)
-            process.kill()
-
-    def run(self, stage: Stage, on_progress: Callable[[Progress], None]) -> Tally:
-        start = time.monotonic() + _START_DELAY_S
-        latest: dict[object, Progress] = {}
-        for seed, (pipe, share) in enumerate(zip(self._pipes, stage.split(self._count), strict=False)):
-            _send(pipe, (share, start, seed))
-            latest[pipe] = Progress()
-        total, running = Tally(), self._pipes[: len(latest)]
-        while running:
-            ready = wait(running)
-            for pipe in [pipe for pipe in running if pipe in ready]:
-                match _receive(pipe):
-                    case Progress() as progress:
-                        latest[pipe] = progress
-                        on_progress(Progress(*map(sum, zip(*latest.values(), strict=True))))
-                    case Tally() as tally:
-                        total.add(tally)
-                        running.remove(pipe)
-        return total
-
-    def _start_one(self) -> None:
-        context = multiprocessing.get_context("spawn")  # neither gRPC nor CUDA survives a fork
-        ours, theirs = context.Pipe()
-        process = context.Process(target=_work, args=[theirs], daemon=True)
-        # The child inherits this, which leaves Ctrl-C to the parent even while the child is importing.
-        handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
-        try:
-            process.start()
-        finally:
-            signal.signal(signal.SIGINT, handler)
-        theirs.close()
-        self._pipes.append(ours)
-        self._processes.append(process)
+def run_stage(pipes: Sequence[Connection], stage: Stage, on_progress: Callable[[Progress], None]) -> Tally:
+    start = time.monotonic() + _START_DELAY_S
+    latest: dict[object, Progress] = {}
+    for seed, (pipe, share) in enumerate(zip(pipes, stage.split(len(pipes)), strict=False)):
+        _send(pipe, (share, start, seed))
+        latest[pipe] = Progress()
+    total, running = Tally(), list(pipes[: len(latest)])
+    while running:
+        ready = wait(running)
+        for pipe in [pipe for pipe in running if pipe in ready]:
+            match _receive(pipe):
+                case Progress() as progress:
+                    latest[pipe] = progress
+                    on_progress(Progress(*map(sum, zip(*latest.values(), strict=True))))
+                case Tally() as tally:
+                    total.add(tally)
+                    running.remove(pipe)
+    return total
 
 
 def _send(pipe: Connection, message: object) -> None:

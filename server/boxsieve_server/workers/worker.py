@@ -1,6 +1,5 @@
 """A worker's process. Its arguments are its index and the descriptors of its pipes to the supervisor."""
 
-import logging
 import os
 import shutil
 import signal
@@ -16,7 +15,7 @@ from prometheus_client import values
 from boxsieve import DeviceUnavailable
 from boxsieve_server.allocator import keep_freed_memory
 from boxsieve_server.counters import SharedCounters
-from boxsieve_server.errors import CannotStart, DeviceLost
+from boxsieve_server.errors import CannotStart
 from boxsieve_server.observability.logs import start_logging
 from boxsieve_server.observability.statistics import METRICS_FOLDER_VARIABLE
 from boxsieve_server.server import Server, Shared
@@ -46,14 +45,10 @@ def main(index: int, from_supervisor: int, to_supervisor: int) -> int:
 
     threading.Thread(target=follow_supervisor, name="supervisor", daemon=True).start()
     try:
-        uvloop.run(server.serve())
-    except DeviceLost as error:
-        logging.critical("%s", error)
-        return 1
+        return uvloop.run(server.serve())
     except (CannotStart, DeviceUnavailable) as error:
         supervisor.cannot_start(str(error))
         return 1
-    return 0
 
 
 if __name__ == "__main__":
