@@ -67,9 +67,9 @@ class Dispatcher:
         return Method(serve, most_bytes=self.settings.largest_request)
 
     async def read_request(self, call: Call, message_type: Any) -> Any:
-        """Of a call that computes nothing, but must be admitted."""
-        with self.admission.admitted(self.admission.requests):
-            return await call.read_request(message_type)
+        """Of a call that computes nothing, so a drain does not wait for it."""
+        self.admission.check_open()
+        return await call.read_request(message_type)
 
     async def decode(
         self, endpoint: Endpoint, record: RequestRecord, body: bytes, share: Share
