@@ -2,13 +2,15 @@
 //
 // Where they lie cannot be predicted, and a branch or a store that waited to know would hold up the loads
 // after it. So findings are first collected as bits, in a register.
+//
+// Memory delivers several distant lines of values nearly twice as fast as one, so they are read side by side.
 #pragma once
 #include <algorithm>
 
 #include "bands.h"
 #include "watch.h"
 
-constexpr int kPrefetchBytes = 2048, kGroupBytes = 4 * kVectorBytes, kRowsAtOnce = 8;
+constexpr int kPrefetchBytes = 512, kGroupBytes = 4 * kVectorBytes, kLinesAtOnce = 8;
 
 // `load_as` for a vector of adjacent values. tests/library/test_screen.py holds the two to the same bits.
 template <Storage kStorage>
@@ -51,36 +53,55 @@ inline u64 failures_among(const View& view, const char* at, int count, Holds hol
   return ~held & lowest_bits(count);
 }
 
-// A bit for each of up to 64 adjacent groups of four vectors that may hold a value outside the band.
+// Equally long runs of adjacent values.
+struct Lines {
+  const char* address;
+  i64 stride, length;
+  int count;
+};
+
+// A byte for each of the eight groups of four vectors from `first`, with a bit for each of up to eight lines
+// in which that group may hold a value outside the band. A last, short group takes in values before it.
 template <class AnyBand>
-[[gnu::noinline]] u64 groups_outside(const AnyBand band, const char* at, int group_count) {
+[[gnu::noinline]] u64 groups_outside(const AnyBand band, const Lines lines, i64 first) {
+  constexpr int kSize = sizeof(typename AnyBand::Element), kGroup = kGroupBytes / kSize;
+  if (lines.length < kGroup) return lowest_bits(lines.count);
   u64 groups = 0;
-  for (int group = 0; group < group_count; ++group, at += kGroupBytes) {
+  for (int shift = 0; shift < 64 && first < lines.length; shift += 8, first += kGroup) {
+    const char* at = lines.address + std::min(first, lines.length - kGroup) * kSize;
+    for (int bit = shift; bit < shift + lines.count; ++bit, at += lines.stride) {
 #pragma GCC unroll 4
-    for (int line = 0; line < kGroupBytes; line += 64) __builtin_prefetch(at + kPrefetchBytes + line);
-    const auto values = [&](int k) { return read<Vector<typename AnyBand::Element>>(at + k * kVectorBytes); };
-    groups |= u64(!all_lanes(band.surely_inside(values(0), values(1), values(2), values(3)))) << group;
+      for (int byte = 0; byte < kGroupBytes; byte += 64) __builtin_prefetch(at + kPrefetchBytes + byte);
+      const auto values = [&](int k) {
+        return read<Vector<typename AnyBand::Element>>(at + k * kVectorBytes);
+      };
+      groups |= u64(!all_lanes(band.surely_inside(values(0), values(1), values(2), values(3)))) << bit;
+    }
   }
   return groups;
 }
 
-// Calls visit(first, size) for the stretches, of up to 64 of `count` adjacent values, that may leave the
-// band.
+template <class T>
+constexpr int kStretchOf = std::min<int>(kGroupBytes / sizeof(T), 64);
+
+// Calls visit(line, first, size) for each stretch of values that may leave the band. Those with one `first`
+// come in the order of their lines.
 template <class AnyBand, class Visit>
-inline void for_each_stretch(const AnyBand& band, const char* at, i64 count, Watch& watch, Visit visit) {
-  constexpr int kSize = sizeof(typename AnyBand::Element), kGroup = kGroupBytes / kSize;
-  for (i64 first = 0; first < count;) {
-    const int whole_count = int(std::min<i64>((count - first) / kGroup, 64));
-    // What is left at the end is screened together with the values before it, if there are enough.
-    const u64 groups = whole_count ? groups_outside(band, at + first * kSize, whole_count)
-                                   : !first || groups_outside(band, at + (count - kGroup) * kSize, 1);
-    for_each_bit(groups, [&](int group) {
-      const i64 start = first + group * kGroup, end = std::min(start + kGroup, count);
-      for (i64 part = start; part < end; part += 64) visit(part, int(std::min<i64>(end - part, 64)));
-      watch.spend(kGroup / 4);
-    });
-    watch.spend(4);
-    first += std::max(whole_count, 1) * kGroup;
+inline void for_each_stretch(const AnyBand& band, const Lines lines, Watch& watch, Visit visit) {
+  constexpr int kGroup = kGroupBytes / sizeof(typename AnyBand::Element);
+  constexpr int kStretch = kStretchOf<typename AnyBand::Element>;
+  for (int line = 0; line < lines.count; line += kLinesAtOnce) {
+    const Lines some = {lines.address + line * lines.stride, lines.stride, lines.length,
+                        std::min(lines.count - line, kLinesAtOnce)};
+    for (i64 first = 0; first < lines.length; first += 8 * kGroup) {
+      for_each_bit(groups_outside(band, some, first), [&](int bit) {
+        const i64 start = first + bit / 8 * kGroup, end = std::min(start + kGroup, lines.length);
+        for (i64 part = start; part < end; part += kStretch)
+          visit(line + bit % 8, part, int(std::min<i64>(end - part, kStretch)));
+        watch.spend(kGroup / 4);
+      });
+      watch.spend(4);
+    }
   }
 }
 
@@ -101,17 +122,23 @@ inline void for_each_outside(const View view, int row_count, float low, float hi
   const Band<kStorage> band(view, low, high);
   const auto is_inside = [&](Vector<float> values) { return (values >= low) & (values <= high); };
   const u32 columns = view.column_count;
-  const bool along_rows = view.row_stride == kSize;
-  const i64 length = along_rows ? row_count : i64(row_count) * columns;
-  for (u32 line = 0; line < (along_rows ? columns : 1); ++line) {
-    const char* at = view.at(0, 0, line);
-    for_each_stretch(band, at, length, watch, [&](i64 first, int size) {
-      for_each_bit(failures_among<kStorage>(view, at + first * kSize, size, is_inside), [&](int hit) {
-        const u32 place = u32(first + hit);
-        visit(along_rows ? place : place / columns, along_rows ? line : place % columns, at + place * kSize);
+  const bool is_by_column = view.row_stride == kSize && columns > 1;
+  const auto screen = [&](const Lines lines, i64 first_place) {
+    for_each_stretch(band, lines, watch, [&](int line, i64 first, int size) {
+      const char* at = lines.address + line * lines.stride + first * kSize;
+      for_each_bit(failures_among<kStorage>(view, at, size, is_inside), [&](int hit) {
+        const u32 place = u32(first_place + line * lines.length + first + hit);
+        visit(is_by_column ? u32(first + hit) : place / columns, is_by_column ? line : place % columns,
+              at + hit * kSize);
       });
     });
-  }
+  };
+  if (is_by_column) return screen({view.address, view.column_stride, row_count, int(columns)}, 0);
+  const i64 total = i64(row_count) * columns;
+  const i64 length = total * kSize / (kLinesAtOnce * kGroupBytes) * (kGroupBytes / kSize);
+  const i64 whole = length * kLinesAtOnce;
+  screen({view.address, length * kSize, length, kLinesAtOnce}, 0);
+  screen({view.address + whole * kSize, 0, total - whole, 1}, whole);
 }
 
 template <Storage kStorage>
@@ -119,40 +146,37 @@ inline bool rows_fill_vectors(const View& view) {
   return view.column_stride == sizeof(Stored<kStorage>) && view.column_count >= kLanesOf<Stored<kStorage>>;
 }
 
-// Folds the values of kRowsAtOnce rows that fill vectors, some of them twice.
+// Folds the values of kLinesAtOnce rows that fill vectors, some of them twice.
 template <class T, class Result, class Fold>
-inline Result fold_rows(const View& view, const char* first, Result result, Fold fold) {
-  const i64 last = i64(view.column_count - kLanesOf<T>) * i64(sizeof(T));
-  const char* ahead = first + 2 * kPrefetchBytes;
+inline Result fold_rows(const Lines rows, Result result, Fold fold) {
+  const i64 last = (rows.length - kLanesOf<T>)*i64(sizeof(T));
   for (i64 offset = 0; offset < last + kVectorBytes; offset += kVectorBytes) {
-    const char* at = first + std::min(offset, last);
+    const char* at = rows.address + std::min(offset, last);
 #pragma GCC unroll 8
-    for (int row = 0; row < kRowsAtOnce; ++row, at += view.row_stride, ahead += kVectorBytes) {
-      if (row * kVectorBytes % 64 == 0) __builtin_prefetch(ahead);
+    for (int row = 0; row < kLinesAtOnce; ++row, at += rows.stride)
       result = fold(result, read<Vector<T>>(at));
-    }
   }
   return result;
 }
 
 template <class AnyBand>
-inline bool rows_are_inside(const AnyBand& band, const View& view, const char* first) {
+inline bool rows_are_inside(const AnyBand& band, const Lines rows) {
   using T = typename AnyBand::Element;
   const auto fold = [&](auto inside, Vector<T> values) { return inside & band.inside(values); };
-  return all_lanes(fold_rows<T>(view, first, Vector<T>{} == 0, fold));
+  return all_lanes(fold_rows<T>(rows, Vector<T>{} == 0, fold));
 }
 
 // Whether floats all lie from +0 to 1, by one instruction a vector: as unsigned integers, all others are
 // larger.
 template <Storage kStorage>
-inline bool rows_are_probabilities(const View& view, const char* first) {
+inline bool rows_are_probabilities(const Lines rows) {
   if constexpr (kStorage <= Storage::BFLOAT16) {
     using Bits = std::conditional_t<kStorage == Storage::FLOAT32, u32, u16>;
     constexpr Bits kOne = kStorage == Storage::FLOAT32   ? 0x3f800000
                           : kStorage == Storage::FLOAT16 ? 0x3c00
                                                          : 0x3f80;
     const auto fold = [](auto a, auto b) { return larger(a, b); };
-    return all_lanes(fold_rows<Bits>(view, first, splat(kOne), fold) == kOne);
+    return all_lanes(fold_rows<Bits>(rows, splat(kOne), fold) == kOne);
   }
   return false;
 }

@@ -93,7 +93,7 @@ class Selection {
   template <Storage kStorage>
   void select(const RowRun& run) {
     const View& scores = run.scores;
-    const bool can_screen = !isnan(job_.screen) && run.count >= std::max(kLanes, kRowsAtOnce);
+    const bool can_screen = !isnan(job_.screen) && run.count >= std::max(kLanes, kLinesAtOnce);
     if (can_screen && run.objectness.address && run.objectness.storage == kStorage &&
         (is_flat<kStorage>(scores, run.count) || rows_fill_vectors<kStorage>(scores)))
       return select_by_objectness<kStorage>(run);
@@ -113,32 +113,43 @@ class Selection {
 
   // A class's scores lie side by side, so a vector of rows at a time learns its best score and class.
   template <Storage kStorage>
-  [[gnu::noinline]] void select_class_by_class(const RowRun& run) {
+  [[gnu::noinline, gnu::flatten]] void select_class_by_class(const RowRun& run) {
     const View scores = run.scores;
     const Band<kStorage> band(scores, -INFINITY, job_.screen);
+    constexpr int kStretch = kStretchOf<Stored<kStorage>>;
     const int last = run.count - kLanes;  // The last vector overlaps the one before it.
-    Buffer<float> best(run.count);
+    Buffer<float> best(run.count + kStretch);
     Buffer<int> columns(run.count);
-    for (int row = 0; row < run.count; row += kLanes) write(&best[std::min(row, last)], splat(-INFINITY));
-    for (int column = 0; column < scores.column_count; ++column) {
-      const char* at = scores.at(0, 0, column);
-      for_each_stretch(band, at, run.count, watch_, [&](i64 first, int size) {
-        for (i64 next = first; next < first + size; next += kLanes) {
-          const i64 row = std::min<i64>(next, last);
-          const Vector<float> now = load_vector<kStorage>(scores, at + row * sizeof(Stored<kStorage>));
-          const Vector<float> before = vector_at(&best[row]);
-          const Vector<int> wins = (now > before) | (now != now);  // NaN wins, and stays.
-          write(&best[row], wins ? now : before);
-          write(&columns[row], wins ? splat(column) : vector_at(&columns[row]));
-        }
-      });
-    }
-    const auto offer = [&](int row, int, const char*) {
-      if (isnan(best[row])) return examine_row<kStorage>(run, row);
-      candidates_.offer(candidates_.plain_row(run.row(row)), columns[row], best[row]);
+    RowSet begun(run.count / kStretch + 1);  // The stretches of rows for which `best` is set.
+    const auto begin = [&](int stretch) {
+      if (begun.has(stretch)) return;
+      begun.add(stretch);
+      for (int k = 0; k < kStretch; k += kLanes) write(&best[stretch * kStretch + k], splat(-INFINITY));
     };
-    for_each_outside<Storage::FLOAT32>(column_view(best.data(), {}), run.count, -INFINITY, job_.screen,
-                                       watch_, offer);
+    begin(last / kStretch);
+    const Lines lines = {scores.address, scores.column_stride, run.count, scores.column_count};
+    for_each_stretch(band, lines, watch_, [&](int column, i64 first, int size) {
+      begin(int(first / kStretch));
+      for (i64 next = first; next < first + size; next += kLanes) {
+        const int row = int(std::min<i64>(next, last));
+        const Vector<float> now = load_vector<kStorage>(scores, scores.at(0, row, column));
+        const Vector<float> before = vector_at(&best[row]);
+        const Vector<int> wins = (now > before) | (now != now);  // NaN wins, and stays.
+        write(&best[row], wins ? now : before);
+        write(&columns[row], wins ? splat(column) : vector_at(&columns[row]));
+      }
+    });
+    const auto is_low = [&](Vector<float> values) { return values <= job_.screen; };
+    begun.for_each([&](int stretch) {
+      const int first = stretch * kStretch;
+      const char* at = reinterpret_cast<const char*>(&best[first]);
+      for_each_bit(failures_among<Storage::FLOAT32>({}, at, kStretch, is_low), [&](int k) {
+        const int row = first + k;
+        if (isnan(best[row])) return examine_row<kStorage>(run, row);
+        candidates_.offer(candidates_.plain_row(run.row(row)), columns[row], best[row]);
+      });
+      watch_.spend(kStretch / 4);
+    });
   }
 
   template <Storage kStorage>
@@ -173,17 +184,19 @@ class Selection {
       for_each_outside<kStorage>(scores, run.count, low, high, watch_, add);
 
     Buffer<Stored<kStorage>> copies(run.count);  // The objectness, side by side for the screen.
-    for (int next = 0; next < run.count; next += kRowsAtOnce) {
-      const int first = std::min(next, run.count - kRowsAtOnce);
-      const char *at = scores.at(0, first), *object_at = objectness.at(0, first);
-      if (reads_by_row && !(is_plain && rows_are_probabilities<kStorage>(scores, at)) &&
-          !rows_are_inside(ordinary, scores, at))
-        for (int row = first; row < first + kRowsAtOnce; ++row) examined.add(row);
-      auto* const copy = &copies[first];
+    const int gap =
+        run.count / kLinesAtOnce;  // Between the rows that are read together. A few are read twice.
+    for (int first = 0; first < run.count - (kLinesAtOnce - 1) * gap; ++first) {
+      const Lines rows = {scores.at(0, first), gap * scores.row_stride, scores.column_count, kLinesAtOnce};
+      if (reads_by_row && !(is_plain && rows_are_probabilities<kStorage>(rows)) &&
+          !rows_are_inside(ordinary, rows))
+        for (int k = 0; k < kLinesAtOnce; ++k) examined.add(first + k * gap);
+      const char* at = objectness.at(0, first);
+      auto* copy = &copies[first];
 #pragma GCC unroll 8
-      for (int row = 0; row < kRowsAtOnce; ++row, object_at += objectness.row_stride) {
-        if (!reads_by_row) __builtin_prefetch(object_at + 64 * objectness.row_stride);
-        copy[row] = read<Stored<kStorage>>(object_at);
+      for (int k = 0; k < kLinesAtOnce; ++k, at += gap * objectness.row_stride, copy += gap) {
+        __builtin_prefetch(at + 8 * objectness.row_stride);
+        *copy = read<Stored<kStorage>>(at);
       }
       watch_.spend(1 + scores.column_count / 16);
     }
