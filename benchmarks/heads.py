@@ -19,8 +19,7 @@ from benchmarks.harness import OURS, Contender, in_turn, race
 from benchmarks.targets import Case, Row, compare, costs_at_most, faster
 from boxsieve import Head, engine
 from boxsieve.basics.arrays import dtype_named
-from boxsieve_protos.detections import encode_detections
-from boxsieve_protos.v1 import postprocess_pb2 as pb
+from boxsieve_protos.detections import serialize_detections
 from tests import dense_models, raw_maps, real_tensors
 from tests.peers.yolo_models import predictor_step
 from tests.reference_masks import float_segmentation
@@ -60,14 +59,14 @@ def masked(output: Any, protos: Any) -> boxsieve.Detections:
 
 def native_masks(output: np.ndarray, protos: np.ndarray, device: str = "cpu") -> Contender:
     found = masked(output, protos)
-    encode_detections(found, _MASK_COUNT, message := pb.Detections())
+    reply = b"".join(serialize_detections(found, _MASK_COUNT))
     ours = np.asarray(found[0].masks)
 
     def check(theirs: torch.Tensor) -> str:
         share = (ours != theirs.numpy(force=True)).sum() / ours.sum()
         if len(ours) != _MASK_COUNT or share > 0.02:
             raise Mismatch(f"{share:.2%} of the pixels of {len(ours)} masks differ")
-        return f"differs in {share:.2%} of the masks' pixels. Our reply is {message.ByteSize():,} bytes"
+        return f"differs in {share:.2%} of the masks' pixels. Our reply is {len(reply):,} bytes"
 
     tensors = (torch.tensor(each, device=device) for each in (protos[0], found[0].extras, found[0].boxes))
     return Contender("process_mask_native", partial(process_mask_native, *tensors, _PHOTO), check)

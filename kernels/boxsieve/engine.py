@@ -19,7 +19,7 @@ from boxsieve.planning.cost import Cost
 from boxsieve.postprocessing.batching import can_join, run_joined
 from boxsieve.postprocessing.options import as_options, check_options
 from boxsieve.postprocessing.request import Request, prepare
-from boxsieve.results import packing
+from boxsieve.running import packing
 from boxsieve.running.backends import backend_for
 from boxsieve.running.inputs import as_array
 from boxsieve.running.stages import Backend, Stages

@@ -3,6 +3,7 @@
 from typing import Any
 
 from boxsieve.engine import packing, prepare_merge
+from boxsieve_protos.detections import serialize_detections
 from boxsieve_protos.enums import enum_name, set_enum
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 
@@ -16,7 +17,7 @@ def encode_merge(request: Any) -> pb.MergeRequest:
     set_enum(message, "method", rules.method)
     set_enum(message, "overlap", rules.overlap)
     for batch in request.batches:
-        packing.pack_part(batch, message.parts.add())
+        message.parts.add().MergeFromString(b"".join(serialize_detections(packing.as_part(batch), None)))
     for x, y, weight in request.sources.placements.tolist():
         message.offsets.add(x=x, y=y)
         message.weights.append(weight)

@@ -60,17 +60,18 @@ def _opening(field_number: int, name: str, shape: tuple[int, ...], dtype: np.dty
     header = describe(name, shape, dtype).SerializeToString() + field_prefix(
         pb.Tensor.DATA_FIELD_NUMBER, size
     )
-    return bytes(field_prefix(field_number, len(header) + size) + header)
+    return field_prefix(field_number, len(header) + size) + header
 
 
-def field_prefix(field_number: int, length: int) -> bytearray:
+@lru_cache(1024)
+def field_prefix(field_number: int, length: int) -> bytes:
     """The tag and length that precede a length-delimited field numbered below 16."""
     prefix = bytearray([field_number << 3 | 2])
     while length > 0x7F:
         prefix.append(length & 0x7F | 0x80)
         length >>= 7
     prefix.append(length)
-    return prefix
+    return bytes(prefix)
 
 
 def dtype_of(tensor: pb.Tensor) -> np.dtype[Any]:
@@ -113,7 +114,7 @@ def view_bytes(name: str, data: Any, shape: tuple[int, ...], dtype: np.dtype[Any
     return np.ndarray(shape, dtype, data)
 
 
-def decode_tensor(tensor: pb.Tensor, data: memoryview | None = None) -> NDArray[Any]:
-    """The array of a tensor that carries its data, or of `data`. It may be read-only and unaligned."""
+def decode_tensor(tensor: pb.Tensor) -> NDArray[Any]:
+    """The array of a tensor that carries its data. It may be read-only."""
     name = tensor.name
-    return view_bytes(name, data or tensor.data, checked_shape(name, tensor.shape), dtype_of(tensor))
+    return view_bytes(name, tensor.data, checked_shape(name, tensor.shape), dtype_of(tensor))

@@ -49,7 +49,8 @@ def serve(data):
     method, body = methods[data[0] % len(methods)], data[1:]
     _check_against_protobuf(method, body)
     try:
-        job = method.translate(parsing.parse(method.request_type, body), {})
+        rest, payloads = parsing.detach(body, method.payload_field)
+        job = method.translate(parsing.parse(method.request_type, rest), payloads)
         job.inline_call()
         [outcome] = runner.run([Entry(job, None, 60)]).values()
     except Exception as error:
@@ -62,18 +63,22 @@ def serve(data):
 
 
 def _check_against_protobuf(method, body):
-    """Our own reading of the wire format, which only large bodies meet, agrees with protobuf's."""
+    """Our own reading of the wire format agrees with protobuf's."""
     field = method.payload_field
     with suppress(InvalidInput):
         parsing.parsed_size(method.request_type, body)
+    emptied, payloads = parsing.detach(body, field)
     try:
-        emptied, payloads = parsing.detach_from(body, field, least=1) if field else (body, {})
         expected = method.request_type.FromString(body)
     except DecodeError:
         return
     message = method.request_type.FromString(emptied)
     for position, payload in payloads.items():
-        if field.inner:
+        if position == "rows":
+            message.row_subset.rows = bytes(payload)
+        elif position == "form" or (field.inner and message.inputs[position].HasField("region")):
+            pass
+        elif field.inner:
             message.inputs[position].data = bytes(payload)
         else:
             message.raw_input_contents[position] = bytes(payload)

@@ -8,7 +8,6 @@ import pytest
 
 import boxsieve
 from boxsieve.heads import reading
-from boxsieve.postprocessing.pipeline import _REPEATED
 from boxsieve.postprocessing.prepared import _PLANS, _RECENT
 from tests.devices import EMULATED
 
@@ -60,8 +59,6 @@ def any_values(monkeypatch):
     monkeypatch.setattr(reading, "_expect_values", lambda *_, **__: None)
     _PLANS.clear()
     _RECENT.clear()
-    _REPEATED.clear()
     yield
     _PLANS.clear()
     _RECENT.clear()
-    _REPEATED.clear()

@@ -8,7 +8,7 @@ from boxsieve import Head, InvalidInput, Options
 from boxsieve.heads.fields import ACTIVATIONS, BOX_FORMATS, RESIZES
 from boxsieve.heads.table import LAYOUTS
 from boxsieve.planning.options import METHODS, OVERLAPS
-from boxsieve_protos.detections import decode_detections, encode_detections
+from boxsieve_protos.detections import decode_detections, serialize_detections
 from boxsieve_protos.heads import decode_head, encode_head
 from boxsieve_protos.options import decode_options, encode_options
 from boxsieve_protos.tensors import decode_tensor, serialize_with
@@ -94,8 +94,8 @@ def test_detections_survive_the_wire_without_their_padding(limit, image_count):
     rows = random_rows(image_count, 40)
     rows[1:2, :, 4] = 0
     found = reference.postprocess(rows, "rows", max_detections=limit)
-    message = pb.Detections()
-    encode_detections(found, limit, message)
+    message = pb.Detections.FromString(serialized := b"".join(serialize_detections(found, limit)))
+    assert serialized == message.SerializeToString()
     assert len(message.boxes) == 16 * found.counts.sum()
     assert_identical(decode_detections(message), found)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import boxsieve
-from boxsieve_protos.detections import decode_detections, encode_detections
+from boxsieve_protos.detections import decode_detections, serialize_detections
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 from tests.frames import random_rows
 
@@ -14,8 +14,7 @@ def _empty_batch(width):
 
 
 def _sent_and_received(width):
-    message = pb.Detections()
-    encode_detections(_empty_batch(width), width, message)
+    message = pb.Detections.FromString(b"".join(serialize_detections(_empty_batch(width), width)))
     assert decode_detections(message).boxes.shape == (0, width, 4)
 
 

@@ -1,7 +1,7 @@
 """A caller's arguments as a request whose inputs are captured. Each function may raise `InvalidInput`."""
 
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from boxsieve import Head, InvalidInput, Options
@@ -12,6 +12,7 @@ from boxsieve_client.calls.session import Session
 from boxsieve_client.transports.device_memory import Array, gpu_of, to_device
 from boxsieve_client.transports.requests import MERGE, POSTPROCESS, RUN_OPERATOR, EncodedRequest, WholeFrame
 from boxsieve_protos.merges import encode_merge
+from boxsieve_protos.tensors import field_prefix
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 
 Arrays = dict[str, Array]
@@ -76,10 +77,17 @@ def _prefiltered(
     fewer, subset = prepare(arrays.get("", arrays), head, options).prefilter()
     if subset is None:
         return header, arrays
-    fields = pb.PostprocessRequest(model_revision=revision)
-    fields.row_subset.rows = subset.rows.astype("<i4", copy=False).tobytes()
-    fields.row_subset.row_count = subset.row_count
-    return header + fields.SerializeToString(), fewer
+    rows = subset.rows
+    return b"".join((header, _subset_opening(rows.nbytes, subset.row_count, revision), rows)), fewer
+
+
+@lru_cache(1024)
+def _subset_opening(size: int, row_count: int, revision: str) -> bytes:
+    """The fields that say what was prefiltered, up to where the rows' numbers begin."""
+    subset = pb.RowSubset(row_count=row_count).SerializeToString()
+    subset += field_prefix(pb.RowSubset.ROWS_FIELD_NUMBER, size)
+    prefix = field_prefix(pb.PostprocessRequest.ROW_SUBSET_FIELD_NUMBER, len(subset) + size)
+    return pb.PostprocessRequest(model_revision=revision).SerializeToString() + prefix + subset
 
 
 async def _prefiltered_for_model(

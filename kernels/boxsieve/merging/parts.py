@@ -16,8 +16,8 @@ from boxsieve.results import geometry
 from boxsieve.results.detections import Detections, ImageDetections, as_batch
 from boxsieve.results.fields import FIELDS, PER_DETECTION, PER_IMAGE, Sizes
 from boxsieve.results.masks import Masks
-from boxsieve.results.packing import unpack_as_one_image
 from boxsieve.running.inputs import as_array
+from boxsieve.running.packing import unpack_as_one_image
 
 _MAX_PARTS = 10_000
 

@@ -2,17 +2,12 @@
 
 from typing import Any
 
-from boxsieve.basics.arrays import on_host
-from boxsieve.basics.control import UNATTENDED
 from boxsieve.heads.head import Head
-from boxsieve.heads.photos import plain_sizes
 from boxsieve.planning.options import Options
 from boxsieve.postprocessing.options import as_options
-from boxsieve.postprocessing.prepared import PreparedCall, RecentCalls, named_arrays, prepared_call
+from boxsieve.postprocessing.prepared import prepared_call
 from boxsieve.results.detections import Detections
-from boxsieve.running.backends import backend_of
-from boxsieve.running.inputs import kind_of
-from boxsieve.running.stages import Backend
+from boxsieve.running.backends import stages_for
 
 
 def postprocess(
@@ -44,31 +39,7 @@ def postprocess(
     """
     if option_fields:
         options = as_options(options, option_fields)
-    key = _key_of(inputs, head, options, image_sizes, device)
-    if known := _REPEATED.get(key):
-        arrays = {"output": inputs}
-    else:
-        arrays = named_arrays(inputs, head, options)
-        call = prepared_call(arrays, head, options, image_sizes)
-        known = call, backend_of(arrays.values(), device), not all(map(on_host, arrays.values()))
-        if key and arrays["output"] is inputs:
-            _REPEATED.put(key, known, call.held_bytes)
-    call, backend, resident = known
-    with backend.stages(UNATTENDED, resident, () if key else (inputs,)) as stages:
+    call, arrays = prepared_call(inputs, head, options, image_sizes)
+    originals = () if arrays.get("output") is inputs else (inputs,)
+    with stages_for(arrays.values(), device, originals=originals) as stages:
         return call.run(stages, arrays)
-
-
-# A GPU launches a frame in less time than it takes to find the frame's call and its device.
-_REPEATED = RecentCalls[tuple[PreparedCall, Backend, bool]]()
-
-
-def _key_of(inputs: Any, head: Any, options: Any, image_sizes: Any, device: Any) -> tuple[Any, ...] | None:
-    """None unless the input is one NumPy or CuPy array, and the rest is quick to compare."""
-    sizes = None if image_sizes is None else plain_sizes(image_sizes)
-    if (
-        not (kind := kind_of(inputs))
-        or (sizes is None and image_sizes is not None)
-        or not (device is None or type(device) is str)
-    ):
-        return None
-    return head if type(head) is str else id(head), id(options), sizes, device, kind

@@ -23,7 +23,7 @@ from boxsieve.postprocessing.masks import draw_masks
 from boxsieve.postprocessing.options import as_options, read_options
 from boxsieve.results.detections import Detections, from_fields, when_read
 from boxsieve.results.fields import Sizes
-from boxsieve.running.inputs import as_program_input
+from boxsieve.running.inputs import as_program_input, kind_of
 from boxsieve.running.stages import Bound, Results, Stages
 
 # Both are made here as new C-ordered arrays, so planning needs only to know that they are present.
@@ -94,12 +94,14 @@ class PreparedCall(NamedTuple):
         found.update(self.attributes)
         return from_fields(found)
 
+    def with_rows(self, numbers: Array) -> "PreparedCall":
+        """For a call whose inputs hold only some rows."""
+        return PreparedCall(self.head, self.options, self.tables | {"row_numbers": numbers}, *self[3:])
+
     def of_rows(self, inputs: Arrays, rows: Array, full_row_count: int) -> "PreparedCall":
         """The same call, for inputs that hold only these rows."""
         plan, _ = _plan_for(self.head, self.options, inputs, "photos" in self.tables, full_row_count)
-        return self._replace(
-            tables=self.tables | {"row_numbers": rows}, full_row_count=full_row_count, plan=plan
-        )
+        return self._replace(full_row_count=full_row_count, plan=plan).with_rows(rows)
 
     def plan_for(self, inputs: Mapping[str, Array]) -> Plan:
         """The plan for copies of the inputs, whose strides or batch size may differ."""
@@ -116,7 +118,7 @@ def named_arrays(inputs: Any, head: Head | str, options: Options | None) -> Arra
     return {name: as_program_input(label(name), value) for name, value in named.items()}
 
 
-class RecentCalls(dict[object, T]):
+class _Cache(dict[object, T]):
     """A stream of frames repeats one call, whose checks take longer than its kernels.
 
     A key may hold the ids of a head and options, since its entry holds the objects themselves.
@@ -132,31 +134,34 @@ class RecentCalls(dict[object, T]):
         self[key] = entry
 
 
-_RECENT, _PLANS = RecentCalls[PreparedCall](), RecentCalls[tuple[Plan, int]]()
+# Calls by the identity of their head and options, which is quick to compare, and plans by their values.
+_RECENT, _PLANS = _Cache[PreparedCall](), _Cache[tuple[Plan, int]]()
 
 
 def prepared_call(
-    arrays: Arrays,
+    inputs: Any,
     head: Head | str,
     options: Options | None,
     image_sizes: Any,
     full_row_count: int | None = None,
-) -> PreparedCall:
+) -> tuple[PreparedCall, Arrays]:
+    """With its named arrays. Inputs that are already such arrays cost one look-up."""
     sizes = None
     if image_sizes is not None and (sizes := plain_sizes(image_sizes)) is None:
-        return _prepare(arrays, as_head(head), as_options(options, {}), image_sizes, full_row_count)
-    key = (
-        head if type(head) is str else id(head),
-        id(options),
-        sizes,
-        full_row_count,
-        *arrays,
-        *map(signature, arrays.values()),
-    )
+        arrays = named_arrays(inputs, head, options)
+        return _prepare(arrays, as_head(head), as_options(options, {}), image_sizes, full_row_count), arrays
+    choice = head if type(head) is str else id(head), id(options), sizes, full_row_count
+    if type(inputs) is dict:
+        arrays, key = inputs, (*choice, *inputs, *map(kind_of, inputs.values()))
+    else:
+        arrays, key = {"output": inputs}, (*choice, "output", kind_of(inputs))
     if not (call := _RECENT.get(key)):
-        call = _prepare(arrays, as_head(head), as_options(options, {}), sizes, full_row_count)
-        _RECENT.put(key, call, call.held_bytes)
-    return call
+        arrays = named_arrays(inputs, head, options)
+        key = (*choice, *arrays, *[kind_of(array) or signature(array) for array in arrays.values()])
+        if not (call := _RECENT.get(key)):
+            call = _prepare(arrays, as_head(head), as_options(options, {}), sizes, full_row_count)
+            _RECENT.put(key, call, call.held_bytes)
+    return call, arrays
 
 
 def _prepare(

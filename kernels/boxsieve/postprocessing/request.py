@@ -2,9 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from boxsieve.basics import checks
 from boxsieve.basics.errors import InvalidInput
 from boxsieve.heads.head import Head
@@ -13,8 +10,9 @@ from boxsieve.planning.job import LabelRule
 from boxsieve.planning.options import Options
 from boxsieve.planning.plan import Plan
 from boxsieve.postprocessing.prefilter import RowSubset, prefilter
-from boxsieve.postprocessing.prepared import Arrays, PreparedCall, named_arrays, prepared_call
+from boxsieve.postprocessing.prepared import Arrays, PreparedCall, prepared_call
 from boxsieve.results.detections import Detections
+from boxsieve.running.backends import cpu_kernels
 from boxsieve.running.stages import Stages, counted_cost
 
 
@@ -56,7 +54,7 @@ class SharedRequest(Request):
     def _copy(self) -> Request:
         call, inputs, plan = self.call, self.inputs, self.plan
         if plan.row_axes and call.full_row_count is None and plan.template.label_rule == LabelRule.COLUMN:
-            inputs, subset = prefilter(prepared_call(inputs, call.head, call.options, None), inputs)
+            inputs, subset = prefilter(*prepared_call(inputs, call.head, call.options, None))
             assert subset is not None
             call = call.of_rows(inputs, *subset)
         return Request(call, {name: a.copy() if a is self.inputs[name] else a for name, a in inputs.items()})
@@ -71,31 +69,18 @@ def prepare(
     row_subset: tuple[Any, int] | None = None,
     is_shared: bool = False,
 ) -> Request:
-    """With a `row_subset`, the inputs hold only those rows, ascending, of so many. No back end is loaded.
+    """With a `row_subset`, the inputs hold only the rows of those dense int32 numbers, of so many.
 
     Inputs that are shared with another process must be C-ordered host arrays.
     """
-    arrays, kind = named_arrays(inputs, head, options), SharedRequest if is_shared else Request
+    kind = SharedRequest if is_shared else Request
     if row_subset is None:
-        return kind(prepared_call(arrays, head, options, image_sizes), arrays)
-    call = prepared_call(
-        arrays, head, options, image_sizes, checks.integer("row_subset.row_count", row_subset[1])
-    )
-    tables = call.tables | {"row_numbers": _row_numbers(*row_subset, call.plan.row_count)}
-    return kind(call._replace(tables=tables), arrays)
-
-
-def _row_numbers(numbers: Any, full_row_count: int, row_count: int) -> NDArray[np.int32]:
-    rows = np.asarray(numbers)
-    if rows.shape != (row_count,) or not _ascend_below(rows, full_row_count):
+        return kind(*prepared_call(inputs, head, options, image_sizes))
+    rows, full_row_count = row_subset[0], checks.integer("row_subset.row_count", row_subset[1])
+    call, arrays = prepared_call(inputs, head, options, image_sizes, full_row_count)
+    if len(rows) != call.plan.row_count or not cpu_kernels().rows_ascend(rows, full_row_count):
         raise InvalidInput(
-            f"a prefiltered input of {row_count} rows needs as many row numbers, ascending and below "
-            f"{full_row_count}, got {checks.shown(rows)}"
+            f"a prefiltered input of {call.plan.row_count} rows needs as many row numbers, ascending and "
+            f"below {full_row_count}, got {checks.shown(rows)}"
         )
-    return np.ascontiguousarray(rows, np.int32)
-
-
-def _ascend_below(rows: NDArray[Any], end: int) -> bool:
-    if not len(rows):
-        return True
-    return rows.item(0) >= 0 and rows.item(-1) < end and not np.count_nonzero(rows[1:] <= rows[:-1])
+    return kind(call.with_rows(rows), arrays)

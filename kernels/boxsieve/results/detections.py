@@ -231,8 +231,8 @@ def _size_of(found: Detections, image: int) -> Size | None:
 
 
 def _sizes_of(found: Detections) -> tuple[Size | None, ...] | None:
-    is_known = getattr(found, "_sizes", None) is not None
-    return tuple(_size_of(found, image) for image in range(len(found))) if is_known else None
+    sizes = getattr(found, "_sizes", None)
+    return None if sizes is None else tuple(map(tuple, np.asarray(sizes, np.int64).tolist()))
 
 
 # A dataclass takes an argument's default from the class, so these can replace it only now.

@@ -5,6 +5,8 @@ import sys
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from functools import cache, lru_cache
+from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -23,6 +25,12 @@ if TYPE_CHECKING:
 def cpu_program(plan: Plan) -> "CpuProgram":
     """For what only the CPU does."""
     return cast("CpuProgram", _backend_for("cpu").compile(plan))
+
+
+@cache
+def cpu_kernels() -> ModuleType:
+    """For the compiled code that needs no plan."""
+    return import_module("boxsieve.running.cpu.kernels")
 
 
 def backend_for(device: str) -> Backend:

@@ -1,20 +1,19 @@
 """A request's bytes as a message, at a cost in proportion to their size.
 
-Protobuf would copy a tensor's bytes twice, so large ones are left where they are.
+Protobuf would copy a tensor's bytes twice, so they are left where they are.
 
 Protobuf makes an object of 100 bytes from an empty message of 2, so a body within the size limit could
 take many GB and stop the event loop. So a large body's fields are counted before it is parsed.
 """
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import DecodeError
 
 from boxsieve import InvalidInput
-from boxsieve_protos.tensors import field_prefix
+from boxsieve.engine import packing
 
 # What parsing may allocate beyond the body's own size.
 _MOST_PARSED_BYTES = 256 * 2**20
@@ -24,8 +23,6 @@ _MESSAGE_GROWTH, _VARINT_GROWTH = 64, 8
 # Charged for each field that is looked at here, which bounds the looking to a fifth of a second.
 _FIELD_CHARGE = 1024
 _MOST_UNOPENED_BYTES = 64
-_LEAST_DETACHED_BYTES = 64 * 2**10
-_MOST_FIELDS_SEARCHED = 64
 _VARINT, _DELIMITED = 0, 2
 _FIXED_BYTES = {1: 8, 5: 4}
 _STORED_AS_SENT = (
@@ -36,15 +33,25 @@ _STORED_AS_SENT = (
 )
 
 
-Payloads = Mapping[int, memoryview]
-"""The bytes that were taken out of a repeated field's entries, by position. The message has b"" for them."""
+Payloads = Mapping[int | str, Any]
+"""Views of the bytes that were taken out of a message, which has b"" for them. Any may be missing.
+
+A tensor's are under its position, and a subset's under "rows". Under "form" is the serialized message without
+these and its varying fields, which the frames of a stream repeat.
+"""
 
 
 class PayloadField(NamedTuple):
-    """A repeated field of bytes, or of messages whose field `inner` holds them."""
+    """A repeated field of bytes, or of messages whose field `inner` holds them.
+
+    `rows` is a field of bytes in the message `subset`. `varying` has a bit for each field outside the form.
+    """
 
     number: int
-    inner: int | None = None
+    inner: int = 0
+    subset: int = 0
+    rows: int = 0
+    varying: int = 0
 
 
 def parse(message_type: Any, body: bytes) -> Any:
@@ -73,47 +80,8 @@ def parsed_size(message_type: Any, body: bytes) -> int:
 
 
 def detach(body: bytes, field: PayloadField | None) -> tuple[bytes, Payloads]:
-    """The body without its large payloads, and those."""
-    if field and len(body) > _SHORT_BYTES:
-        with suppress(DecodeError):  # `parse` says so.
-            return detach_from(body, field, _LEAST_DETACHED_BYTES)
-    return body, {}
-
-
-def detach_from(body: bytes, field: PayloadField, least: int) -> tuple[bytes, Payloads]:
-    view, payloads = memoryview(body), {}
-    kept: list[bytearray | memoryview] = []
-    kept_until = position = entry_count = 0
-    for _ in range(_MOST_FIELDS_SEARCHED):
-        if position == len(body):
-            break
-        tag, start, end = _read_field(body, position, len(body))
-        if tag == field.number << 3 | _DELIMITED:
-            inner_start, data_start = _payload_in(body, start, end, field.inner)
-            if end - data_start >= least:
-                emptied = field_prefix(field.inner, 0) if field.inner else bytearray()
-                prefix = field_prefix(field.number, inner_start - start + len(emptied))
-                kept += view[kept_until:position], prefix, view[start:inner_start], emptied
-                payloads[entry_count], kept_until = view[data_start:end], end
-            entry_count += 1
-        position = end
-    if not payloads or len(body) - sum(map(len, payloads.values())) > _QUICK_BYTES:
-        return body, {}  # Joining so long a rest would stop the event loop.
-    return b"".join([*kept, view[kept_until:]]), payloads
-
-
-def _payload_in(body: bytes, start: int, end: int, inner: int | None) -> tuple[int, int]:
-    """Where the inner field and its bytes begin, if it is the last, as encoders make it. Otherwise `end`."""
-    if inner is None:
-        return start, start
-    for _ in range(_MOST_FIELDS_SEARCHED):
-        if start == end:
-            break
-        tag, data_start, data_end = _read_field(body, start, end)
-        if data_end == end and tag == inner << 3 | _DELIMITED:
-            return start, data_start
-        start = data_end
-    return end, end
+    """The body without its payloads, and those. A body of very many fields, or a broken one, stays whole."""
+    return packing.split_request(body, field) if field else (body, {})
 
 
 def _growth(message_type: Any, body: bytes, limit: int) -> int:

@@ -28,8 +28,8 @@ class RowSet {
 
 class Candidates {
  public:
-  // `matters`, unless null, is set for each row that is a candidate or invalid.
-  Candidates(const Job& job, int image, u64* keys, u8* matters)
+  // `matters`, unless null, gets a bit for each row that is a candidate or invalid.
+  Candidates(const Job& job, int image, u64* keys, u64* matters)
       : job_(job), image_(image), keys_(keys), end_(keys), matters_(matters), invalid_(job.row_count) {}
 
   // A row without objectness or softmax.
@@ -58,7 +58,7 @@ class Candidates {
   [[gnu::noinline]] void add_invalid(int row) {
     invalid_count_ += !invalid_.has(row);
     invalid_.add(row);
-    if (matters_) matters_[row] = 1;
+    if (matters_) mark(row);
   }
 
   Tally finish(Watch& watch) {
@@ -95,18 +95,20 @@ class Candidates {
     return all_admitted;
   }
 
+  void mark(int row) { matters_[row >> 6] |= 1ull << (row & 63); }
+
   // A prefilter leaves every row of an image that contradicts its head, so that the call is still refused.
   void mark_rows() {
     u64 best_key = kNoKey;
     for (const u64* key = keys_; key < end_; ++key)
-      matters_[row_of(job_, *key)] = 1, best_key = std::min(best_key, *key);
-    if (check_scores(job_, image_, best_key) != Contradiction::NONE) std::fill_n(matters_, job_.row_count, 1);
+      mark(row_of(job_, *key)), best_key = std::min(best_key, *key);
+    if (check_scores(job_, image_, best_key) != Contradiction::NONE)
+      for (int row = 0; row < job_.row_count; ++row) mark(row);
   }
 
   const Job& job_;
   const int image_;
-  u64 *const keys_, *end_;
-  u8* const matters_;
+  u64 *const keys_, *end_, *const matters_;
   RowSet invalid_;
   int invalid_count_ = 0;
   u64 outside_key_ = kNoKey;

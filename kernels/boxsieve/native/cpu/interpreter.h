@@ -12,14 +12,19 @@
 
 namespace nb = nanobind;
 
-// The caller keeps the array alive. No format is asked for, since NumPy has none for bfloat16.
-inline char* address_of(nb::handle array) {
-  Py_buffer view;
-  if (PyObject_GetBuffer(array.ptr(), &view, PyBUF_STRIDES)) throw nb::python_error();
-  char* address = static_cast<char*>(view.buf);
-  PyBuffer_Release(&view);
-  return address;
-}
+// An array's memory and shape. No format is asked for, since NumPy has none for bfloat16.
+struct Borrowed : Py_buffer {
+  explicit Borrowed(nb::handle array, int order = PyBUF_STRIDES) {
+    if (PyObject_GetBuffer(array.ptr(), this, order)) throw nb::python_error();
+  }
+  Borrowed(const Borrowed&) = delete;
+  ~Borrowed() { PyBuffer_Release(this); }
+
+  char* address() const { return static_cast<char*>(buf); }
+};
+
+// The caller keeps the array alive.
+inline char* address_of(nb::handle array) { return Borrowed(array).address(); }
 
 // A call is stopped by its flag or, if it has none, by a signal whose handler raises, as Ctrl-C's does.
 class Call {

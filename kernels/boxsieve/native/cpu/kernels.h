@@ -18,7 +18,7 @@ struct Kernels {
   void (*sieve_into)(const Job&, int image, Watch&);
   Kept (*sieve)(const Job&, int image, Watch&);
   int (*pick_rows)(const Job&, u64* picks, Watch&);
-  void (*mark_rows)(const Job&, int image, u8* marks, Watch&);
+  void (*mark_rows)(const Job&, int image, u64* marks, Watch&);  // A bit for each row.
   void (*copy_rows)(const Job&, int image, std::span<const int> rows, float* table);
   void (*draw_mask)(const MaskJob&, int window, Watch&);
 };

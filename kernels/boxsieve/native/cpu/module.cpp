@@ -1,8 +1,10 @@
 // libboxsieve's kernels as a Python module. running/cpu/kernels.py describes each function.
 #include <dlfcn.h>
 
-#include "interpreter.h"
 #include "kernels.h"
+#include "replies.h"
+#include "requests.h"
+#include "subsets.h"
 
 namespace {
 
@@ -68,22 +70,43 @@ int pick_rows(const Kernels& kernels, const nb::bytes& program, const nb::tuple&
   return count;
 }
 
-void mark_rows(const Kernels& kernels, const nb::bytes& program, const nb::tuple& inputs, nb::handle marks) {
-  const Job job = bind_job(program, inputs);
-  u8* const matters = reinterpret_cast<u8*>(address_of(marks));
-  Call(nb::none()).for_each(job.image_count, 1, [&](int image, Watch& watch) {
-    kernels.mark_rows(job, image, matters, watch);
-  });
+nb::object new_array(nb::handle shape, nb::handle dtype) {
+  static const nb::handle empty = nb::object(nb::module_::import_("numpy").attr("empty")).release();
+  return empty(shape, dtype);
 }
 
-void copy_rows(const Kernels& kernels, const nb::bytes& program, const nb::tuple& inputs, nb::handle rows,
-               int row_count, nb::handle table) {
+nb::tuple cut_rows(const Kernels& kernels, const nb::bytes& program, const nb::tuple& inputs,
+                   const nb::dict& arrays, const nb::dict& row_axes) {
   const Job job = bind_job(program, inputs);
-  const std::span<const int> numbers(reinterpret_cast<int*>(address_of(rows)), row_count);
+  Call call{nb::none()};
+  std::vector<u64> marks(job.row_count / 64 + 1);
+  call.for_each(job.image_count, 1,
+                [&](int image, Watch& watch) { kernels.mark_rows(job, image, marks.data(), watch); });
+  const std::vector<int> rows = list_rows(marks, job.row_count);
+  const nb::object numbers = new_array(nb::int_(rows.size()), nb::str("i"));
+  std::ranges::copy(rows, reinterpret_cast<int*>(address_of(numbers)));
+
+  nb::dict smaller;
+  for (const auto [name, axis] : row_axes) {
+    const nb::object whole = arrays[name];
+    const Borrowed array(whole);
+    const int row_axis = nb::cast<int>(axis);
+    nb::list shape;
+    for (int k = 0; k < array.ndim; ++k) shape.append(k == row_axis ? i64(rows.size()) : array.shape[k]);
+    smaller[name] = new_array(shape, whole.attr("dtype"));
+    RowCopier copier(array, row_axis, rows, address_of(smaller[name]));
+    call.for_each(1, 1, [&](int, Watch& watch) { copier.copy(array.address(), 0, watch); });
+  }
+  if (!job.has_maps) return nb::make_tuple(numbers, smaller, nb::none());
+
+  const int width = job.boxes.column_count + job.objectness.column_count + job.scores.column_count +
+                    job.extras.column_count;
+  const nb::object table = new_array(nb::make_tuple(job.image_count, rows.size(), width), nb::str("f"));
   float* const values = reinterpret_cast<float*>(address_of(table));
-  Call(nb::none()).for_each(job.image_count, 1, [&](int image, Watch&) {
-    kernels.copy_rows(job, image, numbers, values);
+  call.for_each(job.image_count, 1, [&](int image, Watch&) {
+    kernels.copy_rows(job, image, rows, values + image * rows.size() * width);
   });
+  return nb::make_tuple(numbers, smaller, table);
 }
 
 void draw_masks(const Kernels& kernels, const nb::bytes& packed, int thread_count, nb::handle flag) {
@@ -125,10 +148,15 @@ NB_MODULE(_kernels, module) {
             .def("sieve_then_allocate", with(kernels, sieve_then_allocate), "program"_a, "inputs"_a,
                  "allocate"_a, "thread_count"_a, "flag"_a.none())
             .def("pick_rows", with(kernels, pick_rows))
-            .def("mark_rows", with(kernels, mark_rows))
-            .def("copy_rows", with(kernels, copy_rows))
+            .def("cut_rows", with(kernels, cut_rows))
             .def("draw_masks", with(kernels, draw_masks), "job"_a, "thread_count"_a, "flag"_a.none());
   }
+  module.def("rows_ascend", rows_ascend);
+  module.def("split_request",
+             [](const nb::bytes& body, int tensors, int data, int subset, int rows, u64 varying) {
+               return RequestSplitter(body).split(tensors, data, subset, rows, varying);
+             });
+  module.def("pack_arrays", pack_arrays, "arrays"_a, "limit"_a.none(), "image_sizes"_a.none());
   module.attr("USABLE") = usable;
   module.attr("LIBRARY_PATH") = library_path();
 }

@@ -17,7 +17,7 @@ struct RowRun {
 
 class Selection {
  public:
-  Selection(const Job& job, int image, u64* keys, u8* matters, Watch& watch)
+  Selection(const Job& job, int image, u64* keys, u64* matters, Watch& watch)
       : job_(job), image_(image), watch_(watch), candidates_(job, image, keys, matters) {}
 
   Tally run() {

@@ -25,15 +25,12 @@ int pick_rows(const Job& job, u64* picks, Watch& watch) {
   return count;
 }
 
-void mark_rows(const Job& job, int image, u8* marks, Watch& watch) {
+void mark_rows(const Job& job, int image, u64* marks, Watch& watch) {
   Buffer<u64> keys(job.capacity);
   Selection(job, image, keys.data(), marks, watch).run();
 }
 
-void copy_rows(const Job& job, int image, std::span<const int> rows, float* table) {
-  const int width = job.boxes.column_count + job.objectness.column_count + job.scores.column_count +
-                    job.extras.column_count;
-  float* next = table + image * rows.size() * width;
+void copy_rows(const Job& job, int image, std::span<const int> rows, float* next) {
   for (const int row : rows) {
     const auto copy = [&](int first_map, int count) {
       if (!count) return;

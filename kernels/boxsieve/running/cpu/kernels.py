@@ -1,9 +1,9 @@
 """The compiled kernels, in the widest build that this processor can run."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib import import_module
-from typing import Protocol
+from typing import Any, Protocol
 
 from boxsieve.basics.arrays import Array
 from boxsieve.running.cpu.cores import thread_limit
@@ -31,11 +31,14 @@ class Kernels(Protocol):
     def pick_rows(self, program: bytes, inputs: Inputs, row_count: int, picks: Array) -> int:
         """Fill int64 `picks` [row_count] with the kept rows of one image of one class, and count them."""
 
-    def mark_rows(self, program: bytes, inputs: Inputs, marks: Array) -> None:
-        """Set bool `marks` [N] for each row that is a candidate or invalid in any image."""
+    def cut_rows(
+        self, program: bytes, inputs: Inputs, arrays: Mapping[str, Array], row_axes: Mapping[str, int]
+    ) -> tuple[Array, dict[str, Array], Array]:
+        """Finds the rows that are a candidate or invalid in any image, and adds a few.
 
-    def copy_rows(self, program: bytes, inputs: Inputs, rows: Array, row_count: int, table: Array) -> None:
-        """Fill float32 `table` [B, row_count, channels] with these int32 rows of a job's maps."""
+        Returns their int32 numbers, a copy of them from each array that `row_axes` names, and for a job
+        with maps a float32 table [B, rows, channels].
+        """
 
     def draw_masks(self, job: bytes, thread_count: int, flag: Array) -> None: ...
 
@@ -46,3 +49,12 @@ USABLE: dict[str, Kernels] = _COMPILED.USABLE
 VARIANTS = list(USABLE)  # Widest first.
 ACTIVE = USABLE[VARIANTS[0]]
 THREAD_LIMIT = thread_limit()
+
+rows_ascend: Callable[[Array, int], bool] = _COMPILED.rows_ascend
+"""Whether dense int32 numbers ascend, from 0 or more to less than the second argument."""
+
+pack_arrays: Callable[[tuple[Array, ...], int | None, Any], bytes] = _COMPILED.pack_arrays
+"""A serialized `Detections`, from dense arrays in the order of `FIELDS`, `max_detections` and image sizes."""
+
+split_request: Callable[..., tuple[bytes, dict[int | str, Any]] | None] = _COMPILED.split_request
+"""What the server's `detach` does."""

@@ -1,8 +1,9 @@
 """boxsieve.v1 requests as computations, and their results as responses."""
 
 import math
+import struct
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import grpc
 import numpy as np
@@ -10,13 +11,13 @@ from numpy.typing import NDArray
 
 from boxsieve import Detections, Head, InvalidInput, Options
 from boxsieve.engine import checks, prepare_operator
-from boxsieve_protos.detections import encode_detections
+from boxsieve_protos.detections import as_field, serialize_detections
 from boxsieve_protos.heads import decode_head
 from boxsieve_protos.merges import decode_merge
 from boxsieve_protos.operators import check_argument_names, decode_parameter
 from boxsieve_protos.options import decode_options
 from boxsieve_protos.rpc import MAX_ID_LENGTH
-from boxsieve_protos.tensors import checked_shape, decode_tensor, dtype_of, label, serialize_with
+from boxsieve_protos.tensors import checked_shape, dtype_of, label, serialize_with, view_bytes
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 from boxsieve_server.config.models import Catalog, Model
 from boxsieve_server.errors import Dropped, ModelChanged
@@ -37,28 +38,55 @@ from boxsieve_server.scheduling.limits import check_image_count
 # These parts are checked item by item on the event loop.
 _MAX_ARGUMENTS = 32
 _MAX_CHOICE_BYTES = 512 * 2**10
-# Checking a head and options takes longer than a small frame's kernels, and clients repeat theirs.
-_CACHED_CHOICES = 256
-_MAX_CACHED_BYTES = 32 * 2**10
+# Checking a request takes longer than a small frame's kernels. Clients repeat its whole form, and where the
+# rows or photos change, at least its choice of head and options.
+_CACHED_FORMS, _MAX_CACHED_FORM_BYTES = 1024, 4 * 2**10
+_CACHED_CHOICES, _MAX_CACHED_CHOICE_BYTES = 256, 32 * 2**10
 _PART_WORK = 100_000  # Unpacking and checking one part of a merge.
+
+_ROW_NUMBER = np.dtype("<i4")
+_REQUEST = pb.PostprocessRequest
+_FRAME_PAYLOADS = PayloadField(
+    _REQUEST.INPUTS_FIELD_NUMBER,
+    pb.Tensor.DATA_FIELD_NUMBER,
+    _REQUEST.ROW_SUBSET_FIELD_NUMBER,
+    pb.RowSubset.ROWS_FIELD_NUMBER,
+    sum(
+        1 << _REQUEST.DESCRIPTOR.fields_by_name[name].number
+        for name in ("id", "max_queue_seconds", "sent_at_seconds")
+    ),
+)
+_OPERATOR_PAYLOADS = PayloadField(pb.RunOperatorRequest.INPUTS_FIELD_NUMBER, pb.Tensor.DATA_FIELD_NUMBER)
+
+
+class _TensorForm(NamedTuple):
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    place: tuple[str, int] | None  # A region's id, and the offset in it.
+
+
+class _Form(NamedTuple):
+    """A `PostprocessRequest`, checked, but for what changes from frame to frame."""
+
+    head: Head
+    options: Options
+    model: str
+    tensors: list[_TensorForm]
+    image_sizes: tuple[tuple[int, int], ...]
+    full_row_count: int | None
 
 
 class Translator:
     def __init__(self, catalog: Catalog, regions: Regions, max_images: int) -> None:
         self._catalog, self._regions, self._max_images = catalog, regions, max_images
+        self._cached_form = catalog.cached(lambda form: self._form(_REQUEST.FromString(form)), _CACHED_FORMS)
         self._cached_choice = catalog.cached(self._decode_choice, _CACHED_CHOICES)
 
     def endpoints(self) -> dict[str, Endpoint]:
-        def inputs_of(request_type: Any) -> PayloadField:
-            return PayloadField(request_type.INPUTS_FIELD_NUMBER, pb.Tensor.DATA_FIELD_NUMBER)
-
         return {
-            "Postprocess": Endpoint(
-                pb.PostprocessRequest, self.postprocessing, inputs_of(pb.PostprocessRequest)
-            ),
-            "RunOperator": Endpoint(
-                pb.RunOperatorRequest, self.operator_call, inputs_of(pb.RunOperatorRequest)
-            ),
+            "Postprocess": Endpoint(pb.PostprocessRequest, self.postprocessing, _FRAME_PAYLOADS),
+            "RunOperator": Endpoint(pb.RunOperatorRequest, self.operator_call, _OPERATOR_PAYLOADS),
             "Merge": Endpoint(pb.MergeRequest, self.merge_call),
         }
 
@@ -66,23 +94,21 @@ class Translator:
         request_id = request.id
         if len(request_id) > MAX_ID_LENGTH:
             raise InvalidInput(f"id must have at most {MAX_ID_LENGTH} characters, got {len(request_id)}")
-        check_image_count(photo_count := len(request.image_sizes), self._max_images)
         if (patience := _max_queue_seconds(request)) == 0:
             raise Dropped
-        if (revision := request.model_revision) and revision != self._catalog.find(request.model).revision:
-            raise ModelChanged(
-                f"the model {request.model} has changed; send the whole frame, or prefilter anew"
-            )
-        head, options = self._choice(request)
+        form = payloads.get("form")
+        head, options, model, tensors, image_sizes, full_row_count = (
+            self._cached_form(form) if form and len(form) <= _MAX_CACHED_FORM_BYTES else self._form(request)
+        )
         job = Postprocessing(
-            self._inputs(request.inputs, payloads),
+            self._inputs(tensors, request, payloads),
             partial(_postprocess_reply, request_id, options.max_detections),
             head,
             options,
-            [(size.height, size.width) for size in request.image_sizes] if photo_count else None,
-            _row_subset(request.row_subset) if request.HasField("row_subset") else None,
-            model=request.model,
-            decoding_work=IMAGE_WORK * photo_count,
+            image_sizes or None,
+            None if full_row_count is None else (_row_numbers(request, payloads), full_row_count),
+            model=model,
+            decoding_work=IMAGE_WORK * len(image_sizes),
         )
         if patience < math.inf:
             job.max_queue_seconds = patience
@@ -92,7 +118,7 @@ class Translator:
 
     def operator_call(self, request: pb.RunOperatorRequest, payloads: Payloads) -> LibraryCall:
         _check_count("parameters", len(request.parameters))
-        inputs = self._inputs(request.inputs, payloads)
+        inputs = self._inputs(_tensor_forms(request.inputs), request, payloads)
         names = [*inputs, *(parameter.name for parameter in request.parameters)]
         check_argument_names(request.name, names)
         for name in names:
@@ -111,6 +137,20 @@ class Translator:
         work = _PART_WORK * len(request.parts) + IMAGE_WORK * source_count
         return LibraryCall({}, _merge_reply, lambda _: decode_merge(request), decoding_work=work)
 
+    def _form(self, request: pb.PostprocessRequest) -> _Form:
+        check_image_count(len(request.image_sizes), self._max_images)
+        if (revision := request.model_revision) and revision != self._catalog.find(request.model).revision:
+            raise ModelChanged(
+                f"the model {request.model} has changed; send the whole frame, or prefilter anew"
+            )
+        return _Form(
+            *self._choice(request),
+            request.model,
+            _tensor_forms(request.inputs),
+            tuple((size.height, size.width) for size in request.image_sizes),
+            request.row_subset.row_count if request.HasField("row_subset") else None,
+        )
+
     def _choice(self, request: pb.PostprocessRequest) -> tuple[Head, Options]:
         kind = request.WhichOneof("source")
         if kind is None:
@@ -119,7 +159,9 @@ class Translator:
         options = request.options.SerializeToString()
         size = len(source) + len(options)
         _check_count("bytes of head and options", size, _MAX_CHOICE_BYTES)
-        return (self._cached_choice if size <= _MAX_CACHED_BYTES else self._decode_choice)(source, options)
+        return (self._cached_choice if size <= _MAX_CACHED_CHOICE_BYTES else self._decode_choice)(
+            source, options
+        )
 
     def _decode_choice(self, source: str | bytes, options: bytes) -> tuple[Head, Options]:
         if isinstance(source, str):
@@ -128,26 +170,27 @@ class Translator:
             model = Model(decode_head(pb.Head.FromString(source)), Options())
         return model.head, decode_options(pb.Options.FromString(options), model.options)
 
-    def _inputs(self, tensors: Any, payloads: Payloads) -> Inputs:
-        _check_count("inputs", len(tensors))
-        inputs = {}
-        for position, tensor in enumerate(tensors[:]):
-            name = tensor.name
-            if name in inputs:
-                raise InvalidInput(f"{label(name)} was given more than once; give each input its own name")
-            inputs[name] = (
-                self._shared(tensor)
-                if tensor.HasField("region")
-                else decode_tensor(tensor, payloads.get(position))
-            )
+    def _inputs(self, tensors: list[_TensorForm], request: Any, payloads: Payloads) -> Inputs:
+        inputs: dict[str, Any] = {}
+        for position, (name, shape, dtype, place) in enumerate(tensors):
+            if place:
+                inputs[name] = SharedTensor(name, self._regions.find(place[0]).region, place[1], shape, dtype)
+            else:
+                data = payloads.get(position) or request.inputs[position].data
+                inputs[name] = view_bytes(name, data, shape, dtype)
         return inputs
 
-    def _shared(self, tensor: pb.Tensor) -> SharedTensor:
-        name, place = tensor.name, tensor.region
-        region = self._regions.find(place.region_id).region
-        return SharedTensor(
-            name, region, place.offset_bytes, checked_shape(name, tensor.shape), dtype_of(tensor)
-        )
+
+def _tensor_forms(tensors: Any) -> list[_TensorForm]:
+    _check_count("inputs", len(tensors))
+    forms: dict[str, _TensorForm] = {}
+    for tensor in tensors:
+        name, region = tensor.name, tensor.region
+        if name in forms:
+            raise InvalidInput(f"{label(name)} was given more than once; give each input its own name")
+        place = (region.region_id, region.offset_bytes) if tensor.HasField("region") else None
+        forms[name] = _TensorForm(name, checked_shape(name, tensor.shape), dtype_of(tensor), place)
+    return list(forms.values())
 
 
 def _check_count(field: str, count: int, limit: int = _MAX_ARGUMENTS) -> None:
@@ -161,20 +204,27 @@ def _max_queue_seconds(request: pb.PostprocessRequest) -> float:
     return checks.number("max_queue_seconds", request.max_queue_seconds, 0, math.inf)
 
 
-def _row_subset(message: pb.RowSubset) -> tuple[NDArray[np.int32], int]:
-    data = message.rows
+def _row_numbers(request: pb.PostprocessRequest, payloads: Payloads) -> NDArray[np.int32]:
+    data = payloads.get("rows") or request.row_subset.rows
     if len(data) % 4:
         raise InvalidInput(f"row_subset.rows must hold int32 values, got {len(data)} bytes")
-    return np.frombuffer(data, "<i4"), message.row_count
+    return np.ndarray(len(data) // 4, _ROW_NUMBER, data)
 
 
 def _postprocess_reply(
     request_id: str, limit: int | None, found: Detections, timing: Timing, _: CheckSize
 ) -> bytes:
-    response = pb.PostprocessResponse(id=request_id)
-    encode_detections(found, limit, response.detections)
-    response.timing.queue_seconds, response.timing.compute_seconds = timing
-    return response.SerializeToString()
+    parts = as_field(pb.PostprocessResponse.DETECTIONS_FIELD_NUMBER, serialize_detections(found, limit))
+    if request_id:
+        parts += as_field(pb.PostprocessResponse.ID_FIELD_NUMBER, [request_id.encode()])
+    return b"".join([*parts, *_timing_field(pb.PostprocessResponse, timing)])
+
+
+def _timing_field(response_type: Any, timing: Timing) -> list[bytes]:
+    """Its two doubles each follow their tag."""
+    return as_field(
+        response_type.TIMING_FIELD_NUMBER, [struct.pack("<BdBd", 0x09, timing[0], 0x11, timing[1])]
+    )
 
 
 def postprocess_refusal(request_id: str, code: grpc.StatusCode, message: str) -> bytes:
@@ -189,6 +239,5 @@ def _operator_reply(result: Any, timing: Timing, _: CheckSize) -> bytes:
 
 
 def _merge_reply(merged: Detections, timing: Timing, _: CheckSize) -> bytes:
-    response = pb.MergeResponse(timing=timing._asdict())
-    encode_detections(merged, None, response.detections)
-    return response.SerializeToString()
+    parts = as_field(pb.MergeResponse.DETECTIONS_FIELD_NUMBER, serialize_detections(merged, None))
+    return b"".join([*parts, *_timing_field(pb.MergeResponse, timing)])

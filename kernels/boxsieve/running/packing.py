@@ -1,17 +1,18 @@
-"""Detections without their padding, as the lists and bytes of a `Detections` message.
+"""The library's side of the wire: detections without their padding, and requests without their payloads.
 
-A message is any object with attributes of those names, so the library needs no protobuf.
+A message is any object with attributes of the right names, so the library needs no protobuf.
 """
 
 import math
 from dataclasses import replace
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from boxsieve.basics import checks
-from boxsieve.basics.arrays import to_host
+from boxsieve.basics.arrays import Array, to_host
 from boxsieve.basics.class_names import (
     KNOWN_NAMES,
     ClassNames,
@@ -22,43 +23,41 @@ from boxsieve.basics.class_names import (
 )
 from boxsieve.basics.errors import InvalidInput
 from boxsieve.results.detections import Detections, from_fields
-from boxsieve.results.fields import PER_DETECTION, PER_IMAGE, Sizes, real_slots
+from boxsieve.results.fields import FIELDS, PER_DETECTION, PER_IMAGE, Sizes, real_slots
 from boxsieve.results.masks import Masks, byte_counts
+from boxsieve.running.backends import cpu_kernels
 
 _MAX_CHANNELS = 2**20
 _MAX_MASK_SIDE = 2**26
 
 
-def pack(found: Detections, limit: int | None, message: Any) -> None:
-    """Fills `message` from host detections. `limit` is the `max_detections` that applied."""
-    fields, counts = vars(found), found.counts.tolist()
-    real = (0, slice(counts[0])) if len(counts) == 1 else real_slots(found.counts, found.scores.shape[1])
-    for field in PER_IMAGE:
-        getattr(message, field.name).extend(fields[field.name].tolist())
-    for field in PER_DETECTION:
-        if (padded := fields[field.name]).size:
-            setattr(message, field.name, padded[real].tobytes())
-    message.rotated, message.extra_count, message.keypoint_count = Sizes.of(fields)
-    message.padded_count = max(counts, default=0) if limit is None else limit
-    for masks in found.masks or ():
-        (_, height, width), (windows, bits) = masks.shape, masks.packed()
-        size = {"height": height, "width": width}
-        message.masks.add(size=size, windows=windows.tobytes(), bits=bits.tobytes())
-    if found.class_names is not None:
-        _pack_names(found.class_names, set(found.classes[real].tolist()), message)
-    message.image_sizes.extend([side for size in found.image_sizes or () for side in size])
+_arrays_of = attrgetter(*(field.name for field in FIELDS))
 
 
-def pack_part(found: Detections, message: Any) -> None:
-    """One of a merge's parts, wherever it lives. The classes have been matched, so no names travel."""
-    pack(replace(found.map_arrays(to_host), class_names=None), None, message)
+def split_request(body: bytes, fields: tuple[int, ...]) -> tuple[bytes, dict[int | str, Any]]:
+    """What the server's `detach` does."""
+    return cpu_kernels().split_request(body, *fields) or (body, {})
 
 
-def _pack_names(names: ClassNames, found: set[int], message: Any) -> None:
+def pack(found: Detections, limit: int | None) -> bytes:
+    """A serialized `Detections` without masks or names. The arrays must be dense and on the host."""
+    packed: bytes = cpu_kernels().pack_arrays(_arrays_of(found), limit, found.image_sizes)
+    return packed
+
+
+def names_to_send(names: ClassNames, classes: Array) -> dict[str, Any]:
     """Only the names in use travel, and whatever the receiver needs to tell that they are COCO's."""
-    message.known_names = known = known_as(names)
-    labels = list(as_mapping(names) if not known and are_coco_names(names) else found)
-    message.class_names.update(zip(labels, names_of(names, labels), strict=True))
+    known, in_use = known_as(names), set(classes[classes >= 0].tolist())
+    labels = list(as_mapping(names) if not known and are_coco_names(names) else in_use)
+    return {"known_names": known, "class_names": dict(zip(labels, names_of(names, labels), strict=True))}
+
+
+def as_part(found: Detections) -> Detections:
+    """One of a merge's parts, dense and on the host. The classes have been matched, so no names travel."""
+    arrays: dict[str, Any] = {
+        field.name: np.ascontiguousarray(to_host(getattr(found, field.name)), field.dtype) for field in FIELDS
+    }
+    return replace(found, **arrays, class_names=None)
 
 
 def unpack(message: Any) -> Detections:
