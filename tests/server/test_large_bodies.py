@@ -12,7 +12,7 @@ from boxsieve_client import Client
 from boxsieve_protos.rpc import REQUEST_BYTES_KEY
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 from boxsieve_server.admission.copying import read_body
-from tests.server.messages import refusal, request, with_rows
+from tests.server.messages import refusal, request, tensor, with_rows
 from tests.servers import running_server
 from tests.soak import limits
 from tests.soak.processes import MIB
@@ -98,3 +98,12 @@ def test_idle_watches_cannot_fill_the_memory_or_keep_out_other_calls(cramped, co
     assert "--max-in-flight-bytes" in refusal(next, health.Watch(HealthCheckRequest()))
     assert health.Check(HealthCheckRequest()).status
     assert stub.Postprocess(request()).detections.counts
+
+
+def test_a_later_frame_takes_no_memory_that_an_earlier_one_waits_for(cramped, connect):
+    padded = request(inputs=[tensor(np.zeros((1, 1, 6), "f4"))], options={"max_detections": 150_000})
+    slow = pb.PostprocessRequest.FromString(limits.many_photos(scale=16).bodies[0])
+    slow.options.max_detections = 20
+    slow.MergeFromString(b"\xfa\x7f\x80\x80\x08" + bytes(2**17))  # An unknown field, which is parsed too.
+    answers = connect(cramped)[0].PostprocessStream(iter([padded] * 6 + [slow]), timeout=10)
+    assert [answer.error.message for answer in answers] == [""] * 7

@@ -23,7 +23,7 @@ from boxsieve_server.errors import Expired, OverLimit
 _POLL_SECONDS, _GROWTH_BYTES, _SCAN_SECONDS = 0.02, 8 * 2**20, 0.5
 # A client may copy its body before it sends the first byte.
 _FIRST_BYTE_SECONDS, _COPIED_BYTES_A_SECOND = 0.5, 64 * 2**20
-_QUICK_READ_SECONDS = 0.005  # No large body arrives in this time.
+_QUICK_READ_SECONDS = 0.004  # A body that took less of the process's CPU to receive is also quick to copy.
 _UNEXPLAINED_BYTES = 2**20  # Such as the beginnings of calls that gRPC has not yet handed over.
 
 ByteCounts = dict[sockets.Address, int]
@@ -47,6 +47,7 @@ class Transfer:
     size_at_end: int | None = None
     has_arrived: bool = False
     began: float = field(default_factory=time.monotonic)
+    cpu_seconds_before: float = field(default_factory=time.process_time)
 
 
 @dataclass(slots=True)
@@ -95,7 +96,7 @@ class Transfers:
             return 0 if read.size_at_end > small else None
         if read.share.is_reserved:
             return read.share.size
-        if time.monotonic() - read.began < _QUICK_READ_SECONDS:
+        if time.process_time() - read.cpu_seconds_before < _QUICK_READ_SECONDS:
             return None
         connection = self._connections[address]
         unread = (connection.call_count - len(connection.reads)) * self._settings.window_bytes
@@ -105,7 +106,7 @@ class Transfers:
         return min(arrived, self._settings.largest_request) if read.share.size > small else None
 
     def _watch(self, loop: asyncio.AbstractEventLoop) -> None:
-        """In a thread, since bodies go on arriving while the event loop is copying one."""
+        """In a thread, since looking at many sockets and returning memory both take long."""
         at_start = at_scan = allocator.resident_bytes()
         next_scan = 0.0
         while not loop.is_closed():

@@ -5,7 +5,7 @@ A servicer supplies only the translation of a request into a `Computation`.
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -72,8 +72,14 @@ class Dispatcher:
         return await call.read_request(message_type)
 
     async def decode(
-        self, endpoint: Endpoint, record: RequestRecord, body: bytes, share: Share
+        self,
+        endpoint: Endpoint,
+        record: RequestRecord,
+        body: bytes,
+        share: Share,
+        turn: Callable[[], Awaitable[None]] | None = None,
     ) -> Computation:
+        """`turn` is awaited before any memory is reserved."""
         began = time.perf_counter()
         self._check_room(share)
         rest, payloads = detach(body, endpoint.payload_field)
@@ -83,6 +89,8 @@ class Dispatcher:
             async with self._slow_decoding:
                 size = await asyncio.to_thread(parsed_size, endpoint.request_type, rest)
             size += 2 * len(rest)  # Protobuf copies it in and out, with the GIL.
+            if turn:
+                await turn()
             await self.budget.reserve(share, len(body) + size)
             self.budget.resize(share, len(body) + size)
             async with self._slow_decoding:

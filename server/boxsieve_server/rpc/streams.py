@@ -88,6 +88,12 @@ class _Stream:
                 self._frame_left.clear()
                 await self._frame_left.wait()
 
+    async def _until_oldest(self) -> None:
+        """Only the oldest frame may reserve memory, or it could wait for what those behind it hold."""
+        while self._frames:
+            self._frame_left.clear()
+            await self._frame_left.wait()
+
     def _may_read_ahead(self) -> bool:
         """Only into the first half of the budget, and the more a stream holds, the sooner it stops."""
         held = sum([frame.share.size for frame in self._frames])
@@ -110,7 +116,7 @@ class _Stream:
         dispatcher, call = self._dispatcher, self._call.record
         frame = _Frame(RequestRecord(call.method, call.context, call.metadata), share)
         try:
-            job = await dispatcher.decode(self._endpoint, frame.record, body, share)
+            job = await dispatcher.decode(self._endpoint, frame.record, body, share, self._until_oldest)
             if job.sent_at is not None:
                 job.max_queue_seconds -= self._lateness.of_frame(job.sent_at)
                 if job.max_queue_seconds <= 0:
@@ -156,7 +162,6 @@ class _Stream:
                 await self._frame_came.wait()
 
     async def _reply_to(self, frame: _Frame) -> bytes:
-        """Only the oldest frame may wait for memory, or it could wait for those behind it."""
         try:
             if frame.job and frame.answer:
                 reply = await self._dispatcher.finish(frame.job, frame.answer, frame.record, frame.share)
