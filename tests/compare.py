@@ -68,3 +68,8 @@ def assert_same_image(actual, expected):
             assert getattr(actual, name) == value, f"{name}: {getattr(actual, name)} is not {value}"
         else:
             assert_same_bits(getattr(actual, name), value, name)
+
+
+def assert_same_images(actual, expected):
+    for pair in zip(actual, expected, strict=True):
+        assert_same_image(*pair)

@@ -1,11 +1,15 @@
 """What every test shares: the emulator where there is no GPU, the devices, and repeatable Hypothesis runs."""
 
+import secrets
 import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest.register_assert_rewrite("tests.compare", "tests.conformance", "tests.pitfalls", "tests.real_tensors")
+pytest.register_assert_rewrite(
+    "tests.compare", "tests.conformance", "tests.pitfalls", "tests.processes", "tests.real_tensors"
+)
 
 from tests import devices, other_kernels  # noqa: E402
 
@@ -59,3 +63,11 @@ def cpu_variant(request, monkeypatch):
     if request.param not in kernels.VARIANTS:
         pytest.skip(f"this processor has no {request.param}")
     monkeypatch.setattr(kernels, "ACTIVE", kernels.USABLE[request.param])
+
+
+@pytest.fixture
+def shared_path():
+    """A name in shared memory that nothing has yet."""
+    path = Path("/dev/shm", f"boxsieve-test-{secrets.token_hex(8)}")
+    yield path
+    path.unlink(missing_ok=True)

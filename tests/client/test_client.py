@@ -2,8 +2,6 @@ import asyncio
 import inspect
 import pickle
 import socket
-import subprocess
-import sys
 
 import grpc
 import ml_dtypes
@@ -17,7 +15,7 @@ from boxsieve_client.async_client import results
 from boxsieve_client.calls.query import make_query
 from tests.compare import FIELDS, assert_identical, assert_same_outputs
 from tests.frames import random_rows, random_yolov8
-from tests.library.test_inputs import packages_after
+from tests.processes import packages_after
 from tests.servers import running_server
 
 ROWS = random_rows(2)
@@ -186,19 +184,6 @@ def test_an_answer_carries_its_status_and_the_servers_times(address):
     assert all(min(answer.queue_seconds, answer.compute_seconds) > 0 for answer in answers[::2])
 
 
-def test_a_remote_call_loads_neither_cupy_nor_the_server(address):
-    program = f"""
-import sys, numpy, boxsieve_client
-for transport in ("auto", "prefilter", "shared_memory"):
-    with boxsieve_client.Client({address!r}, transport=transport) as client:
-        client.postprocess(numpy.zeros((1, 84, 8400), "f4"), "yolov8")
-        client.ops.argwhere(numpy.ones(3, "f4"))
-print(*{{"cupy", "boxsieve_server"}} & set(sys.modules), "done")
-"""
-    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=100)
-    assert (result.stdout, result.stderr) == ("done\n", "")
-
-
 @pytest.mark.parametrize("was_used", [False, True])
 def test_a_closed_client_says_so(address, was_used):
     found = boxsieve.postprocess(ROWS, "rows")
@@ -238,9 +223,19 @@ def test_a_default_client_makes_a_default_server_log_no_warning():
 def test_a_camera_needs_only_grpcio_and_protobuf_beside_the_library(address):
     code = f"""
 import numpy, boxsieve_client
-with boxsieve_client.Client({address!r}) as client:
-    list(client.stream([numpy.zeros((1, 84, 8400), "f4")], "yolov8"))
+frame = numpy.zeros((1, 84, 8400), "f4")
+for transport in ("auto", "prefilter", "shared_memory"):
+    with boxsieve_client.Client({address!r}, transport=transport) as client:
+        client.postprocess(frame, "yolov8"), list(client.stream([frame], "yolov8"))
+        client.ops.argwhere(frame)
 """
     # grpc imports what it finds of its own extensions.
     needed = {name for name in packages_after(code) if not name.startswith("grpc")}
-    assert needed <= {"numpy", "google", "typing_extensions"}
+    assert needed <= {
+        "boxsieve",
+        "boxsieve_client",
+        "boxsieve_protos",
+        "numpy",
+        "google",
+        "typing_extensions",
+    }

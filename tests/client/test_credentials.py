@@ -8,45 +8,27 @@ import pytest
 from boxsieve import InvalidInput
 from boxsieve_client import AsyncClient, Client, ServiceError, Tls
 from boxsieve_client.cli import main
+from tests.certificates import NAME, TOKEN, write_secrets
 from tests.client.streams import assert_answers
 from tests.frames import random_rows
 from tests.servers import running_server
 
-trustme = pytest.importorskip("trustme")
-
-TOKEN, NAME = "correct-horse-battery", "boxsieve.example"
 ROWS = random_rows()
 
 
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
-    """The client's are saved as Notepad would save them."""
-    folder, authority = tmp_path_factory.mktemp("secrets"), trustme.CA()
-    server, client = authority.issue_cert(NAME, "127.0.0.1"), authority.issue_cert("camera.example")
-    server.cert_chain_pems[0].write_to_path(folder / "server_cert")
-    server.private_key_pem.write_to_path(folder / "server_key")
-    trustme.CA().cert_pem.write_to_path(folder / "other_ca")
-    blobs = {"ca": authority.cert_pem, "cert": client.cert_chain_pems[0], "key": client.private_key_pem}
-    texts = {name: blob.bytes().decode() for name, blob in blobs.items()} | {"token": f"{TOKEN}\n"}
-    for name, text in texts.items():
-        (folder / name).write_text(text, encoding="utf-8-sig", newline="\r\n")
-    return folder
+    return tmp_path_factory.mktemp("secrets")
 
 
 @pytest.fixture(scope="module")
-def variables(files):
-    names = {"TLS_CERT": "server_cert", "TLS_KEY": "server_key", "TLS_CLIENT_CA": "ca", "TOKEN_FILE": "token"}
-    return {f"BOXSIEVE_{key}": str(files / name) for key, name in names.items()}
-
-
-@pytest.fixture(scope="module")
-def guarded(variables):
-    with running_server("--shared-memory", env=variables) as server:
+def guarded(files):
+    with running_server("--shared-memory", env=write_secrets(files)) as server:
         yield server
 
 
 @pytest.fixture
-def tls(files):
+def tls(guarded, files):
     return Tls(ca=files / "ca", cert=files / "cert", key=str(files / "key"))
 
 

@@ -1,8 +1,6 @@
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
+
+from tests.processes import printed_by
 
 
 @pytest.mark.parametrize(
@@ -16,10 +14,6 @@ import pytest
     ],
 )
 def test_a_fork_gets_its_own_answers_or_an_error_and_its_parent_is_unharmed(address, scenario, lines):
-    command = [sys.executable, "-m", "tests.client.forking", address, scenario]
-    ended = subprocess.run(
-        command, cwd=Path(__file__).parents[2], capture_output=True, text=True, timeout=100
-    )
-    assert ended.returncode == 0, ended.stderr
-    for printed, expected in zip(ended.stdout.splitlines(), [*lines, "right"], strict=True):
+    output = printed_by("-m", "tests.client.forking", address, scenario)
+    for printed, expected in zip(output.splitlines(), [*lines, "right"], strict=True):
         assert printed == expected if expected.startswith("right") else expected in printed

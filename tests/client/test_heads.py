@@ -15,7 +15,7 @@ from boxsieve_protos.detections import decode_detections
 from boxsieve_protos.models import encode_model
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 from tests import raw_maps, real_tensors
-from tests.compare import assert_same_image
+from tests.compare import assert_same_image, assert_same_images
 from tests.inference.calling import inputs_of
 from tests.library import test_named_classes, test_query_masks
 from tests.onnx_files import write_export
@@ -72,11 +72,6 @@ def address(request, tmp_path_factory):
 def client(address):
     with Client(address) as client:
         yield client
-
-
-def assert_same_images(actual, expected):
-    for pair in zip(actual, expected, strict=True):
-        assert_same_image(*pair)
 
 
 @pytest.mark.parametrize("transport", ["auto", "inline", "prefilter", "shared_memory"])

@@ -117,18 +117,3 @@ def test_a_dns_name_is_served_inline(address):
     with Client(f"dns:///localhost:{address.split(':')[1]}") as client:
         assert not client._session.transport.shares(LARGE)
         assert_answers([client.postprocess(LARGE, "rows")], [LARGE])
-
-
-@pytest.mark.parametrize(
-    ("address", "transport", "message"),
-    [
-        ([], "auto", "or a list"),
-        ("127.0.0.1:1,", "auto", "or a list"),
-        (["127.0.0.1:1", 2], "auto", "or a list"),
-        (["127.0.0.1:1", "127.0.0.1"], "auto", "must be HOST:PORT"),
-        (["127.0.0.1:1", "127.0.0.1:2"], "shared_memory", "one server"),
-    ],
-)
-def test_a_bad_list_of_addresses_is_refused(address, transport, message):
-    with pytest.raises(InvalidInput, match=message):
-        Client(address, transport=transport)

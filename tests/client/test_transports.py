@@ -8,6 +8,7 @@ from boxsieve_protos.v1 import postprocess_pb2 as pb
 from tests import real_tensors
 from tests.compare import FIELDS, assert_identical, assert_same_outputs
 from tests.frames import random_rows, random_yolov8
+from tests.library.problems import converted
 from tests.servers import MODELS_FILE, running_server, shared_server, wait_until
 
 HOST_TRANSPORTS = ["auto", "inline", "prefilter", "shared_memory"]
@@ -18,9 +19,7 @@ HALF = (random_yolov8(1, 2000) + 0.5).astype(np.float16)  # Every row passes, so
 def on_device(inputs):
     import cupy
 
-    if isinstance(inputs, dict):
-        return {name: cupy.asarray(array) for name, array in inputs.items()}
-    return cupy.asarray(inputs)
+    return converted(inputs, cupy.asarray)
 
 
 def spy_on(client, method="Postprocess", request_type=pb.PostprocessRequest):
@@ -118,6 +117,16 @@ def test_cuda_ipc_refuses_what_it_cannot_do(address):
             client.postprocess(ROWS, "rows")
         with pytest.raises(ServiceError, match="computes on cpu"):
             client.postprocess(on_device(ROWS), "rows")
+
+
+def test_a_misaligned_cuda_array_is_refused_and_the_client_calls_on():
+    import cupy
+
+    wide = cupy.zeros((*ROWS.shape[:2], 8), np.float32)
+    with Client(shared_server("cuda").address) as client:
+        with pytest.raises(InvalidInput):
+            client.postprocess(cupy.ndarray(ROWS.shape, np.float32, wide.data + 1, wide.strides), "rows")
+        assert_identical(client.postprocess(on_device(ROWS), "rows"), boxsieve.postprocess(ROWS, "rows"))
 
 
 def test_auto_chooses_by_the_tensor(client):

@@ -1,24 +1,21 @@
 import pickle
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-import trustme
 
 import boxsieve
 from boxsieve import Detections, Head, Options
 from boxsieve_client import Client, ServiceError, Tls
 from tests import real_tensors
+from tests.certificates import TOKEN, write_secrets
 from tests.compare import assert_identical
 from tests.compatibility import surface
-from tests.devices import subprocess_env
+from tests.processes import run_python
 from tests.servers import running_server
 
 RELEASED = Path(__file__).parents[1] / "data" / "released"
-TOKEN = "correct-horse-battery"
 POSE = real_tensors.BY_NAME["yolov8n_pose_320"]
 POSE_OPTIONS = Options(max_detections=4, classes=[0], multi_label=False)
 # Each has its upgrade step in CHANGELOG.md.
@@ -50,29 +47,24 @@ def test_each_released_setting_is_read_from_its_variable():
     variables = [
         f"BOXSIEVE_{flag[2:].replace('-', '_').upper()}" for flag in flags if not flag.startswith(any_text)
     ]
-    env = subprocess_env(**dict.fromkeys(variables, "wrong"))
-    ended = subprocess.run([sys.executable, "-m", "boxsieve_server"], env=env, capture_output=True, text=True)
+    ended = run_python("-m", "boxsieve_server", **dict.fromkeys(variables, "wrong"))
     assert len(variables) == 22
     assert [name for name in variables if f"{name}: " not in ended.stderr] == []
 
 
 @pytest.mark.parametrize("given_as", ["keys", "variables"])
 def test_a_released_configuration_opens_whole(tmp_path, given_as):
-    authority = trustme.CA()
-    certificate = authority.issue_cert("localhost")
-    files = {name: tmp_path / name for name in ("tls_cert", "tls_key", "tls_client_ca", "token_file")}
-    certificate.cert_chain_pems[0].write_to_path(files["tls_cert"])
-    certificate.private_key_pem.write_to_path(files["tls_key"])
-    authority.cert_pem.write_to_path(files["tls_client_ca"])
-    files["token_file"].write_text(f"{TOKEN}\n")
+    secrets = write_secrets(tmp_path)
     config, text = tmp_path / "server.toml", (RELEASED / "server.toml").read_text("utf-8")
     env = {"BOXSIEVE_CONFIG": str(config), "BOXSIEVE_HOST": "localhost"}
     if given_as == "keys":
-        text = "".join(f'{name} = "{path}"\n' for name, path in files.items()) + text
+        text = (
+            "".join(f'{name.partition("_")[2].lower()} = "{path}"\n' for name, path in secrets.items()) + text
+        )
     else:
-        env |= {f"BOXSIEVE_{name.upper()}": str(path) for name, path in files.items()}
+        env |= secrets
     config.write_text(text)
-    tls = Tls(ca=files["tls_client_ca"], cert=files["tls_cert"], key=files["tls_key"])
+    tls = Tls(ca=tmp_path / "ca", cert=tmp_path / "cert", key=tmp_path / "key")
 
     with running_server(env=env) as server:
         assert server.address.startswith("localhost:")

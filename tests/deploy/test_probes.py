@@ -10,10 +10,10 @@ from urllib.error import HTTPError
 
 import grpc
 import pytest
-import trustme
 
 from boxsieve_protos.v1.postprocess_pb2_grpc import PostprocessServiceStub
 from boxsieve_server import counters
+from tests.certificates import write_secrets
 from tests.server.messages import refusal, request
 from tests.servers import GATED, running_server
 from tests.soak.processes import NGINX, running_nginx
@@ -48,11 +48,7 @@ def test_a_stalled_event_loop_is_not_live():
 
 
 def test_the_images_check_needs_no_credentials_and_takes_no_proxy(tmp_path):
-    leaf = trustme.CA().issue_cert("boxsieve.example")
-    leaf.cert_chain_pems[0].write_to_path(tmp_path / "tls_cert")
-    leaf.private_key_pem.write_to_path(tmp_path / "tls_key")
-    trustme.CA().cert_pem.write_to_path(tmp_path / "tls_client_ca")
-    variables = {f"BOXSIEVE_{path.name.upper()}": str(path) for path in tmp_path.iterdir()}
+    variables = write_secrets(tmp_path)
     with running_server("--health-port", 0, env=variables) as server:
         env = variables | {
             "BOXSIEVE_PORT": str(server.port),

@@ -1,20 +1,17 @@
 """Each example, run as a user would, on a model that boxes the red pixels of its 64 x 64 input."""
 
-import subprocess
-import sys
-from pathlib import Path
-
 import numpy as np
 import pytest
 from PIL import Image
 
 from tests import dense_models
+from tests.processes import ROOT, printed_by
 from tests.servers import running_server
 
 onnx = pytest.importorskip("onnx")
 pytest.importorskip("onnxruntime")
 
-EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
+EXAMPLES = ROOT / "examples"
 RED_BOX_MODEL = """
 <ir_version: 8, opset_import: ["": 13]>
 red_box (float[1, 3, 64, 64] images) => (float[1, 5, 1] output0)
@@ -47,8 +44,7 @@ def boxes_from(tmp_path):
     onnx.save(onnx.parser.parse_model(RED_BOX_MODEL), tmp_path / "model.onnx")
 
     def run(example, *arguments):
-        command = [sys.executable, EXAMPLES / example, "model.onnx", *arguments, "--class-count", "1"]
-        printed = subprocess.check_output(command, cwd=tmp_path, text=True)
+        printed = printed_by(EXAMPLES / example, "model.onnx", *arguments, "--class-count", 1, cwd=tmp_path)
         return np.array([line.split()[-4:] for line in printed.splitlines() if "box" in line], float)
 
     return run
@@ -87,7 +83,7 @@ def test_tiles_give_one_whole_box_for_an_object_that_their_edges_cut(tmp_path, b
 
 def test_faces_are_drawn_in_under_ten_lines(tmp_path):
     (tmp_path / "examples").symlink_to(EXAMPLES)
-    subprocess.run([sys.executable, "examples/faces.py"], cwd=tmp_path, check=True)
+    printed_by("examples/faces.py", cwd=tmp_path)
     drawn, photo = (
         np.asarray(Image.open(tmp_path / name)) for name in ("faces.png", "examples/sample/faces.jpg")
     )
@@ -101,9 +97,7 @@ def test_faces_are_drawn_in_under_ten_lines(tmp_path):
 
 
 def test_masks_are_drawn(tmp_path):
-    printed = subprocess.check_output(
-        [sys.executable, EXAMPLES / "masks.py", tmp_path / "out.png"], text=True
-    )
+    printed = printed_by(EXAMPLES / "masks.py", tmp_path / "out.png")
     assert {"bus", "person"} <= set(printed.split())
     assert (
         (np.asarray(Image.open(tmp_path / "out.png"))[400:500, 350:600] != 105).any(axis=2).all()
@@ -112,8 +106,9 @@ def test_masks_are_drawn(tmp_path):
 
 def test_every_camera_gets_every_answer():
     with running_server() as server:
-        command = [sys.executable, EXAMPLES / "many_cameras.py", "--server", server.address, "--frames", "5"]
-        lines = subprocess.check_output(command, text=True).splitlines()
+        lines = printed_by(
+            EXAMPLES / "many_cameras.py", "--server", server.address, "--frames", "5"
+        ).splitlines()
     assert sorted(lines) == sorted(
         f"camera {number}: 5 frames, the last with cup, dining table" for number in range(16)
     )

@@ -3,8 +3,6 @@
 import pytest
 import tritonclient.grpc as triton
 from google.protobuf.descriptor_pool import DescriptorPool
-from grpc_health.v1 import health_pb2
-from grpc_health.v1.health_pb2_grpc import HealthStub
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 
 from boxsieve_protos.inference import messages_pb2
@@ -67,8 +65,3 @@ def test_the_hints_that_kserves_client_adds_are_ignored(channel):
     for part in (request, tensor, output):
         part.parameters["content_type"].CopyFrom(hint(string_param="np"))
     assert infer(request.SerializeToString()) == expected
-
-
-def test_health_knows_the_protocols_service(channel):
-    reply = HealthStub(channel).Check(health_pb2.HealthCheckRequest(service=SERVICE))
-    assert reply.status == reply.SERVING

@@ -3,14 +3,12 @@
 import base64
 import os
 import re
-import secrets
 
 import numpy as np
 import pytest
 import tritonclient.grpc as triton
 
 from boxsieve import Head
-from boxsieve_protos.rpc import SHARED_MEMORY_DIRECTORY
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 from boxsieve_protos.v1.postprocess_pb2_grpc import PostprocessServiceStub
 from tests import reference
@@ -33,19 +31,12 @@ def assert_pose(found):
 
 
 @pytest.fixture
-def path():
-    path = SHARED_MEMORY_DIRECTORY / f"boxsieve-test-{secrets.token_hex(8)}"
-    yield path
-    path.unlink(missing_ok=True)
-
-
-@pytest.fixture
-def region(client, path):
+def region(client, shared_path):
     """The name of a region that starts with ROWS, and has other bytes of its object on either side."""
-    path.write_bytes(b"\xff" * LEAD + ROWS.tobytes().ljust(SIZE, b"\xff") + b"\xff" * LEAD)
-    client.register_system_shared_memory(path.name, f"/{path.name}", SIZE, LEAD)
-    yield path.name
-    client.unregister_system_shared_memory(path.name)
+    shared_path.write_bytes(b"\xff" * LEAD + ROWS.tobytes().ljust(SIZE, b"\xff") + b"\xff" * LEAD)
+    client.register_system_shared_memory(shared_path.name, f"/{shared_path.name}", SIZE, LEAD)
+    yield shared_path.name
+    client.unregister_system_shared_memory(shared_path.name)
 
 
 def rows_in(region, size=ROWS.nbytes, offset=0):
@@ -56,24 +47,24 @@ def test_inputs_image_sizes_and_outputs_in_system_memory(client):
     assert_pose(infer_in_system_memory(client, "pose", POSE_ARRAYS, 2**17))
 
 
-def test_shared_and_carried_tensors_mix(client, path, region):
+def test_shared_and_carried_tensors_mix(client, shared_path, region):
     expected = infer(client, "table", inputs_of(output=ROWS))
-    before = path.read_bytes()
+    before = shared_path.read_bytes()
     outputs = [
         shared_output("detection_scores", region, 20, SIZE - 20),
         triton.InferRequestedOutput("truncated"),
     ]
     result = client.infer("table", rows_in(region), outputs=outputs)
     assert result.as_numpy("truncated").tolist() == [expected.truncated.tolist()]
-    assert path.read_bytes() == before[: LEAD + SIZE - 20] + expected.scores.tobytes() + before[-LEAD:]
+    assert shared_path.read_bytes() == before[: LEAD + SIZE - 20] + expected.scores.tobytes() + before[-LEAD:]
 
 
-def test_status_and_unregistering(client, path, region):
+def test_status_and_unregistering(client, shared_path, region):
     status = client.get_system_shared_memory_status().regions[region]
     assert (status.name, status.key, status.offset, status.byte_size) == (region, f"/{region}", LEAD, SIZE)
     assert list(client.get_system_shared_memory_status(region).regions) == [region]
     assert not client.get_cuda_shared_memory_status().regions
-    assert "already registered" in refusal(client.register_system_shared_memory, region, path.name, 4)
+    assert "already registered" in refusal(client.register_system_shared_memory, region, shared_path.name, 4)
     client.unregister_cuda_shared_memory()
     client.infer("table", rows_in(region))
     client.unregister_system_shared_memory(region)
@@ -84,9 +75,9 @@ def test_status_and_unregistering(client, path, region):
         assert re.match("FAILED_PRECONDITION: .*holds no region", status)
 
 
-def test_the_native_services_regions_are_out_of_reach(client, channel, path, region):
+def test_the_native_services_regions_are_out_of_reach(client, channel, shared_path, region):
     stub = PostprocessServiceStub(channel)
-    call = stub.RegisterRegion(pb.RegisterRegionRequest(shared_memory_name=path.name))
+    call = stub.RegisterRegion(pb.RegisterRegionRequest(shared_memory_name=shared_path.name))
     region_id = next(call).region_id
     assert "holds no region" in refusal(client.infer, "table", rows_in(region_id))
     client.unregister_system_shared_memory()
@@ -116,59 +107,61 @@ def test_an_input_must_lie_within_its_region(client, region, size, offset, messa
     ("size", "offset", "message"),
     [(20, SIZE - 19, "within its region"), (20, -4, "from 0"), (19, 0, "detection_scores needs 20 bytes")],
 )
-def test_nothing_is_written_unless_every_output_fits(client, path, region, size, offset, message):
-    before = path.read_bytes()
+def test_nothing_is_written_unless_every_output_fits(client, shared_path, region, size, offset, message):
+    before = shared_path.read_bytes()
     outputs = [
         shared_output("num_detections", region, 4),
         shared_output("detection_scores", region, size, offset),
     ]
     status = refusal(client.infer, "table", inputs_of(output=ROWS), outputs=outputs)
     assert re.match(f"INVALID_ARGUMENT: .*{message}", status)
-    assert path.read_bytes() == before
+    assert shared_path.read_bytes() == before
 
 
 @pytest.mark.parametrize(("size", "offset"), [(101, 0), (1, 100), (2, 2**64 - 1)])
-def test_a_region_must_lie_within_its_object(client, path, size, offset):
-    path.write_bytes(bytes(100))
-    status = refusal(client.register_system_shared_memory, path.name, path.name, size, offset)
+def test_a_region_must_lie_within_its_object(client, shared_path, size, offset):
+    shared_path.write_bytes(bytes(100))
+    status = refusal(client.register_system_shared_memory, shared_path.name, shared_path.name, size, offset)
     assert re.match("INVALID_ARGUMENT: .*within its memory of 100 bytes", status)
 
 
-def test_a_truncated_region_fails_its_requests_alone(client, path, region):
-    os.truncate(path, 10)
+def test_a_truncated_region_fails_its_requests_alone(client, shared_path, region):
+    os.truncate(shared_path, 10)
     outputs = [shared_output("num_detections", region, 4)]
     for status in (
         refusal(client.infer, "table", rows_in(region)),
         refusal(client.infer, "table", inputs_of(output=ROWS), outputs=outputs),
     ):
         assert re.match("FAILED_PRECONDITION: .*shrunk", status)
-    assert path.stat().st_size == 10
+    assert shared_path.stat().st_size == 10
     assert infer(client, "table", inputs_of(output=ROWS)).counts == [5]
 
 
-def test_a_sparse_region_does_not_lift_the_size_limits(client, path):
-    path.touch()
-    os.truncate(path, 2**36)
-    client.register_system_shared_memory(path.name, path.name, 2**36)
-    vast = triton.InferInput("output", [1, 2**27, 6], "FP32").set_shared_memory(path.name, 2**27 * 24)
-    sizes = triton.InferInput("image_sizes", [2**30, 2], "INT32").set_shared_memory(path.name, 2**33)
+def test_a_sparse_region_does_not_lift_the_size_limits(client, shared_path):
+    shared_path.touch()
+    os.truncate(shared_path, 2**36)
+    client.register_system_shared_memory(shared_path.name, shared_path.name, 2**36)
+    vast = triton.InferInput("output", [1, 2**27, 6], "FP32").set_shared_memory(shared_path.name, 2**27 * 24)
+    sizes = triton.InferInput("image_sizes", [2**30, 2], "INT32").set_shared_memory(shared_path.name, 2**33)
     statuses = [refusal(client.infer, "table", inputs) for inputs in ([vast], [*inputs_of(a=ROWS), sizes])]
-    client.unregister_system_shared_memory(path.name)
+    client.unregister_system_shared_memory(shared_path.name)
     assert re.match("RESOURCE_EXHAUSTED: .*--max-message-bytes", statuses[0])
     assert "images" in statuses[1]
 
 
-def test_nothing_outside_shared_memory_can_be_named(client, path, tmp_path):
+def test_nothing_outside_shared_memory_can_be_named(client, shared_path, tmp_path):
     outside = tmp_path / "outside"
     outside.write_bytes(bytes(4))
     for key in (str(outside), f"../..{outside}", "", "a\0b"):
         assert refusal(client.register_system_shared_memory, "r", key, 4).startswith("INVALID_ARGUMENT"), key
-    path.symlink_to(outside)
-    for key in (path.name, ".."):
+    shared_path.symlink_to(outside)
+    for key in (shared_path.name, ".."):
         assert "cannot open" in refusal(client.register_system_shared_memory, "r", key, 4)
-    path.unlink()
-    os.mkfifo(path)
-    assert refusal(client.register_system_shared_memory, "r", path.name, 0).startswith("INVALID_ARGUMENT")
+    shared_path.unlink()
+    os.mkfifo(shared_path)
+    assert refusal(client.register_system_shared_memory, "r", shared_path.name, 0).startswith(
+        "INVALID_ARGUMENT"
+    )
 
 
 def test_cuda_memory(client):

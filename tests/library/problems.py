@@ -218,3 +218,10 @@ def _quantised(random, arrays, dtype, fields):
     one = "output" in arrays
     fields |= {"scale": scales["output"] if one else scales, "zero_point": zeros["output"] if one else zeros}
     return stored
+
+
+def converted(inputs, convert):
+    """One array or a mapping of them, each in another form or place."""
+    if isinstance(inputs, dict):
+        return {name: convert(array) for name, array in inputs.items()}
+    return convert(inputs)

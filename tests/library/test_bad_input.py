@@ -3,8 +3,8 @@
 import os
 import subprocess
 import sys
-import tracemalloc
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,6 +12,7 @@ import pytest
 import boxsieve
 from boxsieve import Head, InvalidInput, Options
 from boxsieve.postprocessing.request import prepare
+from tests.processes import allocating_under
 
 
 def zeros(*shape, dtype="f4"):
@@ -29,6 +30,16 @@ def refusal(*words):
 ROWS = zeros(1, 5, 6)
 PAIR = {"boxes": zeros(1, 5, 4), "scores": zeros(1, 5, 3)}
 SIZED = Head("rows", input_size=(64, 64))
+TURNED = Head("rows", box_format="cxcywhr", score_index=5, id_index=-1)
+
+
+class Unreadable:
+    def __dlpack_device__(self):
+        return 1, 0
+
+    def __dlpack__(self, **_):
+        raise BufferError("an unusual dtype")
+
 
 # The inputs, the head, keywords, and words that the message must hold.
 BAD_CALLS = {
@@ -110,10 +121,25 @@ BAD_CALLS = {
     "empty photo": (ROWS, SIZED, {"image_sizes": [(0, 9)]}, ["image_sizes", "0"]),
     "stretched rotated boxes": (
         ROWS,
-        Head("rows", box_format="cxcywhr", score_index=5, id_index=-1, input_size=(64, 64), resize="stretch"),
+        replace(TURNED, input_size=(64, 64), resize="stretch"),
         {"image_sizes": [(64, 128)]},
         ["rotated", "stretch"],
     ),
+    "too long a photo": (ROWS, SIZED, {"image_sizes": [(1, 2**16 + 1)]}, ["65,536 pixels"]),
+    "too long an answer": (ROWS, "rows", {"max_detections": 2**20 + 1}, ["1,048,576"]),
+    "names past the classes": (
+        zeros(1, 84, 9),
+        Head("yolov8", class_names="coco91"),
+        {},
+        ["class_names names class 90", "pass coco"],
+    ),
+    "blending rotated boxes": (
+        ROWS,
+        TURNED,
+        {"method": "blend"},
+        ['"blend" is defined for upright', '"greedy"'],
+    ),
+    "a tensor that NumPy cannot import": (Unreadable(), "rows", {}, ["as an array (an unusual dtype)"]),
     "an enormous answer": (zeros(64, 5, 6), "rows", {"max_detections": 2**31 - 1}, ["max_detections"]),
     "too many candidates": (
         {
@@ -203,6 +229,9 @@ def test_a_family_is_told_its_layout(families, cure):
 @pytest.mark.parametrize(
     ("shape", "head", "cure"),
     [
+        ((1, 8400, 84), "yolov5", "transpose it, and use the layout yolov8"),
+        ((1, 8400, 84), "end_to_end", "transpose it, and use the layout yolov8"),
+        ((1, 116, 8400), "yolov8", "; for a segmentation head set mask_count=32"),
         ((1, 84, 8400), Head("yolov5", class_count=80), "use the layout yolov8"),
         ((1, 85, 25200), Head("yolov5", class_count=80), "transpose"),
         ((1, 25200, 85), Head("yolov8", class_count=80), "use the layout yolov5"),
@@ -215,7 +244,7 @@ def test_a_family_is_told_its_layout(families, cure):
         ((1, 21504, 20), Head("yolov8", class_count=15, box_format="cxcywhr"), "transpose"),
     ],
 )
-def test_swapped_axes_are_not_read_as_extras(shape, head, cure):
+def test_a_usual_export_is_offered_its_cure_and_not_read_as_extras(shape, head, cure):
     with refusal(str(list(shape)), cure):
         boxsieve.postprocess(zeros(*shape), head)
 
@@ -270,25 +299,8 @@ def test_asking_for_cuda_where_there_is_none_says_why():
 def test_a_billion_empty_images_are_refused_before_any_workspace(postprocess, max_detections):
     empty = np.zeros((2**30, 0, 6), np.float32)
     postprocess(empty[:1], "rows")
-    tracemalloc.start()
-    try:
-        with pytest.raises(InvalidInput, match="the result would take"):
-            postprocess(empty, "rows", max_detections=max_detections)
-        assert tracemalloc.get_traced_memory()[1] < 2**20
-    finally:
-        tracemalloc.stop()
-
-
-def test_a_host_tensor_that_numpy_cannot_import_is_bad_input():
-    class Unreadable:
-        def __dlpack_device__(self):
-            return 1, 0
-
-        def __dlpack__(self, **_):
-            raise BufferError("an unusual dtype")
-
-    with pytest.raises(InvalidInput, match=r"inputs cannot be read as an array \(an unusual dtype\)"):
-        boxsieve.postprocess(Unreadable(), "rows")
+    with allocating_under(2**20), pytest.raises(InvalidInput, match="the result would take"):
+        postprocess(empty, "rows", max_detections=max_detections)
 
 
 @pytest.mark.parametrize("length", [2**31, 2**32 + 7])

@@ -108,9 +108,3 @@ def test_a_postprocessor_blends_without_waiting_on_cuda(small_tuning):
     options = boxsieve.Options(method="blend", max_detections=20)
     postprocessor = boxsieve.Postprocessor(cupy.zeros(rows.shape, rows.dtype), "rows", options)
     assert_identical(postprocessor(cupy.asarray(rows)), boxsieve.postprocess(rows, "rows", options))
-
-
-def test_rotated_boxes_are_refused():
-    head = Head("yolov8", class_count=1, box_format="cxcywhr")
-    with pytest.raises(boxsieve.InvalidInput, match=r'"blend" is defined for upright boxes only.*"greedy"'):
-        boxsieve.postprocess(np.zeros((1, 6, 50), "f4"), head, method="blend")

@@ -16,12 +16,11 @@ SIZE = (72, 104)
 EVERY_BOX = Options(method="none", max_detections=None)
 
 
-def prefiltered(inputs, head, options, device="cpu"):
+def prefiltered(inputs, head, options, device="cpu", most_kept=0.5):
     fewer, subset = engine.prepare(inputs, head, options).prefilter()
-    assert len(subset.rows) < subset.row_count / 2
-    return engine.run([engine.prepare(fewer, head, options, row_subset=subset)], engine.backend_for(device))[
-        0
-    ]
+    assert len(subset.rows) < most_kept * subset.row_count
+    request = engine.prepare(fewer, head, options, row_subset=subset)
+    return engine.run([request], engine.backend_for(device))[0]
 
 
 @pytest.mark.parametrize("family", dense_models.FAMILIES)

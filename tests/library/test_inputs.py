@@ -1,7 +1,5 @@
 """However an array is laid out in memory, and wherever it lives, the answer is that of a plain copy."""
 
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -12,38 +10,29 @@ import boxsieve
 from boxsieve import engine
 from tests import conformance, reference
 from tests.compare import FIELDS, assert_identical, assert_same_bits, assert_same_outputs
-from tests.devices import subprocess_env
 from tests.library.array_forms import HOST_FORMS, STRIDINGS, Foreign
-from tests.library.problems import LAYOUTS, random_problem
+from tests.library.problems import LAYOUTS, converted, random_problem
 from tests.library.scenes import as_rows, large_scene, piles
+from tests.processes import packages_after, printed_by
 
 PROBLEMS = [random_problem(layout, 101, dtype) for layout in LAYOUTS for dtype in ("float32", "float16")]
 
 
-def converted(problem, convert):
-    inputs = problem.inputs
-    if isinstance(inputs, dict):
-        return replace(problem, inputs={name: convert(array) for name, array in inputs.items()})
-    return replace(problem, inputs=convert(inputs))
-
-
-@pytest.mark.parametrize("form", HOST_FORMS)
-def test_host_arrays_in_any_form(postprocess, form):
+def check_every_call(postprocess, ops, convert, is_in_place):
     for problem in PROBLEMS:
-        found = converted(problem, form).run(postprocess)
-        assert all(type(getattr(found, name)) is np.ndarray for name in FIELDS)
+        found = replace(problem, inputs=converted(problem.inputs, convert)).run(postprocess)
+        assert all(is_in_place(getattr(found, name)) for name in FIELDS)
         assert_identical(found, problem.run(boxsieve.postprocess))
+    for operator in conformance.OPERATORS:
+        case = conformance.cases_of(operator)[2]
+        inputs, _ = case.arrays()
+        result = getattr(ops, operator)(**converted(inputs, convert), **case.params)
+        assert_same_outputs(result, getattr(boxsieve.ops, operator)(**inputs, **case.params))
 
 
 @pytest.mark.parametrize("form", HOST_FORMS)
-def test_operators_take_host_arrays_in_any_form(ops, form):
-    for operator in conformance.OPERATORS:
-        case = [case for case in conformance.CASES if case.operator == operator][2]
-        inputs, _ = case.arrays()
-        result = getattr(ops, operator)(
-            **{name: form(array) for name, array in inputs.items()}, **case.params
-        )
-        assert_same_outputs(result, getattr(boxsieve.ops, operator)(**inputs, **case.params))
+def test_host_arrays_in_any_form(postprocess, ops, form):
+    check_every_call(postprocess, ops, form, lambda array: type(array) is np.ndarray)
 
 
 def test_broadcast_arrays(postprocess):
@@ -63,21 +52,9 @@ def test_device_arrays_with_any_strides_answer_on_the_device(cupy, striding, for
         view = striding(array, cupy.asarray)
         return Foreign(view) if foreign else view
 
-    for problem in PROBLEMS:
-        found = converted(problem, convert).run(boxsieve.postprocess)
-        assert all(isinstance(getattr(found, name), cupy.ndarray) for name in FIELDS)
-        assert_identical(found, problem.run(boxsieve.postprocess))
-
-
-@pytest.mark.parametrize("striding", STRIDINGS)
-def test_operators_take_device_arrays_with_any_strides(cupy, striding):
-    for operator in conformance.OPERATORS:
-        case = [case for case in conformance.CASES if case.operator == operator][2]
-        (inputs, _), function = case.arrays(), getattr(boxsieve.ops, operator)
-        result = function(
-            **{name: striding(array, cupy.asarray) for name, array in inputs.items()}, **case.params
-        )
-        assert_same_outputs(result, function(**inputs, **case.params))
+    check_every_call(
+        boxsieve.postprocess, boxsieve.ops, convert, lambda array: isinstance(array, cupy.ndarray)
+    )
 
 
 @pytest.mark.parametrize("shape", [(0, 5, 6), (2, 0, 6)], ids=str)
@@ -159,30 +136,10 @@ def test_detections_iterate_as_images_without_padding():
         found[2]
 
 
-def modules_after(code):
-    command = [sys.executable, "-c", f"import sys\n{code}\nprint(*sys.modules)"]
-    return set(subprocess.check_output(command, env=subprocess_env(), text=True).split())
-
-
 def test_importing_loads_no_back_end():
-    loaded = modules_after("import boxsieve, boxsieve.ops, boxsieve.engine")
+    loaded = set(printed_by("-c", "import sys, boxsieve.ops, boxsieve.engine; print(*sys.modules)").split())
     assert "boxsieve" in loaded
     assert not loaded & {"boxsieve.running.cpu.kernels", "cupy", "torch", "grpc"}
-
-
-def test_host_input_runs_without_cupy():
-    call = "import boxsieve, numpy\nboxsieve.postprocess(numpy.ones((1, 1, 6), 'f4'), 'rows')"
-    assert modules_after(call) & {"boxsieve.running.cpu.kernels", "cupy", "torch"} == {
-        "boxsieve.running.cpu.kernels"
-    }
-
-
-def packages_after(code):
-    """The installed packages that it loads, beyond those that any program here does."""
-    names = {name.partition(".")[0] for name in modules_after(code) - modules_after("")}
-    return {
-        name for name in names - sys.stdlib_module_names if not name.startswith(("_", "cython", "boxsieve"))
-    }
 
 
 def test_the_library_loads_only_numpy_for_float32():
@@ -192,4 +149,4 @@ head = boxsieve.Head("rows", mask_count=1, input_size=(8, 8), class_names="coco"
 found = boxsieve.postprocess([numpy.ones((1, 1, 7), "f4"), numpy.ones((1, 1, 2, 2), "f4")], head)
 str(boxsieve.merge([found])), found.to_coco(category_ids="classes")
 """
-    assert packages_after(code) == {"numpy"}
+    assert packages_after(code) == {"boxsieve", "numpy"}

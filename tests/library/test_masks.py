@@ -2,7 +2,6 @@ import json
 import pickle
 import signal
 import time
-import tracemalloc
 from dataclasses import replace
 from functools import partial
 
@@ -14,8 +13,9 @@ import boxsieve
 from boxsieve import Head, InvalidInput
 from boxsieve.basics.errors import ResultTooLarge
 from tests import raw_maps
-from tests.compare import assert_same_image
+from tests.compare import assert_same_image, assert_same_images
 from tests.library.scenes import pick
+from tests.processes import allocating_under
 from tests.reference_masks import assert_masks_follow, mask_logits, real_segmentation
 from tests.reference_overlap import upright_overlap
 
@@ -83,8 +83,7 @@ def test_the_real_segmentation_tensor(postprocess):
 def test_device_input(cupy):
     inputs, head, sizes, _ = random_case(1)
     found = boxsieve.postprocess(tuple(map(cupy.asarray, inputs)), head, image_sizes=sizes)
-    for pair in zip(found, boxsieve.postprocess(inputs, head, image_sizes=sizes), strict=True):
-        assert_same_image(*pair)
+    assert_same_images(found, boxsieve.postprocess(inputs, head, image_sizes=sizes))
 
 
 def test_prototypes_among_raw_maps(postprocess):
@@ -208,13 +207,8 @@ def test_refusals(call, pattern):
 
 
 def test_masks_past_the_size_limit_are_refused_before_they_are_allocated(device):
-    tracemalloc.start()
-    try:
-        with pytest.raises(ResultTooLarge):
-            solid(*[[0, 0, 8, 8]] * 5, image_sizes=[(2**16, 2**16)], device=device)
-        assert tracemalloc.get_traced_memory()[1] < 2**26
-    finally:
-        tracemalloc.stop()
+    with allocating_under(2**26), pytest.raises(ResultTooLarge):
+        solid(*[[0, 0, 8, 8]] * 5, image_sizes=[(2**16, 2**16)], device=device)
 
 
 def test_ctrl_c_is_seen_within_a_row_of_a_thin_mask():

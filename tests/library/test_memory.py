@@ -1,9 +1,6 @@
 """Memory grows with the boxes, not with their pairs."""
 
 import gc
-import os
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -12,6 +9,7 @@ import boxsieve
 from tests.compare import assert_same_bits
 from tests.library import scenes
 from tests.library.scenes import large_scene
+from tests.processes import printed_by
 
 
 def in_a_new_thread(function):
@@ -34,8 +32,7 @@ before = peak()
 boxsieve.ops.nms(boxes, scores, 0.5)
 print(peak() - before)
 """
-    env = os.environ | {"MALLOC_MMAP_THRESHOLD_": "65536"}
-    assert 8 < int(subprocess.check_output([sys.executable, "-c", code], env=env)) / 100_000 < 300
+    assert 8 < int(printed_by("-c", code, MALLOC_MMAP_THRESHOLD_="65536")) / 100_000 < 300
 
 
 def test_the_cuda_workspace_of_nms_is_under_300_bytes_a_box():

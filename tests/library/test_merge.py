@@ -1,7 +1,6 @@
 import dataclasses
 import functools
 import itertools
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -13,6 +12,7 @@ from boxsieve import Detections, Head, InvalidInput, engine
 from tests import reference_merge
 from tests.compare import assert_identical, assert_same_bits
 from tests.library import scenes
+from tests.processes import allocating_under
 
 METHODS = ["greedy", "enclose", "fuse"]
 
@@ -192,12 +192,8 @@ def test_memory_is_linear(method):
     count = 70_000
     part = found(scenes.as_rows(scenes.spread(random, count), random.random(count)))
     boxsieve.merge([found([[0, 0, 1, 1, 1, 0]])], method=method)
-    tracemalloc.start()
-    try:
+    with allocating_under(300 * count):
         boxsieve.merge([part], method=method)
-        assert tracemalloc.get_traced_memory()[1] < 300 * count
-    finally:
-        tracemalloc.stop()
 
 
 ONE_ROW = [0, 0, 1, 1, 0.5, 0]

@@ -64,19 +64,6 @@ def test_candidates_of_one_class_are_no_detections(postprocess):
         postprocess(output, "end_to_end")
 
 
-@pytest.mark.parametrize(
-    ("shape", "layout", "cure"),
-    [
-        ((1, 8400, 84), "yolov5", "transpose it, and use the layout yolov8"),
-        ((1, 8400, 84), "end_to_end", "transpose it, and use the layout yolov8"),
-        ((1, 116, 8400), "yolov8", "; for a segmentation head set mask_count=32"),
-    ],
-)
-def test_a_usual_export_is_offered_its_own_head(shape, layout, cure):
-    with pytest.raises(InvalidInput, match=cure):
-        boxsieve.postprocess(np.zeros(shape, "f4"), layout)
-
-
 def test_the_rows_of_yolov7s_export_start_with_their_image(postprocess):
     rows = np.float32([[[0, 10, 10, 50, 50, 2, 0.9], [1, 20, 20, 60, 60, 0, 0.8]]])
     with pytest.raises(InvalidInput, match=r"\[B, N, 6\], got \[1, 2, 7\]; set coord_start"):
@@ -138,17 +125,3 @@ def test_yolov8_rows_with_channels_last(postprocess):
     output = real_tensors.load("yolov8n_640")["output"]
     found = postprocess(output.mT.copy(), Head("yolov8", channels_last=True))
     assert_identical(found, boxsieve.postprocess(output, "yolov8"))
-
-
-def test_names_past_the_classes_are_refused():
-    with pytest.raises(InvalidInput, match=r"class_names names class 90.*pass coco"):
-        boxsieve.postprocess(frame_of(9), Head("yolov8", class_names="coco91"))
-
-
-@pytest.mark.parametrize(
-    ("keywords", "pattern"),
-    [({"image_sizes": [(1, 2**16 + 1)]}, "65,536 pixels"), ({"max_detections": 2**20 + 1}, "1,048,576")],
-)
-def test_sizes_past_a_limit_are_refused(keywords, pattern):
-    with pytest.raises(InvalidInput, match=pattern):
-        boxsieve.postprocess(frame_of(8400), SIZED, **keywords)

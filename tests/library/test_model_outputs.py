@@ -12,6 +12,7 @@ from tests import real_tensors
 from tests.compare import assert_identical
 from tests.library import problems
 from tests.library.array_forms import Foreign
+from tests.misreadings import frame_of
 
 
 def batch(*rows):
@@ -160,12 +161,6 @@ def test_trusting_objectness_is_dropping_the_dim_rows(postprocess, dtype):
         assert_identical(postprocess(problem.inputs, head, options, trust_objectness=True), expected)
 
 
-def frame_of(row_count):
-    output = np.zeros((1, 84, row_count), "f4")
-    output[0, :5, 0] = 320, 192, 100, 60, 0.9
-    return output
-
-
 def test_what_runtimes_return():
     output = frame_of(100)
     expected = boxsieve.postprocess(output, "yolov8")
@@ -219,7 +214,7 @@ def test_class_names(postprocess, class_names, names):
 def test_a_list_of_names_counts_the_classes():
     output = np.ones((1, 7, 5), "f4")
     assert boxsieve.postprocess(output, Head("yolov8", class_names=["a", "b", "c"]))[0].names == ["a"]
-    assert boxsieve.postprocess(frame_of(9), Head("yolov8", class_names="coco"))[0].names == ["person"]
+    assert boxsieve.postprocess(frame_of(9), Head("yolov8", class_names="coco"))[0].names == ["toothbrush"]
     with pytest.raises(InvalidInput, match=r"class_names must name each of the head's 91 classes.*coco91"):
         boxsieve.postprocess(real_tensors.load("detr_r50"), Head("detr", class_names="coco"))
     with pytest.raises(InvalidInput, match="class_names must be a list"):

@@ -2,7 +2,7 @@
 
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 import pytest
@@ -15,8 +15,6 @@ from tests import reference
 from tests.compare import assert_close, assert_identical, assert_same_bits, assert_same_image
 from tests.library.problems import DTYPES, LAYOUTS, random_problem
 from tests.library.scenes import around, as_rows, clustered_boxes, tied_scores
-
-on_cpu = partial(boxsieve.postprocess, device="cpu")
 
 
 @contextmanager
@@ -41,7 +39,7 @@ def check_problem(postprocess, layout, seed, dtype="float32"):
         if problem.uses_exp:
             assert_close(found, expected, rtol=2e-5, atol=2e-3 if problem.image_sizes else 1e-4)
             np.testing.assert_allclose(found.scores, expected.scores, rtol=2e-5, atol=1e-6)
-            assert_identical(found, problem.run(on_cpu))
+            assert_identical(found, problem.run(boxsieve.postprocess))
         else:
             assert_identical(found, expected)
 

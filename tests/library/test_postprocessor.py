@@ -11,7 +11,7 @@ from boxsieve import InvalidInput, Postprocessor
 from tests import reference
 from tests.compare import assert_identical
 from tests.library.array_forms import Foreign, with_gaps
-from tests.library.problems import DTYPES, LAYOUTS, random_problem
+from tests.library.problems import DTYPES, LAYOUTS, converted, random_problem
 from tests.library.test_cuda_costs import HEAD, frames
 
 SIZES = [(90, 70), (480, 640)]
@@ -23,13 +23,9 @@ OPTIONS = [
 ]
 
 
-def placed(inputs, put):
-    return {name: put(array) for name, array in inputs.items()} if isinstance(inputs, dict) else put(inputs)
-
-
 def check_problems(layout, put, device=None):
     def prepared(inputs, head, options, image_sizes):
-        inputs = placed(inputs, put)
+        inputs = converted(inputs, put)
         return Postprocessor(inputs, head, options, device=device)(inputs, image_sizes)
 
     for seed in range(4):
@@ -119,7 +115,7 @@ def test_input_must_live_where_the_example_does(cupy):
     with pytest.raises(InvalidInput, match="must be on the host"):
         Postprocessor(frames(), HEAD)(cupy.asarray(frames()))
     problem = random_problem("anchors", 101)
-    inputs = placed(problem.inputs, cupy.asarray) | {"anchors": problem.inputs["anchors"]}
+    inputs = converted(problem.inputs, cupy.asarray) | {"anchors": problem.inputs["anchors"]}
     with pytest.raises(InvalidInput, match=r"anchors is on the host.*move it to cuda:0"):
         Postprocessor(inputs, problem.head)
 

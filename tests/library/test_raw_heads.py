@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 import boxsieve
-from boxsieve import Head, InvalidInput, Options, engine
+from boxsieve import Head, InvalidInput, Options
 from tests import raw_maps
 from tests.compare import assert_close, assert_identical
+from tests.library.test_dense_heads import prefiltered
 from tests.raw_maps import ANCHORS, SIZE
 
 V8 = Head("yolov8_raw", input_size=SIZE, class_count=19)
@@ -77,10 +78,7 @@ def test_every_form_gives_the_same_bits_whole_and_prefiltered(device, family, fo
     assert expected.invalid_counts.any()
     head, inputs = replace(head, **fields), reshape(maps)
     assert_identical(boxsieve.postprocess(inputs, head, device=device), expected)
-    fewer, subset = engine.prepare(inputs, head, Options()).prefilter()
-    assert len(subset.rows) < 0.7 * subset.row_count
-    request = engine.prepare(fewer, head, None, row_subset=subset)
-    assert_identical(*engine.run([request], engine.backend_for(device)), expected)
+    assert_identical(prefiltered(inputs, head, Options(), device, most_kept=0.7), expected)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -89,9 +87,7 @@ def test_int8_maps_each_with_its_own_scale(postprocess, family):
     stored, fields, values = raw_maps.quantised(make(np.random.default_rng(3), 19))
     expected, head = boxsieve.postprocess(values, head), replace(head, **fields)
     assert_identical(postprocess(stored, head), expected)
-    fewer, subset = engine.prepare(stored, head, Options()).prefilter()
-    request = engine.prepare(fewer, head, None, row_subset=subset)
-    assert_identical(*engine.run([request], engine.backend_for("cpu")), expected)
+    assert_identical(prefiltered(stored, head, Options(), most_kept=1), expected)
 
 
 @pytest.mark.parametrize("class_count", [1, 32, 64])  # as many as the sum, coefficients and bins have

@@ -1,7 +1,6 @@
 """The overlap of rotated boxes, against shapely."""
 
 import itertools
-from functools import partial
 
 import numpy as np
 import pytest
@@ -12,8 +11,6 @@ from tests.compare import assert_identical, assert_same_bits
 from tests.library import scenes
 from tests.pitfalls import ROTATED_ROWS, rotated_overlap
 from tests.reference_overlap import rotated_overlap as shapely_overlap
-
-on_cpu = partial(boxsieve.postprocess, device="cpu")
 
 
 def random_pairs(count, seed=0):
@@ -73,7 +70,7 @@ def test_overlap_agrees_with_shapely(postprocess, kind, overlap):
     measured = rotated_overlap(postprocess, pairs, overlap)
     expected = [shapely_overlap(first, second[None], overlap)[0] for first, second in pairs]
     np.testing.assert_allclose(measured, expected, rtol=0, atol=2e-5)
-    assert_same_bits(measured, rotated_overlap(on_cpu, pairs, overlap))
+    assert_same_bits(measured, rotated_overlap(boxsieve.postprocess, pairs, overlap))
 
 
 @pytest.mark.parametrize("overlap", ["iou", "ios"])

@@ -1,7 +1,5 @@
 """A long call on the CPU ends when it is told to, whichever stage it is in."""
 
-import subprocess
-import sys
 import threading
 
 import numpy as np
@@ -14,6 +12,7 @@ from boxsieve.basics.errors import Cancelled
 from boxsieve.planning.allocation import HostResults
 from boxsieve.postprocessing.request import prepare
 from tests.library import scenes
+from tests.processes import run_python
 
 # Each of these calls would take minutes, so the deadline only tells stopping from finishing.
 DEADLINE_SECONDS = 20
@@ -58,9 +57,7 @@ pile = numpy.tile(numpy.float32([0, 0, 10, 10, 1, 0]), (8, 400_000, 1))
 
 
 def run(code):
-    done = subprocess.run(
-        [sys.executable, "-c", SCRIPT + code], capture_output=True, text=True, timeout=DEADLINE_SECONDS
-    )
+    done = run_python("-c", SCRIPT + code, timeout=DEADLINE_SECONDS)
     return done.returncode, done.stdout, done.stderr
 
 

@@ -1,6 +1,6 @@
 import asyncio
+import re
 
-import grpc
 import numpy as np
 import pytest
 
@@ -16,6 +16,7 @@ from tests.library.test_merge import (
     random_part,
     rotated_parts,
 )
+from tests.server.messages import refusal
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -94,14 +95,4 @@ def test_remote_results_know_their_category_ids_and_coordinates(client):
     ],
 )
 def test_bad_requests_are_named(stub, fields, message):
-    with pytest.raises(grpc.RpcError) as refused:
-        stub.Merge(pb.MergeRequest(**fields))
-    assert refused.value.code() == grpc.StatusCode.INVALID_ARGUMENT
-    assert message in refused.value.details()
-
-
-@pytest.mark.parametrize("method", ["greedy", "enclose", "fuse"])
-def test_bounded_scores_keep_weights_from_passing_one(client, method):
-    part = boxsieve.postprocess(np.float32([[[0, 0, 10, 10, 0.8, 0]]]), "rows")
-    merged = client.merge([part, part], weights=[2, 1], method=method)
-    assert merged[0].scores.tolist() == [np.float32(0.8)]
+    assert re.match(f"INVALID_ARGUMENT: .*{message}", refusal(stub.Merge, pb.MergeRequest(**fields)))

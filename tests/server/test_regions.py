@@ -14,7 +14,6 @@ import numpy as np
 import pytest
 
 from boxsieve_protos.detections import decode_detections
-from boxsieve_protos.rpc import SHARED_MEMORY_DIRECTORY
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 from boxsieve_protos.v1.postprocess_pb2_grpc import PostprocessServiceStub
 from boxsieve_server.config.settings import Settings
@@ -31,16 +30,9 @@ LEAD = 64
 
 
 @pytest.fixture
-def path():
-    path = SHARED_MEMORY_DIRECTORY / f"boxsieve-test-{secrets.token_hex(8)}"
-    yield path
-    path.unlink(missing_ok=True)
-
-
-@pytest.fixture
-def segment(path):
-    path.write_bytes(bytes(LEAD) + ROWS.tobytes())
-    return path
+def segment(shared_path):
+    shared_path.write_bytes(bytes(LEAD) + ROWS.tobytes())
+    return shared_path
 
 
 @contextmanager
@@ -113,18 +105,18 @@ def test_a_region_is_released_when_its_client_goes(stub, segment):
     assert re.match("FAILED_PRECONDITION: .*holds no region", refusal(stub.Postprocess, at(region)))
 
 
-def test_nothing_outside_shared_memory_can_be_named(stub, path, tmp_path):
+def test_nothing_outside_shared_memory_can_be_named(stub, shared_path, tmp_path):
     outside = tmp_path / "outside"
     outside.write_bytes(ROWS.tobytes())
     for name in (str(outside), f"../..{outside}", "..", ".", "", "/", "a\0b", "x" * 5000):
         assert refusal(register, stub, shared_memory_name=name).startswith("INVALID_ARGUMENT"), name
-    path.symlink_to(outside)
-    assert "cannot open" in refusal(register, stub, shared_memory_name=path.name)
+    shared_path.symlink_to(outside)
+    assert "cannot open" in refusal(register, stub, shared_memory_name=shared_path.name)
 
 
-def test_a_pipe_is_refused_without_waiting(stub, path):
-    os.mkfifo(path)
-    assert refusal(register, stub, shared_memory_name=path.name).startswith("INVALID_ARGUMENT")
+def test_a_pipe_is_refused_without_waiting(stub, shared_path):
+    os.mkfifo(shared_path)
+    assert refusal(register, stub, shared_memory_name=shared_path.name).startswith("INVALID_ARGUMENT")
 
 
 def test_regions_are_off_by_default_and_limited_when_on(segment):
@@ -158,7 +150,7 @@ def test_cuda_regions_are_checked(stub):
 
     from boxsieve.running.cuda.device import export_memory
 
-    array = cupy.asarray(ROWS)
+    array = cupy.asarray(np.concatenate([ROWS, ROWS]))
     handle, offset, index = export_memory(array)
     assert "computes on cpu" in refusal(register, stub, cuda={"ipc_handle": handle})
     with grpc.insecure_channel(shared_server("cuda").address) as channel:
@@ -168,6 +160,8 @@ def test_cuda_regions_are_checked(stub):
         assert "on cuda:99" in refusal(register, on_gpu, cuda={"ipc_handle": handle, "device_index": 99})
         with registered(on_gpu, cuda={"ipc_handle": handle, "device_index": index}) as region:
             assert "within its region" in refusal(on_gpu.Postprocess, at(region, region.size_bytes - 4))
+            # A kernel that was given this would end the server's CUDA.
+            assert "multiple of 4" in refusal(on_gpu.Postprocess, at(region, offset + 1))
             assert_served(on_gpu, at(region, offset))
 
 

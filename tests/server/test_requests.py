@@ -6,7 +6,6 @@ from importlib.metadata import version
 import numpy as np
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
-from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 
 from boxsieve import ops
 from boxsieve_protos.detections import decode_detections
@@ -130,14 +129,7 @@ def test_server_info(server, client):
     assert (info.models["pose"].head.keypoint_count, info.models["table"].options.max_detections) == (17, 5)
 
 
-@pytest.mark.parametrize("service", ["", SERVICE])
+@pytest.mark.parametrize("service", ["", SERVICE, "inference.GRPCInferenceService"])
 def test_health(channel, service):
     response = health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(service=service))
     assert response.status == response.SERVING
-
-
-def test_reflection_describes_the_service(channel):
-    database = ProtoReflectionDescriptorDatabase(channel)
-    assert SERVICE in database.get_services()
-    methods = database.FindFileContainingSymbol(SERVICE).service[0].method
-    assert (methods[0].name, methods[0].client_streaming) == ("Postprocess", False)

@@ -1,6 +1,5 @@
 import grpc
 import pytest
-import trustme
 from cryptography.hazmat.primitives import serialization
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
@@ -8,32 +7,17 @@ from boxsieve_protos.v1.postprocess_pb2_grpc import PostprocessServiceStub
 from boxsieve_server.config.security import load_certificates, load_token
 from boxsieve_server.config.settings import Settings, load_settings
 from boxsieve_server.errors import CannotStart, Unauthenticated
+from tests.certificates import TOKEN, write_secrets
 from tests.server.messages import refusal, request
 from tests.servers import running_server
 
-TOKEN = "correct-horse-battery"
 BEARER = [("authorization", f"Bearer {TOKEN}")]
 
 
 @pytest.fixture(scope="module")
-def authority():
-    return trustme.CA()
-
-
-@pytest.fixture(scope="module")
-def files(authority, tmp_path_factory):
-    """The server's are saved as Notepad would save them."""
-    folder, leaf = tmp_path_factory.mktemp("secrets"), authority.issue_cert("127.0.0.1")
-    key = leaf.private_key_pem.bytes()
-    for name, contents in {
-        "cert": leaf.cert_chain_pems[0].bytes(),
-        "key": key,
-        "ca": authority.cert_pem.bytes(),
-        "token": f"{TOKEN}\n".encode(),
-    }.items():
-        (folder / name).write_bytes(contents.decode().replace("\n", "\r\n").encode("utf-8-sig"))
-    authority.private_key_pem.write_to_path(folder / "other_key")
-    locked = serialization.load_pem_private_key(key, None).private_bytes(
+def files(tmp_path_factory):
+    write_secrets(folder := tmp_path_factory.mktemp("secrets"))
+    locked = serialization.load_pem_private_key(pem(folder / "server_key"), None).private_bytes(
         serialization.Encoding.PEM,
         serialization.PrivateFormat.PKCS8,
         serialization.BestAvailableEncryption(b"a"),
@@ -42,25 +26,33 @@ def files(authority, tmp_path_factory):
     return folder
 
 
+def pem(path):
+    return path.read_text("utf-8-sig").encode()
+
+
 @pytest.fixture(scope="module")
 def guarded(files):
-    flags = "--tls-cert", files / "cert", "--tls-key", files / "key", "--tls-client-ca", files / "ca"
+    flags = (
+        "--tls-cert",
+        files / "server_cert",
+        "--tls-key",
+        files / "server_key",
+        "--tls-client-ca",
+        files / "ca",
+    )
     with running_server(*flags, "--token-file", files / "token") as server:
         yield server
     assert TOKEN not in server.log
 
 
-def secure_channel(server, authority, signer):
-    leaf = signer and signer.issue_cert("client.example")
-    identity = (leaf.private_key_pem.bytes(), leaf.cert_chain_pems[0].bytes()) if leaf else ()
-    return grpc.secure_channel(
-        server.address, grpc.ssl_channel_credentials(authority.cert_pem.bytes(), *identity)
-    )
+def secure_channel(server, files, *identity):
+    credentials = grpc.ssl_channel_credentials(*(pem(files / name) for name in ("ca", *identity)))
+    return grpc.secure_channel(server.address, credentials)
 
 
 @pytest.fixture(scope="module")
-def trusted(guarded, authority):
-    with secure_channel(guarded, authority, authority) as channel:
+def trusted(guarded, files):
+    with secure_channel(guarded, files, "key", "cert") as channel:
         yield channel
 
 
@@ -70,8 +62,8 @@ def test_a_client_with_a_certificate_and_the_token_is_served(trusted):
     assert next(stub.PostprocessStream(iter([request()]), metadata=BEARER)).detections.counts
 
 
-def test_other_clients_cannot_connect(guarded, authority):
-    strangers = [secure_channel(guarded, authority, signer) for signer in (None, trustme.CA())]
+def test_other_clients_cannot_connect(guarded, files):
+    strangers = secure_channel(guarded, files), secure_channel(guarded, files, "other_key", "other_cert")
     for channel in (grpc.insecure_channel(guarded.address), *strangers):
         with channel:
             call = PostprocessServiceStub(channel).Postprocess

@@ -4,8 +4,6 @@ import os
 import re
 import resource
 import signal
-import subprocess
-import sys
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -13,13 +11,12 @@ import grpc
 import pytest
 import tritonclient.grpc as triton
 
-from boxsieve_protos.rpc import SHARED_MEMORY_DIRECTORY
 from boxsieve_server.config.settings import Settings
 from boxsieve_server.errors import CannotStart
 from boxsieve_server.listening import reserved_port
-from tests.devices import subprocess_env
 from tests.frames import random_rows
 from tests.inference.calling import inputs_of
+from tests.processes import run_python
 from tests.server.messages import open_stream, refusal, request, tensor
 from tests.server.test_regions import registered
 from tests.servers import MODELS_FILE, running_server, wait_until
@@ -42,11 +39,9 @@ def stubs(server, connect):
 
 
 @pytest.fixture
-def segment():
-    path = SHARED_MEMORY_DIRECTORY / f"boxsieve-test-{os.getpid()}"
-    path.write_bytes(random_rows().tobytes())
-    yield path
-    path.unlink()
+def segment(shared_path):
+    shared_path.write_bytes(random_rows().tobytes())
+    return shared_path
 
 
 def has_ended(process_id):
@@ -114,8 +109,7 @@ def test_tritons_names_and_statistics_are_shared_and_outlive_the_workers(server,
 
 @pytest.mark.parametrize("flags", [[], ["--workers", "2"]])
 def test_another_server_cannot_join_the_port(server, flags):
-    command = [sys.executable, "-m", "boxsieve_server", "--port", str(server.port), "--device", "cpu", *flags]
-    ended = subprocess.run(command, capture_output=True, text=True, timeout=100)
+    ended = run_python("-m", "boxsieve_server", "--port", str(server.port), "--device", "cpu", *flags)
     assert (ended.returncode, "the port is in use" in ended.stderr) == (1, True)
 
 
@@ -125,8 +119,7 @@ def test_a_port_is_taken_before_any_worker_listens():
 
 
 def test_workers_that_cannot_start_end_the_server_with_one_message():
-    command = [sys.executable, "-m", "boxsieve_server", "--port=0", "--workers=2", "--device=cuda:99"]
-    ended = subprocess.run(command, env=subprocess_env(), capture_output=True, text=True, timeout=100)
+    ended = run_python("-m", "boxsieve_server", "--port=0", "--workers=2", "--device=cuda:99")
     assert (ended.returncode, ended.stderr.count("cuda:99"), "Traceback" in ended.stderr) == (1, 1, False)
 
 
@@ -165,4 +158,4 @@ def test_sigterm_is_handled_before_the_slow_imports():
 import signal, sys
 sys.addaudithook(lambda _, about: about[:1] in [("numpy",), ("grpc",)] and signal.raise_signal(15))
 from boxsieve_server.cli import main; main()"""
-    assert subprocess.run([sys.executable, "-c", program, "--port=0"], timeout=100).returncode == 0
+    assert run_python("-c", program, "--port=0").returncode == 0

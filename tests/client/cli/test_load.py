@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import boxsieve
-from tests.devices import subprocess_env
-from tests.servers import running_server
+from tests.processes import printed_by
+from tests.servers import shared_server
 
 # A background job inherits SIGINT as ignored.
 AS_IN_A_TERMINAL = """
@@ -58,16 +58,11 @@ def test_an_open_loop_verifies_the_users_own_tensors(cli, address, tensor, flags
     assert report["frames"] == (3 if "--batch" in flags else 4)
 
 
-def test_cuda_ipc_sends_frames_from_the_device(tmp_path):
-    with running_server("--shared-memory", device="cuda") as server:
-        flags = f"load --server {server.address} --transport cuda_ipc --requests 4 --concurrency 2 --verify"
-        command = [
-            sys.executable,
-            "-m",
-            "boxsieve_client.cli",
-            *f"{flags} {SMALL} --max-error-rate 0".split(),
-        ]
-        printed = subprocess.check_output(command, env=subprocess_env(), text=True)
+def test_cuda_ipc_sends_frames_from_the_device():
+    flags = f"--transport cuda_ipc --requests 4 --concurrency 2 --verify {SMALL} --max-error-rate 0".split()
+    printed = printed_by(
+        "-m", "boxsieve_client.cli", "load", "--server", shared_server("cuda").address, *flags
+    )
     assert "on cuda:0" in printed
     assert "2 in flight 4 0 " in " ".join(printed.split())
 

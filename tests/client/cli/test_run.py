@@ -11,6 +11,7 @@ from boxsieve import Head, Options
 from boxsieve_client.cli.field_flags import HeadFlags, OptionFlags, given_fields
 from tests import real_tensors
 from tests.client.cli.conftest import SAMPLE
+from tests.processes import printed_by
 
 # What ultralytics finds in the float32 tensor that the sample was narrowed from.
 CUP, TABLE = [169.55, 19.15, 423.05, 322.32], [0, 1.55, 582.29, 397.10]
@@ -181,8 +182,7 @@ def test_a_closed_pipe_ends_the_run_quietly(tensor, address):
         "run",
         tensor,
         "--head=yolov8",
-        "--server",
-        address,
+        f"--server={address}",
     ]
     ended = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE)
     os.close(writing)
@@ -208,15 +208,11 @@ def test_an_ascii_terminal_gets_escapes_and_a_remote_run_loads_no_compiler(tmp_p
     np.save(tmp_path / "rows.npy", [[0, 0, 9, 9, 0.9, 0]])
     (tmp_path / "names.txt").write_text("Café", "utf-8")
     program = "import sys; sys.modules.update(cupy=None); from boxsieve_client.cli import main; main()"
-    command = [
-        sys.executable,
-        "-c",
-        program,
-        *f"run rows.npy --head rows --names names.txt --server {address}".split(),
-    ]
-    ascii_locale = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
-    printed = subprocess.check_output(command, cwd=tmp_path, env=ascii_locale)
-    assert printed.splitlines()[-1].split()[:3] == [b"0", b"Caf\\xe9", b"0.900"]
+    words = f"run rows.npy --head rows --names names.txt --server {address}".split()
+    printed = printed_by(
+        "-c", program, *words, cwd=tmp_path, LC_ALL="C", PYTHONUTF8="0", PYTHONCOERCECLOCALE="0"
+    )
+    assert printed.splitlines()[-1].split()[:3] == ["0", "Caf\\xe9", "0.900"]
 
 
 def draw(cli, rows, flags, orientation=1):
