@@ -149,6 +149,10 @@ def many_photos(scale):
     return Callers(POSTPROCESS, [message.SerializeToString()], 4, ("OK",))
 
 
+def many_middling_batches(scale):
+    return many_photos(4 * scale)._replace(count=24)
+
+
 def false_sizes(scale):
     return Callers(
         POSTPROCESS, [_empty_frame(56 * 10**6 // scale)], 48, ("more than 100 bytes", CUT_OFF), 100
@@ -200,7 +204,7 @@ KINDS = {
     **dict.fromkeys([health_checks, health_watches, reflection, compressed_bodies], 2048 * MIB),
     **dict.fromkeys([padded_masks, padded_names, most_padded_names], 2048 * MIB),
     **dict.fromkeys([thin_masks, many_parts, too_many_parts, many_photos], 2048 * MIB),
-    **dict.fromkeys([plain_batches, largest_bodies, typed_contents], 2048 * MIB),
+    **dict.fromkeys([plain_batches, largest_bodies, typed_contents, many_middling_batches], 2048 * MIB),
     **dict.fromkeys([false_sizes, false_first_frames, unstated_sizes, growing_frames], 512 * MIB),
 }
 

@@ -23,7 +23,7 @@ from boxsieve_server.errors import Expired, OverLimit
 _POLL_SECONDS, _GROWTH_BYTES, _SCAN_SECONDS = 0.02, 8 * 2**20, 0.5
 # A client may copy its body before it sends the first byte.
 _FIRST_BYTE_SECONDS, _COPIED_BYTES_A_SECOND = 0.5, 64 * 2**20
-_QUICK_READ_SECONDS = 0.004  # A body that took less of the process's CPU to receive is also quick to copy.
+_QUICK_READ_SECONDS = 0.004  # A body that took less time, or less CPU, to receive is also quick to copy.
 _UNEXPLAINED_BYTES = 2**20  # Such as the beginnings of calls that gRPC has not yet handed over.
 
 ByteCounts = dict[sockets.Address, int]
@@ -44,10 +44,10 @@ class Transfer:
     end: Callable[[Exception], None]
     most_bytes: int = 0
     may_idle: bool = False
+    cpu_seconds_before: float = 0.0
     size_at_end: int | None = None
     has_arrived: bool = False
     began: float = field(default_factory=time.monotonic)
-    cpu_seconds_before: float = field(default_factory=time.process_time)
 
 
 @dataclass(slots=True)
@@ -78,6 +78,7 @@ class Transfers:
         self._settings, self._budget = settings, budget
         self._connections: dict[sockets.Address, Connection] = {}
         self.writes: set[Transfer] = set()
+        self.cpu_seconds = 0.0  # The process's, as of the last poll. Asking for each frame would cost more.
         threading.Thread(
             target=self._watch, args=[asyncio.get_running_loop()], name="watch", daemon=True
         ).start()
@@ -92,27 +93,30 @@ class Transfers:
     def note_arrival(self, address: sockets.Address, read: Transfer) -> int | None:
         """The most that a large body may have, and None for a small one. It may have come since any scan."""
         read.has_arrived, small = True, self._budget.small
-        if read.size_at_end is not None:  # It is seldom whole, so nothing is mapped for it.
-            return 0 if read.size_at_end > small else None
         if read.share.is_reserved:
             return read.share.size
-        if time.process_time() - read.cpu_seconds_before < _QUICK_READ_SECONDS:
+        if (
+            time.monotonic() - read.began < _QUICK_READ_SECONDS
+            or time.process_time() - read.cpu_seconds_before < _QUICK_READ_SECONDS
+        ):
             return None
         connection = self._connections[address]
         unread = (connection.call_count - len(connection.reads)) * self._settings.window_bytes
         arrived = connection.arrived(sockets.received_from(address)) - unread
-        if arrived > small * len(connection.reads):
-            self._count(connection, arrived)
-        return min(arrived, self._settings.largest_request) if read.share.size > small else None
+        if arrived <= small * len(connection.reads):
+            return None
+        self._count(connection, arrived)
+        is_large = read.share.size > small or read.size_at_end is not None
+        return min(arrived, self._settings.largest_request) if is_large else None
 
     def _watch(self, loop: asyncio.AbstractEventLoop) -> None:
         """In a thread, since looking at many sockets and returning memory both take long."""
         at_start = at_scan = allocator.resident_bytes()
         next_scan = 0.0
         while not loop.is_closed():
-            cpu_seconds = time.process_time()
+            self.cpu_seconds = time.process_time()
             time.sleep(_POLL_SECONDS)
-            is_busy = time.process_time() - cpu_seconds > _POLL_SECONDS / 4
+            is_busy = time.process_time() - self.cpu_seconds > _POLL_SECONDS / 4
             with suppress(OSError, RuntimeError):  # No file descriptor is free, or the loop has closed.
                 resident, is_due = allocator.resident_bytes(), time.monotonic() >= next_scan
                 if not (is_due or resident >= at_scan + _GROWTH_BYTES or (is_busy and self._has_long_read())):

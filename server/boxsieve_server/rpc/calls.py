@@ -113,8 +113,11 @@ class Call:
         most_bytes = self._method.most_bytes if stated_size is None else stated_size
         if self._admission.drained.is_set():
             self._admission.check_open()
-        self._connection.reads.add(read := Transfer(share, self._end, most_bytes, may_idle))
-        body, on_arrival = None, partial(self._admission.transfers.note_arrival, self._address, read)
+        transfers = self._admission.transfers
+        self._connection.reads.add(
+            read := Transfer(share, self._end, most_bytes, may_idle, transfers.cpu_seconds)
+        )
+        body, on_arrival = None, partial(transfers.note_arrival, self._address, read)
         try:
             body = await read_body(self._context.read(), on_arrival)
         finally:

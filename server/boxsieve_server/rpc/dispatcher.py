@@ -5,7 +5,8 @@ A servicer supplies only the translation of a request into a `Computation`.
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +21,8 @@ from boxsieve_server.rpc.parsing import PayloadField, Payloads, detach, is_quick
 from boxsieve_server.rpc.reports import Reporter, RequestRecord
 from boxsieve_server.scheduling.batcher import Batcher
 from boxsieve_server.scheduling.computations import Computation
+
+_BRIEF_BYTES = 4 * 2**10  # Beside its tensors. A longer request may list thousands of photos or names.
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,7 @@ class Dispatcher:
         self.settings, self.budget = admission.settings, admission.budget
         self.batcher = Batcher(backends, self.settings, reporter.metrics)
         self._pacer = ReadPacer()
-        self._slow_decoding = asyncio.Lock()
+        self._long_decoding, self._slow_decoding = asyncio.Lock(), asyncio.Lock()
         if reporter.metrics:
             reporter.metrics.watch(
                 backends,
@@ -83,8 +86,11 @@ class Dispatcher:
         began = time.perf_counter()
         self._check_room(share)
         rest, payloads = detach(body, endpoint.payload_field)
-        if is_quick_to_parse(endpoint.request_type, rest):
+        if len(rest) <= _BRIEF_BYTES:
             job = self._translate(endpoint, record, parse(endpoint.request_type, rest), payloads)
+        elif is_quick_to_parse(endpoint.request_type, rest):
+            async with self._long_decoding, _leaving_equal_time():
+                job = self._translate(endpoint, record, parse(endpoint.request_type, rest), payloads)
         else:
             async with self._slow_decoding:
                 size = await asyncio.to_thread(parsed_size, endpoint.request_type, rest)
@@ -97,11 +103,8 @@ class Dispatcher:
                 await allocator.prefault(len(rest))
                 request = await asyncio.to_thread(parse, endpoint.request_type, rest)
                 await allocator.prefault(2 * len(rest))
-                translating = time.perf_counter()
-                try:
+                async with _leaving_equal_time():
                     job = self._translate(endpoint, record, request, payloads)
-                finally:  # Others get the event loop for as long as this request had it.
-                    await asyncio.sleep(time.perf_counter() - translating)
             job.decoding_work, job.message_bytes = job.decoding_work + size, len(rest)
         if self.reporter.metrics:
             self.reporter.metrics.record_copy("message", time.perf_counter() - began)
@@ -149,3 +152,13 @@ class Dispatcher:
         job = endpoint.translate(request, payloads)
         record.model = job.model
         return job
+
+
+@asynccontextmanager
+async def _leaving_equal_time() -> AsyncIterator[None]:
+    """Others get the event loop for as long as the block had it."""
+    began = time.perf_counter()
+    try:
+        yield
+    finally:
+        await asyncio.sleep(time.perf_counter() - began)
