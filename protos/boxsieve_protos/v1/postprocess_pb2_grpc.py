@@ -30,8 +30,8 @@ class PostprocessServiceStub(object):
     """Turns an object detector's raw output into final boxes.
 
     A caller may state a request's serialized size in the metadata "boxsieve-request-bytes" (for a
-    stream, that of its first request). The server then reserves that much memory, rather than room
-    for the largest message, before it reads the body.
+    stream, that of its first request). The request then waits for memory instead of being refused,
+    and must not be larger.
     """
 
     def __init__(self, channel):
@@ -76,8 +76,8 @@ class PostprocessServiceServicer(object):
     """Turns an object detector's raw output into final boxes.
 
     A caller may state a request's serialized size in the metadata "boxsieve-request-bytes" (for a
-    stream, that of its first request). The server then reserves that much memory, rather than room
-    for the largest message, before it reads the body.
+    stream, that of its first request). The request then waits for memory instead of being refused,
+    and must not be larger.
     """
 
     def Postprocess(self, request, context):
@@ -170,8 +170,8 @@ class PostprocessService(object):
     """Turns an object detector's raw output into final boxes.
 
     A caller may state a request's serialized size in the metadata "boxsieve-request-bytes" (for a
-    stream, that of its first request). The server then reserves that much memory, rather than room
-    for the largest message, before it reads the body.
+    stream, that of its first request). The request then waits for memory instead of being refused,
+    and must not be larger.
     """
 
     @staticmethod

@@ -47,10 +47,10 @@ class Admission:
     def __init__(self, settings: Settings, counters: SharedCounters) -> None:
         self.settings, index = settings, counters.worker_index
         self.budget = Budget(settings.worker_bytes // 2)
-        self._size_flag = "--max-message-bytes"
-        if settings.largest_request < settings.max_message_bytes:
+        self._largest, self._size_flag = settings.largest_request, "--max-message-bytes"
+        if self._largest < settings.max_message_bytes:
             self._size_flag = "a quarter of each worker's part of --max-in-flight-bytes"
-            log.warning("a request may have only %d bytes, %s", settings.largest_request, self._size_flag)
+            log.warning("a request may have only %d bytes, %s", self._largest, self._size_flag)
         self.transfers = Transfers(settings, self.budget)
         self.requests = CallCount(
             counters.requests, index, settings.max_requests, "requests", "--max-requests"
@@ -93,9 +93,9 @@ class Admission:
             raise OverLimit(NO_MEMORY)
 
     def check_size(self, size: int) -> None:
-        if size > (limit := self.settings.largest_request):
+        if size > self._largest:
             raise TooLarge(
-                f"the request has {size} bytes, above the server's limit of {limit} "
+                f"the request has {size} bytes, above the server's limit of {self._largest} "
                 f"({self._size_flag}); send fewer images at a time"
             )
 

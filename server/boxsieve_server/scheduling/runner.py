@@ -44,7 +44,7 @@ class Runner:
     ) -> None:
         self.backend, self._settings, self._metrics, self._most_work = backend, settings, metrics, most_work
         self.fault: Exception | None = None
-        self._ample_bytes = settings.worker_bytes // 4
+        self._bulky_bytes = settings.worker_bytes // 4
         self._inline_control = ResultLimit(min(settings.max_result_bytes, INLINE_RESULT_BYTES))
 
     def run_inline(self, job: Computation, call: Call) -> bytes | None:
@@ -103,16 +103,18 @@ class Runner:
 
     def _measure(self, entry: Entry, call: Call) -> None:
         job = entry.job
-        cost = self._checked_cost(job, call, self._control(job, entry.cancellation))
+        is_bulky = call.cost.workspace_bytes(self.backend.thread_limit) > self._bulky_bytes
+        cost = self._checked_cost(job, call, self._control(job, entry.cancellation), is_bulky)
         entry.work, entry.is_measured = _whole_work(job, cost), True
         if self.backend.name == "cpu":
             job.workspace_bytes = cost.workspace_bytes(self.backend.thread_limit)
 
-    def _checked_cost(self, job: Computation, call: Call, control: ResultLimit) -> Cost:
+    def _checked_cost(
+        self, job: Computation, call: Call, control: ResultLimit, is_bulky: bool = False
+    ) -> Cost:
         """Its candidates are counted only if the worst that its shape allows matters."""
         cost, settings = call.cost, self._settings
         check_shape(cost, settings)
-        is_bulky = cost.workspace_bytes(self.backend.thread_limit) > self._ample_bytes
         if is_bulky or cost.work > settings.max_work or _whole_work(job, cost) > self._most_work:
             # Counting on a GPU would upload host input a second time.
             with engine.backend_for(job.device or "cpu").stages(control) as stages:

@@ -26,6 +26,7 @@ from boxsieve_server.scheduling.computations import IMAGE_WORK, Postprocessing
 from boxsieve_server.scheduling.limits import check_image_count
 
 _MAX_INPUTS = 26  # Three maps for each of eight strides, prototypes and image sizes.
+_MOST_LISTED = 256  # A list of sizes finds its plan again, but a long one takes long to make.
 
 Tensor = NDArray[Any] | SharedTensor
 
@@ -72,7 +73,7 @@ class Translator:
             options,
             image_sizes,
             model=name,
-            decoding_work=IMAGE_WORK * len(image_sizes or ()),
+            decoding_work=0 if image_sizes is None else IMAGE_WORK * len(image_sizes),
         )
 
     def _outputs(self, requested: Iterable[Any], head: Head) -> dict[str, Place | None]:
@@ -107,10 +108,10 @@ class Translator:
         if tensor.shape[1:] != (2,):
             raise checks.refuse(f"the shape of {IMAGE_SIZES}", "[B, 2], as height, width", list(tensor.shape))
         check_image_count(tensor.shape[0], self._max_images)
-        if not isinstance(tensor, SharedTensor):
-            return tensor.tolist()
-        with tensor.region.borrowed():
-            return tensor.region.read(tensor).tolist()
+        if isinstance(tensor, SharedTensor):
+            with tensor.region.borrowed():
+                return tensor.region.read(tensor).tolist()
+        return tensor.tolist() if len(tensor) <= _MOST_LISTED else tensor
 
 
 def _shared(tensor: Input, place: Place) -> SharedTensor:
