@@ -80,8 +80,7 @@ def _suppress(
 
     def compute(stages: Stages) -> Any:
         plan, inputs = planned(stages.place)
-        results = stages.deliver_results(stages.backend.compile(plan).run(stages, inputs))
-        kept = results.array("wide_indices")[0, : results.first_count()]
+        kept = stages.deliver_results(stages.backend.compile(plan).run(stages, inputs)).kept_indices(stages)
         if originals[0] is arrays[0] or not is_torch_tensor(originals[0]):
             return kept
         torch = sys.modules["torch"]

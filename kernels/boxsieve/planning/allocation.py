@@ -42,8 +42,9 @@ class HostResults(NamedTuple):
     def array(self, name: str) -> Any:
         return self.arrays()[name]
 
-    def first_count(self) -> int:
-        return int(self.array("counts")[0])
+    def kept_indices(self, stages: object) -> Any:
+        arrays = self.arrays()
+        return arrays["wide_indices"][0, : arrays["counts"][0]]
 
 
 @lru_cache(maxsize=1024)

@@ -35,8 +35,8 @@ class Results(Protocol):
 
     def arrays(self) -> dict[str, Array]: ...
 
-    def first_count(self) -> int:
-        """Of a plan without a limit. On a device this may wait."""
+    def kept_indices(self, stages: Any) -> Array:
+        """The first image's `wide_indices`, without padding. On a device this may wait."""
 
 
 class Program(Protocol):

@@ -36,8 +36,11 @@ class DeviceResults:
             for name, shape, dtype, offset in self.layout.placements
         }
 
-    def first_count(self) -> int:
-        return int((self.array("counts").get() if self.counts is None else self.counts)[0])
+    def kept_indices(self, stages: Any) -> Array:
+        memory, offsets = self.memory, self.layout.offsets
+        if (counts := self.counts) is None:
+            counts = stages.worker.download(memory.ptr + offsets.counts, (1,), np.int32)
+        return device.DeviceArray((counts.item(),), np.int64, memory + offsets.wide_indices)
 
 
 def _array_type(name: str) -> Any:
@@ -55,12 +58,14 @@ class CudaProgram:
         recording = worker.recordings.get(plan)
         if recording is None:
             return self._record(worker, inputs, into)
-        if into is None:
+        results: DeviceResults | None = into
+        if results is None:
             worker.control.check_result_size(recording.layout.byte_count, plan.input_bytes)
-        results: DeviceResults = into or DeviceResults(
-            worker.allocate(recording.layout.byte_count), recording.layout
-        )
-        recording.replay(inputs, results, worker.stream.ptr)
+            results = DeviceResults(worker.allocate(recording.layout.byte_count), recording.layout)
+        recording.bind(inputs, results)
+        launch, stream = device.launch_packed, worker.stream.ptr
+        for function, blocks, threads, pointers, _ in recording.packed:
+            launch(function, blocks, 1, 1, threads, 1, 1, 0, stream, pointers, 0)
         return results
 
     def _record(
@@ -115,14 +120,8 @@ class Recording:
                 self.job.results, self._bound_layout = results.layout.offsets, results.layout
             words[_RESULTS_WORD] = results.memory.ptr
 
-    def replay(self, inputs: Mapping[str, Array], results: DeviceResults, stream: int) -> None:
-        self.bind(inputs, results)
-        launch = device.launch_packed
-        for function, blocks, threads, pointers, _ in self._packed:
-            launch(function, blocks, 1, 1, threads, 1, 1, 0, stream, pointers, 0)
-
     @cached_property
-    def _packed(self) -> list[tuple[int, int, int, int, object]]:
+    def packed(self) -> list[tuple[int, int, int, int, object]]:
         """As the driver takes them: each launch's arguments behind one array of pointers."""
         packed: list[tuple[int, int, int, int, object]] = []
         for kernel, blocks, threads, arguments in self.launches:
