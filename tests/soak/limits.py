@@ -24,7 +24,6 @@ TOKEN = "a-token-for-this-soak"
 POSTPROCESS, STREAM = f"/{SERVICE}/Postprocess", f"/{SERVICE}/PostprocessStream"
 OPERATOR, MERGE = f"/{SERVICE}/RunOperator", f"/{SERVICE}/Merge"
 INFER = f"/{OPEN_INFERENCE_SERVICE}/ModelInfer"
-CUT_OFF = "UNAVAILABLE"  # What a server does that is too busy to refuse a flood.
 HEALTH = "/grpc.health.v1.Health"
 REFLECTION = "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"
 
@@ -89,7 +88,7 @@ def slow_readers_of_padding(scale):
 
 
 def health_checks(scale):
-    return Callers(f"{HEALTH}/Check", [bytes(200 * MIB // scale)], 12, ("more than 1,024 bytes", CUT_OFF))
+    return Callers(f"{HEALTH}/Check", [bytes(200 * MIB // scale)], 12, ("more than 1,024 bytes",))
 
 
 def health_watches(scale):
@@ -97,7 +96,7 @@ def health_watches(scale):
 
 
 def reflection(scale):
-    return health_checks(scale)._replace(path=REFLECTION, outcomes=("more than 65,536 bytes", CUT_OFF))
+    return health_checks(scale)._replace(path=REFLECTION, outcomes=("more than 65,536 bytes",))
 
 
 def padded_masks(scale):
@@ -154,9 +153,7 @@ def many_middling_batches(scale):
 
 
 def false_sizes(scale):
-    return Callers(
-        POSTPROCESS, [_empty_frame(56 * 10**6 // scale)], 48, ("more than 100 bytes", CUT_OFF), 100
-    )
+    return Callers(POSTPROCESS, [_empty_frame(56 * 10**6 // scale)], 48, ("more than 100 bytes",), 100)
 
 
 def false_first_frames(scale):
@@ -164,9 +161,7 @@ def false_first_frames(scale):
 
 
 def unstated_sizes(scale):
-    return Callers(
-        POSTPROCESS, [_empty_frame(56 * 10**6 // scale)], 48, ("OK", "--max-in-flight-bytes", CUT_OFF)
-    )
+    return Callers(POSTPROCESS, [_empty_frame(56 * 10**6 // scale)], 48, ("OK", "--max-in-flight-bytes"))
 
 
 def plain_batches(scale):
@@ -195,7 +190,7 @@ def compressed_bodies(scale):
 
 def growing_frames(scale):
     bodies = [_empty_frame(1000), _empty_frame(56 * 10**6 // scale)]
-    return Callers(STREAM, bodies, 48, ("OK", "--max-in-flight-bytes", CUT_OFF), len(bodies[0]))
+    return Callers(STREAM, bodies, 48, ("OK", "--max-in-flight-bytes"), len(bodies[0]))
 
 
 # Each kind, and the server's --max-in-flight-bytes for it.
