@@ -65,13 +65,14 @@ class Budget:
     def has_no_room_for(self, share: "Share") -> bool:
         """Whether a share that is in use without a reservation must go.
 
-        Unless it is the only one, a large one must leave room in the worker's whole memory for gRPC's two
-        copies of it, for the gaps that those leave in the heap, and for bodies that are not yet counted.
+        Unless it is the only one, a large one must fit in the limit. The worker must also have room for
+        gRPC's two copies of it, for the gaps that those leave in the heap, and for bodies not yet counted.
         """
         if share.size <= self.small:
             return not self._has_room_for_small()
         is_alone = share.size == self._held_by_large
-        is_tight = self.held + 4 * share.size > max(self.limit, 2 * self.limit - _UNNOTICED_BYTES)
+        spare = max(self.limit - _UNNOTICED_BYTES, 0)
+        is_tight = self.held + max(4 * share.size - spare, 0) > self.limit
         return is_tight and not (share.is_reserved or is_alone)
 
     def _has_room_for_small(self) -> bool:
