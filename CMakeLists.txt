@@ -77,6 +77,8 @@ install(FILES ${PROJECT_BINARY_DIR}/boxsieve.pc DESTINATION ${lib_dir}/pkgconfig
 # The Python module
 
 if(BOXSIEVE_PYTHON)
+  set(CMAKE_UNITY_BUILD ON)  # Most of the time for each of nanobind's files goes on the same headers.
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
   nanobind_add_module(_kernels STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS ${native}/cpu/module.cpp)
   target_compile_options(_kernels PRIVATE -O2 ${flags})
   target_link_libraries(_kernels PRIVATE boxsieve Threads::Threads ${CMAKE_DL_LIBS})

@@ -59,9 +59,10 @@ test-peers: .venv-peers/.has-peers wheel ## test a wheel beside torch, ultralyti
 	$(INSTALL) .venv-peers $(PINNED) --reinstall-package boxsieve "$$(echo $(WHEEL))$(if $(CUDA),[cuda13])"
 	OMP_NUM_THREADS=1 .venv-peers/bin/python -m pytest tests/peers $(ARGS)
 
+# The library's tests run the widest build of the kernels, and the released answers the narrowest.
 test-sanitized: .venv/.has-test sanitized-kernels ## test the CPU kernels under the address and undefined-behaviour sanitizers
-	$(SANITIZED) $(PYTEST) --capture=sys -k 'not cuda' tests/library \
-		tests/compatibility/test_answers.py tests/embedding/test_programs.py \
+	$(SANITIZED) $(PYTEST) --capture=sys -k 'not (cuda or supervision or sahi or ensemble_boxes)' tests/library \
+		'tests/compatibility/test_answers.py::test_every_answer_keeps_its_bits[baseline]' tests/embedding/test_programs.py \
 		--ignore tests/library/test_memory.py --ignore tests/library/test_reference.py $(ARGS)
 
 # Optimising them would take longer than it saves.

@@ -7,6 +7,7 @@ import pytest
 
 import boxsieve
 from tests.compare import assert_same_bits
+from tests.devices import EMULATED
 from tests.library import scenes
 from tests.library.scenes import large_scene
 from tests.processes import printed_by
@@ -38,7 +39,7 @@ print(peak() - before)
 def test_the_cuda_workspace_of_nms_is_under_300_bytes_a_box():
     import cupy
 
-    boxes, scores = map(cupy.asarray, large_scene(scenes.spread, 100_000))
+    boxes, scores = map(cupy.asarray, large_scene(scenes.spread, 30_000 if EMULATED else 100_000))
     pool = cupy.get_default_memory_pool()
     gc.collect()
     pool.free_all_blocks()

@@ -4,9 +4,11 @@ import pytest
 
 from boxsieve_client import Client, ServiceError
 from tests import conformance, pitfalls, real_tensors
+from tests.devices import EMULATED
 
 
-@pytest.mark.parametrize("setting", real_tensors.SETTINGS)
+# The second is slow on the emulator. The library's tests run it there, and the transports' send it.
+@pytest.mark.parametrize("setting", real_tensors.SETTINGS[: 1 if EMULATED else None])
 @pytest.mark.parametrize("model", real_tensors.MODELS, ids=str)
 def test_real_tensors_give_their_stored_detections(client, model, setting):
     real_tensors.check(client.postprocess, model, setting)
