@@ -71,14 +71,22 @@ def _prefiltered(
     transport: str, header: bytes, arrays: Arrays, head: Head, options: Options, revision: str = ""
 ) -> tuple[bytes, Arrays]:
     """As they were, where `auto` would gain nothing."""
-    is_large = sum(array.nbytes for array in arrays.values()) >= _WORTH_PREFILTERING_BYTES
-    if transport == "auto" and not (is_large and all(gpu_of(array) is None for array in arrays.values())):
+    if transport == "auto" and not _is_worth_prefiltering(arrays):
         return header, arrays
     fewer, subset = prepare(arrays.get("", arrays), head, options).prefilter()
     if subset is None:
         return header, arrays
     rows = subset.rows
     return b"".join((header, _subset_opening(rows.nbytes, subset.row_count, revision), rows)), fewer
+
+
+def _is_worth_prefiltering(arrays: Arrays) -> bool:
+    size = 0
+    for array in arrays.values():
+        if gpu_of(array) is not None:
+            return False
+        size += array.nbytes
+    return size >= _WORTH_PREFILTERING_BYTES
 
 
 @lru_cache(1024)
@@ -121,5 +129,7 @@ def _image_sizes(sizes: Any, arrays: Mapping[str, Array]) -> tuple[tuple[int, in
 
 def _delivery(inputs: Mapping[str, Array]) -> Callable[[Any], Any] | None:
     """What moves a result to the GPU that an input is on, if any."""
-    gpus = [gpu for gpu in map(gpu_of, inputs.values()) if gpu is not None]
-    return partial(to_device, gpus[0]) if gpus else None
+    for gpu in map(gpu_of, inputs.values()):
+        if gpu is not None:
+            return partial(to_device, gpu)
+    return None

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from boxsieve.basics import checks
 from boxsieve.basics.arrays import Array
 from boxsieve.basics.contradictions import check_counts
 from boxsieve.basics.errors import InvalidInput
@@ -48,24 +49,8 @@ class PreparedCall(NamedTuple):
     plan: Plan
     attributes: Mapping[str, Any]  # what its result holds beside arrays and masks
     held_bytes: int  # about what keeping it takes, which a server's callers can choose
-
-    @property
-    def cost(self) -> Cost:
-        return _worst_cost(self.plan, None, self.mask_pixels)
-
-    @property
-    def mask_pixels(self) -> int:
-        """Of the largest mask that it could draw. Each line and column costs as much as many pixels."""
-        if self.plan.prototypes is None:
-            return 0
-        photos = self.tables.get("photos")
-        sizes = [self.head.input_size] if photos is None else photos[:, :, 2].tolist()
-        return int(
-            max(
-                ((height + _LINE_PIXELS) * (width + _LINE_PIXELS) for height, width in filter(None, sizes)),
-                default=0,
-            )
-        )
+    mask_pixels: int
+    cost: Cost  # as it was prepared
 
     def bind(self, stages: Stages, inputs: Arrays) -> Bound:
         plan, placed = self.plan, stages.place_inputs(inputs)
@@ -167,6 +152,8 @@ def prepared_call(
 def _prepare(
     arrays: Arrays, head: Head, options: Options, image_sizes: Any, full_row_count: int | None
 ) -> PreparedCall:
+    if full_row_count is not None:
+        checks.integer("row_subset.row_count", full_row_count)
     plan, held_bytes = _plan_for(head, options, arrays, image_sizes is not None, full_row_count)
     tables, row_count = {}, full_row_count or plan.row_count
     attributes: dict[str, Any] = {} if head.class_names is None else {"class_names": head.class_names}
@@ -176,7 +163,16 @@ def _prepare(
     elif size := input_picture(head, row_count):
         attributes["image_sizes"] = np.broadcast_to(size, (plan.image_count, 2))
     held_bytes += sum(table.nbytes for table in tables.values())
-    return PreparedCall(head, options, tables, full_row_count, plan, attributes, held_bytes)
+    pixels = 0 if plan.prototypes is None else _mask_pixels(head, tables.get("photos"))
+    cost = _worst_cost(plan, None, pixels)
+    return PreparedCall(head, options, tables, full_row_count, plan, attributes, held_bytes, pixels, cost)
+
+
+def _mask_pixels(head: Head, photos: Array) -> int:
+    """Of the largest mask that a call could draw. Each line and column costs as much as many pixels."""
+    sizes = [head.input_size] if photos is None else photos[:, :, 2].tolist()
+    areas = [(height + _LINE_PIXELS) * (width + _LINE_PIXELS) for height, width in filter(None, sizes)]
+    return int(max(areas, default=0))
 
 
 def _plan_for(

@@ -76,7 +76,7 @@ def prepare(
     kind = SharedRequest if is_shared else Request
     if row_subset is None:
         return kind(*prepared_call(inputs, head, options, image_sizes))
-    rows, full_row_count = row_subset[0], checks.integer("row_subset.row_count", row_subset[1])
+    rows, full_row_count = row_subset
     call, arrays = prepared_call(inputs, head, options, image_sizes, full_row_count)
     if len(rows) != call.plan.row_count or not cpu_kernels().rows_ascend(rows, full_row_count):
         raise InvalidInput(

@@ -1,11 +1,10 @@
 """The library's side of the wire: detections without their padding, and requests without their payloads.
 
-A message is any object with attributes of the right names, so the library needs no protobuf.
+The caller makes and parses the messages, so the library needs no protobuf.
 """
 
 import math
 from dataclasses import replace
-from functools import lru_cache
 from operator import attrgetter
 from typing import Any
 
@@ -23,7 +22,7 @@ from boxsieve.basics.class_names import (
 )
 from boxsieve.basics.errors import InvalidInput
 from boxsieve.results.detections import Detections, from_fields
-from boxsieve.results.fields import FIELDS, PER_DETECTION, PER_IMAGE, Sizes, real_slots
+from boxsieve.results.fields import FIELDS, PER_DETECTION, PER_IMAGE, Sizes
 from boxsieve.results.masks import Masks, byte_counts
 from boxsieve.running.backends import cpu_kernels
 
@@ -62,18 +61,9 @@ def as_part(found: Detections) -> Detections:
 
 def unpack(message: Any) -> Detections:
     """A server's reply, with its padding restored."""
-    fields = {field.name: np.array(getattr(message, field.name)[:], field.dtype) for field in PER_IMAGE}
-    counts, width = fields["counts"], message.padded_count
-    real = None if len(counts) == 1 else real_slots(counts, width)
-    for name, shape, dtype, size, padding in _padded_fields(len(counts), width, _sizes_of(message)):
-        data = getattr(message, name)
-        if real is None:  # One image's padding is all at the end, which saves most of NumPy's calls.
-            fields[name] = np.ndarray(shape, dtype, bytearray(data).ljust(size, padding))
-        else:
-            fields[name] = np.ndarray(shape, dtype, bytearray(padding) * size)
-            if data:
-                fields[name][real] = np.frombuffer(data, dtype).reshape(-1, *shape[2:])
-    return from_fields(fields | _attributes(message))
+    return from_fields(
+        _attributes(message) | cpu_kernels().unpack_arrays(message.SerializeToString(), FIELDS)
+    )
 
 
 def unpack_as_one_image(name: str, message: Any) -> Detections:
@@ -81,7 +71,7 @@ def unpack_as_one_image(name: str, message: Any) -> Detections:
 
     Its `masks` are still one for each of the message's images.
     """
-    total, sizes = sum(message.counts), _sizes_of(message)
+    total, sizes = sum(message.counts), Sizes(message.rotated, message.extra_count, message.keypoint_count)
     for size_name, size in sizes._asdict().items():
         checks.integer(f"{name}.{size_name}", int(size), 0, _MAX_CHANNELS)
     if message.masks and len(message.masks) != len(message.counts):
@@ -109,10 +99,6 @@ def field_specs(
     sizes = Sizes(rotated, extra_count, keypoint_count)
     per_image = {field.name: (field.dtype, ()) for field in PER_IMAGE}
     return {**per_image, **{field.name: (field.dtype, (-1, *sizes.entry(field))) for field in PER_DETECTION}}
-
-
-def _sizes_of(message: Any) -> Sizes:
-    return Sizes(message.rotated, message.extra_count, message.keypoint_count)
 
 
 def _attributes(message: Any) -> dict[str, Any]:
@@ -144,16 +130,3 @@ def _unpack_masks(message: Any, count: int) -> Masks:
             f"masks.windows must describe the {len(bits)} bytes of masks.bits, got {checks.shown(windows)}"
         )
     return Masks((height, width), windows, bits)
-
-
-@lru_cache(256)
-def _padded_fields(
-    image_count: int, width: int, sizes: Sizes
-) -> list[tuple[str, tuple[int, ...], Any, int, bytes]]:
-    """Each one's name, shape, dtype and bytes, and the byte that its padding repeats."""
-    padded = []
-    for field in PER_DETECTION:
-        shape = image_count, width, *sizes.entry(field)
-        size = math.prod(shape) * field.dtype.itemsize
-        padded.append((field.name, shape, field.dtype, size, field.padding.to_bytes(signed=True)))
-    return padded

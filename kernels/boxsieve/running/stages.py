@@ -7,7 +7,7 @@ with backend.stages(control) as stages:
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from enum import IntEnum
-from typing import Any, Protocol, cast
+from typing import Any, Protocol
 
 from boxsieve.basics.arrays import Array
 from boxsieve.basics.control import UNATTENDED, Control
@@ -81,7 +81,7 @@ class Stages(Protocol):
 
     def deliver_results(self, results: Any, into: Any = None) -> Results:
         """As `deliver`. `into` is what an earlier delivery of the same results returned."""
-        return cast(Results, results)
+        return results  # type: ignore[no-any-return]
 
     def draw_masks(
         self, layout: Tensor, protos: Array, coefficients: Array, windows: Array, byte_count: int

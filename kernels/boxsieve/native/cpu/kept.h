@@ -106,7 +106,7 @@ class KeptBoxes {
  private:
   static constexpr int kMostSwept =
       32 * kTileLanes;  // Beyond about this many, cells are quicker than a sweep.
-  static constexpr int kGrowth = 4;
+  static constexpr int kGrowth = 8;
   static constexpr double kBoxesPerBucket = kTileLanes * 0.5;  // When the table is due to be rebuilt.
 
   float rival_overlap(int position, const Shape& shape) const {

@@ -16,17 +16,22 @@ T unpack(nb::handle packed) {
   return read<T>(bytes.c_str());
 }
 
-// A program is a job without its addresses, and then a binding for each.
-Job bind_job(const nb::bytes& program, const nb::tuple& inputs) {
+// A program is a job without its addresses and then a binding for each, with each input's key or a fixed
+// array.
+Job bind_job(const nb::tuple& program, nb::handle inputs) {
   struct Binding {
     i64 input, word, offset;
   };
-  Job job = unpack<Job>(program);
+  const auto packed = nb::borrow<nb::bytes>(program[0]);
+  Job job = unpack<Job>(packed);
   i64 input = -1;
   const char* address = nullptr;
-  for (std::size_t at = sizeof(Job); at < program.size(); at += sizeof(Binding)) {
-    const Binding binding = read<Binding>(program.c_str() + at);
-    if (binding.input != input) address = address_of(inputs[input = binding.input]);
+  for (std::size_t at = sizeof(Job); at < packed.size(); at += sizeof(Binding)) {
+    const Binding binding = read<Binding>(packed.c_str() + at);
+    if (binding.input != input) {
+      const nb::object source = program[1 + (input = binding.input)];
+      address = address_of(nb::isinstance<nb::str>(source) ? nb::object(inputs[source]) : source);
+    }
     const char* bound = address + binding.offset;
     std::memcpy(reinterpret_cast<char*>(&job) + 8 * binding.word, &bound, 8);
   }
@@ -38,15 +43,15 @@ void bind_results(Job& job, nb::handle offsets, nb::handle memory) {
   job.results.address = address_of(memory);
 }
 
-void sieve_into(const Kernels& kernels, const nb::bytes& program, const nb::tuple& inputs,
-                const nb::bytes& offsets, nb::handle memory, int thread_count, nb::handle flag) {
+void sieve_into(const Kernels& kernels, const nb::tuple& program, nb::handle inputs, const nb::bytes& offsets,
+                nb::handle memory, int thread_count, nb::handle flag) {
   Job job = bind_job(program, inputs);
   bind_results(job, offsets, memory);
   Call(flag).for_each(job.image_count, thread_count,
                       [&](int image, Watch& watch) { kernels.sieve_into(job, image, watch); });
 }
 
-void sieve_then_allocate(const Kernels& kernels, const nb::bytes& program, const nb::tuple& inputs,
+void sieve_then_allocate(const Kernels& kernels, const nb::tuple& program, nb::handle inputs,
                          const nb::callable& allocate, int thread_count, nb::handle flag) {
   Job job = bind_job(program, inputs);
   std::vector<Kept> kept(job.image_count);
@@ -60,7 +65,7 @@ void sieve_then_allocate(const Kernels& kernels, const nb::bytes& program, const
   call.for_each(job.image_count, 1, [&](int image, Watch& watch) { kept[image].gather(job, watch); });
 }
 
-int pick_rows(const Kernels& kernels, const nb::bytes& program, const nb::tuple& inputs, int row_count,
+int pick_rows(const Kernels& kernels, const nb::tuple& program, nb::handle inputs, int row_count,
               nb::handle picks) {
   Job job = bind_job(program, inputs);
   job.row_count = job.capacity = row_count;
@@ -70,38 +75,35 @@ int pick_rows(const Kernels& kernels, const nb::bytes& program, const nb::tuple&
   return count;
 }
 
-nb::object new_array(nb::handle shape, nb::handle dtype) {
-  static const nb::handle empty = nb::object(nb::module_::import_("numpy").attr("empty")).release();
-  return empty(shape, dtype);
-}
-
-nb::tuple cut_rows(const Kernels& kernels, const nb::bytes& program, const nb::tuple& inputs,
-                   const nb::dict& arrays, const nb::dict& row_axes) {
+nb::tuple cut_rows(const Kernels& kernels, const nb::tuple& program, nb::handle inputs,
+                   const nb::dict& row_axes) {
   const Job job = bind_job(program, inputs);
   Call call{nb::none()};
   std::vector<u64> marks(job.row_count / 64 + 1);
   call.for_each(job.image_count, 1,
                 [&](int image, Watch& watch) { kernels.mark_rows(job, image, marks.data(), watch); });
   const std::vector<int> rows = list_rows(marks, job.row_count);
-  const nb::object numbers = new_array(nb::int_(rows.size()), nb::str("i"));
+  const nb::object numbers = NumPy::array({{std::ssize(rows)}}, NumPy::int32);
   std::ranges::copy(rows, reinterpret_cast<int*>(address_of(numbers)));
 
   nb::dict smaller;
   for (const auto [name, axis] : row_axes) {
-    const nb::object whole = arrays[name];
+    const nb::object whole = inputs[name];
     const Borrowed array(whole);
     const int row_axis = nb::cast<int>(axis);
-    nb::list shape;
-    for (int k = 0; k < array.ndim; ++k) shape.append(k == row_axis ? i64(rows.size()) : array.shape[k]);
-    smaller[name] = new_array(shape, whole.attr("dtype"));
-    RowCopier copier(array, row_axis, rows, address_of(smaller[name]));
+    std::vector<Py_ssize_t> shape(array.shape, array.shape + array.ndim);
+    shape.at(row_axis) = rows.size();
+    const nb::object copy = NumPy::array(shape, nb::object(whole.attr("dtype")));
+    smaller[name] = copy;
+    if (!array.len || rows.empty()) continue;
+    RowCopier copier(array, row_axis, rows, address_of(copy));
     call.for_each(1, 1, [&](int, Watch& watch) { copier.copy(array.address(), 0, watch); });
   }
   if (!job.has_maps) return nb::make_tuple(numbers, smaller, nb::none());
 
   const int width = job.boxes.column_count + job.objectness.column_count + job.scores.column_count +
                     job.extras.column_count;
-  const nb::object table = new_array(nb::make_tuple(job.image_count, rows.size(), width), nb::str("f"));
+  const nb::object table = NumPy::array({{job.image_count, std::ssize(rows), width}}, NumPy::float32);
   float* const values = reinterpret_cast<float*>(address_of(table));
   call.for_each(job.image_count, 1, [&](int image, Watch&) {
     kernels.copy_rows(job, image, rows, values + image * rows.size() * width);
@@ -139,6 +141,7 @@ NB_MODULE(_kernels, module) {
                       "the call was cancelled");
     }
   });
+  NumPy::load();
   nb::dict usable;
   for (const Kernels* kernels : usable_kernels()) {
     usable[kernels->variant] =
@@ -151,6 +154,8 @@ NB_MODULE(_kernels, module) {
             .def("cut_rows", with(kernels, cut_rows))
             .def("draw_masks", with(kernels, draw_masks), "job"_a, "thread_count"_a, "flag"_a.none());
   }
+  module.def("views", NumPy::views);
+  module.def("unpack_arrays", unpack_arrays);
   module.def("rows_ascend", rows_ascend);
   module.def("split_request",
              [](const nb::bytes& body, int tensors, int data, int subset, int rows, u64 varying) {

@@ -1,9 +1,26 @@
-// Writes a result's arrays, without their padding, as the fields of postprocess.proto's `Detections`.
+// A result's arrays as the fields of postprocess.proto's `Detections`, which have no padding, and back.
 #pragma once
 #include <algorithm>
 
-#include "interpreter.h"
+#include "arrays.h"
 #include "wire.h"
+
+// The arrays are numbered in the order of results/fields.py.
+enum Field {
+  COUNTS = 1,
+  TRUNCATED = 4,
+  BOXES,
+  SCORES,
+  CLASSES,
+  INDICES,
+  EXTRAS,
+  KEYPOINTS,
+  ROTATED,
+  EXTRA_COUNT,
+  KEYPOINT_COUNT,
+  PADDED_COUNT,
+  IMAGE_SIZES = 18
+};
 
 // A message's own short bytes, and between them runs of memory that are copied only at the end.
 class MessageWriter {
@@ -53,17 +70,6 @@ class MessageWriter {
 };
 
 inline nb::bytes pack_arrays(const nb::tuple& arrays, nb::handle limit, nb::handle image_sizes) {
-  enum Field {
-    COUNTS = 1,
-    BOXES = 5,
-    EXTRAS = 9,
-    KEYPOINTS,
-    ROTATED,
-    EXTRA_COUNT,
-    KEYPOINT_COUNT,
-    PADDED_COUNT
-  };
-  constexpr int kImageSizes = 18;
   const auto number_in = [](const Borrowed& array, i64 i) {
     return array.itemsize == 1 ? array.address()[i] : read<int>(array.address() + 4 * i);
   };
@@ -94,7 +100,46 @@ inline nb::bytes pack_arrays(const nb::tuple& arrays, nb::handle limit, nb::hand
   message.add_number(KEYPOINT_COUNT, entry_sizes[KEYPOINTS]);
   message.add_number(PADDED_COUNT, limit.is_none() ? most : nb::cast<i64>(limit));
   if (!image_sizes.is_none())
-    message.add_numbers(kImageSizes, 2 * nb::len(image_sizes),
+    message.add_numbers(IMAGE_SIZES, 2 * nb::len(image_sizes),
                         [&](i64 side) { return nb::cast<i64>(image_sizes[side / 2][side % 2]); });
   return message.finish();
+}
+
+// `message` is as protobuf writes it, with each field once. `declared` is FIELDS.
+inline nb::dict unpack_arrays(const nb::bytes& message, const nb::tuple& declared) {
+  std::string_view contents[PADDED_COUNT + 1], left(message.c_str(), message.size());
+  while (const std::optional<WireField> field = take_field(left))
+    if (field->number <= PADDED_COUNT && contents[field->number].empty())
+      contents[field->number] = field->contents;
+  const auto take_number = [&](int field) { return int(take_varint(contents[field]).value_or(0)); };
+  const int box_size = 4 + take_number(ROTATED), extra_count = take_number(EXTRA_COUNT),
+            keypoint_count = take_number(KEYPOINT_COUNT), width = take_number(PADDED_COUNT);
+  std::vector<int> counts;
+  while (!contents[COUNTS].empty()) counts.push_back(take_number(COUNTS));
+
+  nb::dict arrays;
+  for (int field = COUNTS; field <= KEYPOINTS; ++field) {
+    const auto declaration = nb::borrow<nb::tuple>(declared[field - COUNTS]);
+    const int entry_size = field == BOXES ? box_size : field == EXTRAS ? extra_count : keypoint_count;
+    const Py_ssize_t shape[] = {std::ssize(counts), width, entry_size, 3};
+    const int rank = field < BOXES ? 1 : 2 + int(nb::len(nb::handle(declaration[3])));
+    const nb::object made = NumPy::array(std::span(shape, rank), declaration[1]);
+    arrays[declaration[0]] = made;
+    const Borrowed array(made);
+    for (std::size_t image = 0; array.len && image < counts.size(); ++image) {
+      const std::size_t room = array.len / counts.size();
+      char* const to = array.address() + image * room;
+      if (field < BOXES) {  // Little-endian, so that a bool is the first byte.
+        const int number = field == COUNTS ? counts[image] : take_number(field);
+        std::memcpy(to, &number, room);
+        continue;
+      }
+      const std::size_t size = room / width * u32(counts[image]);
+      if (u32(counts[image]) > u32(width) || size > contents[field].size())
+        throw nb::value_error("the reply's arrays do not match its counts");
+      std::copy_n(contents[field].data(), size, to), contents[field].remove_prefix(size);
+      std::memset(to + size, nb::cast<int>(declaration[4]), room - size);
+    }
+  }
+  return arrays;
 }

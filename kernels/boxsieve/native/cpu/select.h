@@ -200,8 +200,13 @@ class Selection {
       }
       watch_.spend(1 + scores.column_count / 16);
     }
+    const i64 prefetched = std::min<i64>(scores.column_count * scores.column_stride, kPrefetchBytes);
+    const auto add_and_fetch = [&](int row, int, const char*) {
+      examined.add(row);
+      for (i64 byte = 0; byte < prefetched + 63; byte += 64) __builtin_prefetch(scores.at(0, row) + byte);
+    };
     for_each_outside<kStorage>(column_view(copies.data(), objectness), run.count, is_plain ? 0.0f : -INFINITY,
-                               std::min(job_.screen, -kLowest), watch_, add);
+                               std::min(job_.screen, -kLowest), watch_, add_and_fetch);
     examined.for_each([&](int row) { examine_row<kStorage>(run, row); });
   }
 

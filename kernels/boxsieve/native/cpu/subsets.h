@@ -28,39 +28,47 @@ inline std::vector<int> list_rows(const std::vector<u64>& marks, int row_count) 
 class RowCopier {
  public:
   RowCopier(const Py_buffer& array, int row_axis, const std::vector<int>& rows, char* to)
-      : array_(array), row_axis_(row_axis), rows_(rows), to_(to) {}
+      : array_(array), row_axis_(row_axis), rows_(rows), to_(to) {
+    const int last = array.ndim - 1;
+    if (last != row_axis && array.strides[last] == array.itemsize) return;
+    offsets_.resize(count_along(last));
+    for (std::size_t i = 0; i < offsets_.size(); ++i) offsets_[i] = offset_along(last, i);
+  }
 
   void copy(const char* from, int axis, Watch& watch) {
-    const i64 count = axis == row_axis_ ? i64(rows_.size()) : array_.shape[axis];
+    const i64 count = count_along(axis), size = array_.itemsize;
     if (axis + 1 < array_.ndim) {
-      for (i64 i = 0; i < count; ++i)
-        copy(from + (axis == row_axis_ ? rows_[i] : i) * array_.strides[axis], axis + 1, watch);
+      for (i64 i = 0; i < count; ++i) copy(from + offset_along(axis, i), axis + 1, watch);
       return;
     }
-    const i64 size = array_.itemsize;
-    if (axis != row_axis_ && array_.strides[axis] == size)
+    if (offsets_.empty())
       std::memcpy(to_, from, count * size);
     else
-      (size == 1   ? gather<u8>
-       : size == 2 ? gather<u16>
-       : size == 4
-           ? gather<u32>
-           : gather<u64>)(from, array_.strides[axis], axis == row_axis_ ? rows_.data() : nullptr, count, to_);
+      (size == 1   ? gather<1>
+       : size == 2 ? gather<2>
+       : size == 4 ? gather<4>
+                   : gather<8>)(from, offsets_, to_);
     to_ += count * size;
     watch.spend(1 + count / 16);
   }
 
  private:
-  template <class T>
-  static void gather(const char* from, i64 stride, const int* rows, i64 count, char* to) {
+  i64 count_along(int axis) const { return axis == row_axis_ ? std::ssize(rows_) : array_.shape[axis]; }
+  i64 offset_along(int axis, i64 i) const {
+    return (axis == row_axis_ ? rows_[i] : i) * array_.strides[axis];
+  }
+
+  template <int kSize>
+  static void gather(const char* from, std::span<const i64> offsets, char* to) {
+    const std::size_t count = offsets.size();
 #pragma GCC unroll 4
-    for (i64 i = 0; i < count; ++i)
-      std::memcpy(to + i * sizeof(T), from + (rows ? rows[i] : i) * stride, sizeof(T));
+    for (std::size_t i = 0; i < count; ++i) std::memcpy(to + i * kSize, from + offsets[i], kSize);
   }
 
   const Py_buffer& array_;
   const int row_axis_;
   const std::vector<int>& rows_;
+  std::vector<i64> offsets_;  // Along the last axis, unless all of it lies side by side.
   char* to_;
 };
 

@@ -43,7 +43,7 @@ inline std::optional<WireField> take_field(std::string_view& bytes) {
   const std::optional<u64> tag = take_varint(bytes);
   if (!tag) return {};
   std::optional<u64> size;
-  if (*tag % 8 == VARINT && take_varint(bytes)) size = 0;
+  if (auto rest = bytes; *tag % 8 == VARINT && take_varint(rest)) size = bytes.size() - rest.size();
   if (*tag % 8 == FIXED64) size = 8;
   if (*tag % 8 == DELIMITED) size = take_varint(bytes);
   if (*tag % 8 == FIXED32) size = 4;

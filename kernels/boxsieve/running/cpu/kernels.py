@@ -8,19 +8,21 @@ from typing import Any, Protocol
 from boxsieve.basics.arrays import Array
 from boxsieve.running.cpu.cores import thread_limit
 
-Inputs = tuple[Array, ...]
+Inputs = Mapping[str, Array]
+Packed = tuple[Any, ...]
+"""A plan's bytes, and then for each of its inputs either a name or the array itself."""
 
 
 class Kernels(Protocol):
-    """native/cpu/module.cpp. `program` is a packed plan, `offsets` a `Results`; `flag` stops a call."""
+    """native/cpu/module.cpp. `offsets` is a packed `Results`, and `flag` stops a call."""
 
     def sieve_into(
-        self, program: bytes, inputs: Inputs, offsets: bytes, memory: Array, thread_count: int, flag: Array
+        self, program: Packed, inputs: Inputs, offsets: bytes, memory: Array, thread_count: int, flag: Array
     ) -> None: ...
 
     def sieve_then_allocate(
         self,
-        program: bytes,
+        program: Packed,
         inputs: Inputs,
         allocate: Callable[[int], tuple[bytes, Array]],
         thread_count: int,
@@ -28,11 +30,11 @@ class Kernels(Protocol):
     ) -> None:
         """`allocate` takes the most boxes that an image keeps, and gives offsets and memory."""
 
-    def pick_rows(self, program: bytes, inputs: Inputs, row_count: int, picks: Array) -> int:
+    def pick_rows(self, program: Packed, inputs: Inputs, row_count: int, picks: Array) -> int:
         """Fill int64 `picks` [row_count] with the kept rows of one image of one class, and count them."""
 
     def cut_rows(
-        self, program: bytes, inputs: Inputs, arrays: Mapping[str, Array], row_axes: Mapping[str, int]
+        self, program: Packed, inputs: Inputs, row_axes: Mapping[str, int]
     ) -> tuple[Array, dict[str, Array], Array]:
         """Finds the rows that are a candidate or invalid in any image, and adds a few.
 
@@ -58,3 +60,9 @@ pack_arrays: Callable[[tuple[Array, ...], int | None, Any], bytes] = _COMPILED.p
 
 split_request: Callable[..., tuple[bytes, dict[int | str, Any]] | None] = _COMPILED.split_request
 """What the server's `detach` does."""
+
+unpack_arrays: Callable[[bytes, tuple[Any, ...]], dict[str, Array]] = _COMPILED.unpack_arrays
+"""The padded arrays of a serialized `Detections`, given `FIELDS`."""
+
+views: Callable[[Array, tuple[Any, ...]], dict[str, Array]] = _COMPILED.views
+"""The arrays that a layout's placements find in a block of memory."""

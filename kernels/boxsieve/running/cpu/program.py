@@ -1,12 +1,13 @@
 """A plan, packed for the CPU kernels."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from boxsieve.basics.arrays import Array
-from boxsieve.planning.allocation import HostResults, ResultLayout
+from boxsieve.planning.allocation import HostResults, ResultLayout, result_layout
 from boxsieve.planning.plan import Plan
 from boxsieve.running.cpu import kernels
 
@@ -14,47 +15,50 @@ from boxsieve.running.cpu import kernels
 _LEAST_SCORES_PER_THREAD = 2**20
 
 
-def _allocate(layout: ResultLayout) -> HostResults:
-    return HostResults(np.empty(layout.byte_count, np.uint8), layout)
+class _Results(HostResults):
+    def arrays(self) -> dict[str, Array]:
+        return kernels.views(self.memory, self.layout.placements)
 
 
 class CpuProgram:
     def __init__(self, plan: Plan) -> None:
-        self._plan, self._names = plan, tuple(dict.fromkeys(name for _, name, _ in plan.bindings))
-        bindings = sorted((self._names.index(name), word, offset) for word, name, offset in plan.bindings)
-        self._packed = bytes(plan.template) + np.array(bindings, np.int64).tobytes()
+        names = list(dict.fromkeys(name for _, name, _ in plan.bindings))
+        bindings = sorted((names.index(name), word, offset) for word, name, offset in plan.bindings)
+        packed = bytes(plan.template) + np.array(bindings, np.int64).tobytes()
+        self._plan, self._packed = plan, (packed, *(plan.tables.get(name, name) for name in names))
+        self._layout_for = partial(result_layout, plan.outputs, plan.image_count)
+        self._layout = None if plan.width is None else self._layout_for(plan.width)
         score_count = plan.image_count * plan.row_count * plan.class_count
         self._useful_threads = min(plan.image_count, score_count // _LEAST_SCORES_PER_THREAD)
 
-    def _ordered(self, inputs: Mapping[str, Array]) -> tuple[Array, ...]:
-        bound = {**inputs, **self._plan.tables} if self._plan.tables else inputs
-        return tuple(map(bound.__getitem__, self._names))
-
     def run(self, stages: Any, inputs: Mapping[str, Array], into: Any = None) -> HostResults:
-        plan, arrays = self._plan, self._ordered(inputs)
-        thread_count = min(self._useful_threads, kernels.THREAD_LIMIT)
-        if plan.width is None:
-            return self._run_unlimited(stages, arrays, thread_count)
-        results: HostResults = into or _allocate(plan.layout(plan.width, stages.control))
+        layout, thread_count = self._layout, min(self._useful_threads, kernels.THREAD_LIMIT)
+        if layout is None:
+            return self._run_unlimited(stages, inputs, thread_count)
+        results: HostResults = into or self._allocate(layout, stages)
         memory, layout = results
-        kernels.ACTIVE.sieve_into(self._packed, arrays, layout.packed, memory, thread_count, stages.flag)
+        kernels.ACTIVE.sieve_into(self._packed, inputs, layout.packed, memory, thread_count, stages.flag)
         return results
 
-    def _run_unlimited(self, stages: Any, arrays: tuple[Array, ...], thread_count: int) -> HostResults:
-        results = _allocate(self._plan.layout(0, stages.control))  # Refuses too many images before any work.
+    def _allocate(self, layout: ResultLayout, stages: Any) -> HostResults:
+        stages.control.check_result_size(layout.byte_count, self._plan.input_bytes)
+        return _Results(np.empty(layout.byte_count, np.uint8), layout)
+
+    def _run_unlimited(self, stages: Any, inputs: Mapping[str, Array], thread_count: int) -> HostResults:
+        results = self._allocate(self._layout_for(0), stages)  # Refuses too many images before any work.
 
         def allocate(width: int) -> tuple[bytes, Array]:
             nonlocal results
-            results = _allocate(self._plan.layout(width, stages.control))
+            results = self._allocate(self._layout_for(width), stages)
             return results.layout.packed, results.memory
 
-        kernels.ACTIVE.sieve_then_allocate(self._packed, arrays, allocate, thread_count, stages.flag)
+        kernels.ACTIVE.sieve_then_allocate(self._packed, inputs, allocate, thread_count, stages.flag)
         return results
 
-    def pick_rows(self, inputs: tuple[Array, ...]) -> Array:
-        """The kept rows of one image of one class, of any length. `inputs` are in the plan's order."""
+    def pick_rows(self, inputs: tuple[Array, Array]) -> Array:
+        """The kept rows of one image of one class, of any length, from its boxes and scores."""
         picks = np.empty(len(inputs[0]), np.int64)
-        return picks[: kernels.ACTIVE.pick_rows(self._packed, inputs, len(picks), picks)]
+        return picks[: kernels.ACTIVE.pick_rows((self._packed[0], *inputs), {}, len(picks), picks)]
 
     def cut_rows(self, inputs: Mapping[str, Array]) -> tuple[Array, dict[str, Array], Array]:
-        return kernels.ACTIVE.cut_rows(self._packed, self._ordered(inputs), inputs, self._plan.row_axes)
+        return kernels.ACTIVE.cut_rows(self._packed, inputs, self._plan.row_axes)
