@@ -13,6 +13,7 @@ from boxsieve import Head, InvalidInput
 from tests import reference
 from tests.compare import FIELDS, assert_identical, assert_same_image
 from tests.devices import is_emulated
+from tests.frames import random_rows
 
 ROTATED_ROWS = Head("rows", box_format="cxcywhr", score_index=5, id_index=-1)
 _UNLIMITED = {"iou_threshold": 0.5, "max_detections": None}
@@ -34,13 +35,6 @@ def _kept(postprocess, rows, dtype=np.float32, **options):
     return kept
 
 
-def _busy_batch(image_count, row_count=200):
-    random = np.random.default_rng(7)
-    corners = random.uniform(0, 60, (image_count, row_count, 2))
-    scores, classes = random.random((image_count, row_count)), random.integers(0, 4, (image_count, row_count))
-    return np.dstack([corners, corners + random.uniform(10, 40, corners.shape), scores, classes]).astype("f4")
-
-
 def rotated_overlap(postprocess, pairs, overlap="iou"):
     """The overlap of each pair of boxes [P, 2, 5], read from what linear soft-NMS leaves of a score of 1."""
     rows = np.dstack([pairs, np.ones((len(pairs), 2))]).astype(np.float32)
@@ -60,10 +54,8 @@ def class_is_not_encoded_in_coordinates(postprocess):
 
 
 def a_suppressed_box_suppresses_nothing(postprocess):
-    assert _kept(postprocess, [[0, 0, 10, 10, 0.9, 0], [3, 0, 13, 10, 0.8, 0], [6, 0, 16, 10, 0.7, 0]]) == [
-        0,
-        2,
-    ]
+    rows = [[0, 0, 10, 10, 0.9, 0], [3, 0, 13, 10, 0.8, 0], [6, 0, 16, 10, 0.7, 0]]
+    assert _kept(postprocess, rows) == [0, 2]
 
 
 def equal_scores_have_an_order(postprocess):
@@ -103,7 +95,7 @@ def there_is_no_silent_candidate_cap(postprocess):
 
 
 def images_of_a_batch_do_not_affect_each_other(postprocess):
-    batch = _busy_batch(4)
+    batch = random_rows(4, 200)
     together, expected = postprocess(batch, "rows"), reference.postprocess(batch, "rows")
     assert_identical(together, expected)
     order = [2, 0, 3, 1]
@@ -116,7 +108,7 @@ def images_of_a_batch_do_not_affect_each_other(postprocess):
 
 
 def strides_are_honoured(postprocess):
-    rows = _busy_batch(2)
+    rows = random_rows(2, 200)
     expected = reference.postprocess({"boxes": rows[..., :4], "scores": rows[..., 4:5]}, "boxes_scores")
     for table in (rows, np.asfortranarray(rows)):
         assert_identical(
@@ -170,7 +162,7 @@ def a_crowd_of_copies_leaves_one(postprocess, box_count):
 
 def a_batch_is_whole_or_an_error(postprocess, deadline_error):
     """For a callable whose deadline may expire inside the batch. Returns whether it answered."""
-    batch = _busy_batch(64)
+    batch = random_rows(64, 200)
     try:
         found = postprocess(batch, "rows")
     except deadline_error:

@@ -1,6 +1,7 @@
 """Real servers on loopback, each in a process of its own."""
 
 import atexit
+import json
 import re
 import subprocess
 import sys
@@ -129,3 +130,14 @@ def wait_until(condition, timeout=20):
         waited = time.monotonic() - start
         assert waited < timeout, "the condition never came true"
         time.sleep(min(0.01 + waited / 20, 0.1))
+
+
+def model_table(name, head, options=None):
+    """The TOML of a named model."""
+    parts = {"head": vars(head), "options": vars(options) if options else {}}
+    return "".join(
+        f"models.{name}.{part}.{key} = {json.dumps(value)}\n"
+        for part, settings in parts.items()
+        for key, value in settings.items()
+        if value is not None
+    )

@@ -1,7 +1,5 @@
 """Heads that contradict their outputs, and dense heads, by each way of reaching a server."""
 
-import json
-
 import pytest
 import tritonclient.grpc as triton
 
@@ -10,27 +8,17 @@ from boxsieve_client import Client
 from tests import dense_models, misreadings
 from tests.compare import assert_identical
 from tests.inference.calling import infer, inputs_of, refusal
-from tests.servers import running_server
+from tests.servers import model_table, running_server
 
 TRANSPORTS = ("auto", "inline", "prefilter", "shared_memory")
 BY_NAME = ("too few classes", "pixels as fractions", "logits that all lie below the threshold")
 
 
-def table(name, head, options):
-    given = {
-        part: {k: v for k, v in vars(each).items() if v is not None}
-        for part, each in (("head", head), ("options", options))
-    }
-    return "".join(
-        f"models.{name}.{part}.{k} = {json.dumps(v)}\n" for part in given for k, v in given[part].items()
-    )
-
-
 @pytest.fixture(scope="module")
 def address(tmp_path_factory):
-    tables = [table(family, *dense_models.call_of(family)[1:]) for family in dense_models.FAMILIES]
+    tables = [model_table(family, *dense_models.call_of(family)[1:]) for family in dense_models.FAMILIES]
     cases = [misreadings.cases()[name] for name in BY_NAME]
-    tables += [table(f"case{number}", case.head, case.options) for number, case in enumerate(cases)]
+    tables += [model_table(f"case{number}", case.head, case.options) for number, case in enumerate(cases)]
     config = tmp_path_factory.mktemp("remote_heads") / "server.toml"
     config.write_text("".join(tables))
     with running_server("--config", config, "--shared-memory") as server:

@@ -1,17 +1,13 @@
-import grpc
 import pytest
 import tritonclient.grpc as triton
 
+from tests.server.conftest import channel
 from tests.servers import shared_server
+
+__all__ = ["channel"]
 
 
 @pytest.fixture(scope="module")
 def client():
     with triton.InferenceServerClient(shared_server().address) as client:
         yield client
-
-
-@pytest.fixture(scope="module")
-def channel():
-    with grpc.insecure_channel(shared_server().address) as channel:
-        yield channel

@@ -1,7 +1,5 @@
 """tritonclient and our own client, in one process, get the same detections from real tensors."""
 
-import json
-
 import numpy as np
 import pytest
 import tritonclient.grpc as triton
@@ -11,19 +9,13 @@ from tests import real_tensors
 from tests.compare import assert_identical
 from tests.inference.calling import detections, every_output, infer, inputs_of, streaming
 from tests.inference.sharing import infer_in_system_memory
-from tests.servers import running_server
-
-
-def model_table(model):
-    fields = {name: value for name, value in vars(model.head).items() if value is not None}
-    lines = (f"head.{name} = {json.dumps(value)}" for name, value in fields.items())
-    return "\n".join([f"[models.{model.name}]", *lines, ""])
+from tests.servers import model_table, running_server
 
 
 @pytest.fixture(scope="module")
 def clients(tmp_path_factory):
     config = tmp_path_factory.mktemp("real") / "models.toml"
-    config.write_text("".join(map(model_table, real_tensors.MODELS)))
+    config.write_text("".join(model_table(model.name, model.head) for model in real_tensors.MODELS))
     with (
         running_server("--shared-memory", "--config", config) as server,
         triton.InferenceServerClient(server.address) as theirs,

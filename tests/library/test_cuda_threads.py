@@ -1,11 +1,8 @@
 """Several threads that use a GPU for the first time, all at once."""
 
-import subprocess
-import sys
-
 import pytest
 
-from tests.devices import subprocess_env
+from tests.processes import run_python
 
 LIBRARY_THREADS = """
 import threading, concurrent.futures, boxsieve, boxsieve.running.cuda.backend
@@ -23,5 +20,5 @@ WARM_UP = "from boxsieve.running.backends import backend_for; backend_for('cuda'
 
 @pytest.mark.parametrize("script", [LIBRARY_THREADS, WARM_UP], ids=["library", "warm_up"])
 def test_threads_may_compile_their_first_kernels_at_once(script):
-    ran = subprocess.run([sys.executable, "-c", script], env=subprocess_env(), capture_output=True, text=True)
+    ran = run_python("-c", script)
     assert (ran.returncode, ran.stderr) == (0, "")

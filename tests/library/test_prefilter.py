@@ -10,7 +10,7 @@ import boxsieve
 from boxsieve.engine import prepare, run
 from boxsieve.running.backends import backend_for
 from tests import real_tensors
-from tests.compare import assert_same_image
+from tests.compare import assert_same_images
 from tests.library.problems import DTYPES, LAYOUTS, Problem, random_problem
 
 
@@ -24,11 +24,6 @@ def prefiltered(problem):
     assert subset.rows.dtype == np.int32
     assert (np.diff(subset.rows) > 0).all()
     return prepare(arrays, head, options, image_sizes=problem.image_sizes, row_subset=subset), subset
-
-
-def assert_same_images(actual, expected):
-    for pair in zip(actual, expected, strict=True):
-        assert_same_image(*pair)
 
 
 def check_lossless(problem, device="cpu"):

@@ -1,5 +1,3 @@
-import tracemalloc
-
 import numpy as np
 import pytest
 
@@ -7,6 +5,7 @@ import boxsieve
 from boxsieve_protos.detections import decode_detections, serialize_detections
 from boxsieve_protos.v1 import postprocess_pb2 as pb
 from tests.frames import random_rows
+from tests.processes import allocating_under
 
 
 def _empty_batch(width):
@@ -28,10 +27,5 @@ def _sent_and_received(width):
 )
 def test_an_empty_batch_takes_no_memory_however_wide(call):
     call(1)
-    tracemalloc.start()
-    try:
+    with allocating_under(2**18):
         call(2**20)
-        _, peak = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
-    assert peak < 2**18
