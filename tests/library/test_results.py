@@ -95,6 +95,12 @@ def test_drawing_needs_the_photo_that_the_coordinates_are_in(postprocess, case):
     check_coordinates(postprocess, *case)
 
 
+def test_sizes_may_be_on_a_device(cupy):
+    """As those are that `boxsieve.torch` is given in a CUDA tensor."""
+    found = dataclasses.replace(boxsieve.postprocess(ROWS, HEAD), image_sizes=cupy.asarray([[7, 9]]))
+    assert found.map_arrays(np.copy).image_sizes == ((7, 9),)
+
+
 def test_a_postprocessor_follows_the_sizes_of_each_call():
     step = boxsieve.Postprocessor(ROWS, dataclasses.replace(HEAD, input_size=(99, 99)))
     assert [step(ROWS, sizes)[0].image_size for sizes in ([(7, 9)], None)] == [(7, 9), (99, 99)]

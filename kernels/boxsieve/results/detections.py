@@ -231,8 +231,9 @@ def _size_of(found: Detections, image: int) -> Size | None:
 
 
 def _sizes_of(found: Detections) -> tuple[Size | None, ...] | None:
-    sizes = getattr(found, "_sizes", None)
-    return None if sizes is None else tuple(map(tuple, np.asarray(sizes, np.int64).tolist()))
+    sizes: Any = getattr(found, "_sizes", None)
+    pairs = sizes.tolist() if hasattr(sizes, "tolist") else sizes  # A tensor may be on a device.
+    return None if pairs is None else tuple([(int(height), int(width)) for height, width in pairs])
 
 
 # A dataclass takes an argument's default from the class, so these can replace it only now.
