@@ -1,5 +1,7 @@
 """`Postprocessor` gives `postprocess`'s answers, in memory that it owns."""
 
+import copy
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -123,3 +125,9 @@ def test_input_must_live_where_the_example_does(cupy):
 def test_a_limit_is_needed():
     with pytest.raises(InvalidInput, match="max_detections must be a number"):
         Postprocessor(frames(), HEAD, max_detections=None)
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, pickle.dumps])
+def test_a_copy_is_refused_since_it_would_return_stale_results(duplicate):
+    with pytest.raises(TypeError, match="build another"):
+        duplicate(Postprocessor(frames(), HEAD))

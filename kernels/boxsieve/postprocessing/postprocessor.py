@@ -1,7 +1,7 @@
 """`Postprocessor`: a `postprocess` call, prepared once."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -98,6 +98,10 @@ class Postprocessor:
                 check_counts(self._found.counts.tolist())
         locate(self._found, call.attributes.get("image_sizes"))
         return self._found
+
+    def __reduce__(self) -> NoReturn:
+        """A copy's results would no longer view the memory that its kernels write."""
+        raise TypeError("a Postprocessor cannot be copied or pickled; build another where it is needed")
 
     def _with_sizes(self, image_sizes: Any) -> PreparedCall:
         sizes, plan = plain_sizes(image_sizes), self._plain.plan
