@@ -85,7 +85,7 @@ async def test_unreserved_bodies_do_not_grow_past_the_memory_together():
     ("given", "worker_mib", "request_mib"),
     [
         ({}, 2048, 256),
-        ({"workers": 8}, 1024, 256),
+        ({"workers": 8}, 2048, 256),
         ({"max_message_bytes": "1GiB"}, 4096, 1024),
         ({"workers": 8, "max_in_flight_bytes": "2GiB"}, 256, 64),
     ],
@@ -93,6 +93,13 @@ async def test_unreserved_bodies_do_not_grow_past_the_memory_together():
 def test_each_worker_has_room_for_the_largest_request(given, worker_mib, request_mib):
     settings = Settings(**given)
     assert (settings.worker_bytes, settings.largest_request) == (worker_mib * MIB, request_mib * MIB)
+
+
+@pytest.mark.parametrize("given", [{}, {"workers": 2}, {"workers": 8, "max_result_bytes": "1GiB"}])
+def test_the_default_memory_holds_the_largest_result_beside_the_largest_body(given):
+    settings = Settings(**given)
+    needed = settings.max_message_bytes + 4 * settings.max_result_bytes
+    assert needed < Budget(settings.worker_bytes // 2).most
 
 
 @on_a_loop

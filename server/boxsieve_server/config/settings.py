@@ -23,7 +23,8 @@ from boxsieve_server.config.variables import DEFAULT_HOST_VARIABLE, PREFIX, read
 from boxsieve_server.errors import CannotStart
 
 MIB = 2**20
-_MESSAGES_A_WORKER = 4  # gRPC holds a body three times over, and the rest is for other calls.
+# A body is held three times over and a result four times, and a quarter of the memory is for other calls.
+_MESSAGES_A_WORKER, _RESULTS_A_WORKER = 4, 6
 
 
 def _check_device(name: str) -> str:
@@ -76,7 +77,7 @@ class Settings(BaseSettings):
     max_work: Count = Field(10**11, description="the most scores and pairs of boxes that a request may need")
     max_in_flight_bytes: Size = Field(
         ByteSize(2048 * MIB),
-        description="memory for all requests and replies; the default grows to 1GiB for each worker",
+        description="memory for all requests and replies; the default is for each worker",
     )
     max_requests: Count = Field(256, description="unary calls being served or waiting; more are refused")
     max_streams: Count = Field(128, description="open streams; more are refused")
@@ -117,11 +118,14 @@ class Settings(BaseSettings):
 
     @property
     def worker_bytes(self) -> int:
-        """Each worker's part of the memory. Unless that is stated, it has room for the largest message."""
-        part = self.max_in_flight_bytes // self.workers
+        """Each worker's part of the memory. By default it has room for the largest message or result."""
         if "max_in_flight_bytes" in self.model_fields_set:
-            return part
-        return max(part, _MESSAGES_A_WORKER * max(self.max_message_bytes, self.max_result_bytes))
+            return self.max_in_flight_bytes // self.workers
+        return max(
+            int(self.max_in_flight_bytes),
+            _MESSAGES_A_WORKER * self.max_message_bytes,
+            _RESULTS_A_WORKER * self.max_result_bytes,
+        )
 
     @property
     def largest_request(self) -> int:
