@@ -41,6 +41,11 @@ def test_keypoints_and_angles_cross_the_wire(server, make):
     assert_identical(asyncio.run(merge()), boxsieve.merge([part], **placement))
 
 
+def test_several_merged_poses_cross_the_wire(client):
+    part, apart = pose_parts()[0], [(0, 0), (100, 0)]
+    assert client.merge([part], offsets=apart).extras.tolist() == [[[3, 4, 0.5, 77], [5, 6, 0.25, 88]]]
+
+
 def twins(**fields):
     boxes, scores = np.float32([[0, 0, 9, 9]] * 2), np.float32([0.5, 0.75])
     usual = {"counts": [1, 1], "boxes": boxes.tobytes(), "scores": scores.tobytes(), "classes": bytes(8)}

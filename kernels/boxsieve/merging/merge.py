@@ -73,7 +73,8 @@ class MergeRequest(NamedTuple):
             "truncated": np.array([any(to_host(batch.truncated).any() for batch in batches)]),
         }
         merged |= {name: stages.deliver(stages.place(array)) for name, array in losses.items()}
-        merged["extras"] = merged["extras"][..., sources.widths[4] :]
+        extras = merged["extras"][..., sources.widths[4] :]
+        merged["extras"] = extras if stages.resident else extras.copy()  # Packing needs dense arrays.
         if masks:
             every, kept = joined_masks(masks, sources.placements[:, :2]), to_host(merged["indices"][0])
             if valid is None:
