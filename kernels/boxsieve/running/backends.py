@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from functools import cache, lru_cache
 from importlib import import_module
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 def cpu_program(plan: Plan) -> "CpuProgram":
     """For what only the CPU does."""
-    return cast("CpuProgram", _backend_for("cpu").compile(plan))
+    return _backend_for("cpu").compile(plan)  # type: ignore[return-value]
 
 
 @cache

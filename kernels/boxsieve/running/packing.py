@@ -61,9 +61,8 @@ def as_part(found: Detections) -> Detections:
 
 def unpack(message: Any) -> Detections:
     """A server's reply, with its padding restored."""
-    return from_fields(
-        _attributes(message) | cpu_kernels().unpack_arrays(message.SerializeToString(), FIELDS)
-    )
+    fields, has_more = cpu_kernels().unpack_arrays(message.SerializeToString(), FIELDS)
+    return from_fields(fields | _masks_and_names(message) if has_more else fields)
 
 
 def unpack_as_one_image(name: str, message: Any) -> Detections:
@@ -89,7 +88,7 @@ def unpack_as_one_image(name: str, message: Any) -> Detections:
     fields["counts"] = fields["valid_counts"] = np.array([total], np.int32)
     fields["invalid_counts"] = np.array([min(invalid_count, checks.INT32_MAX)], np.int32)
     fields["truncated"] = np.array([any(message.truncated)])
-    return from_fields(fields | _attributes(message) | {"image_sizes": None})
+    return from_fields(fields | _masks_and_names(message))
 
 
 def field_specs(
@@ -101,11 +100,8 @@ def field_specs(
     return {**per_image, **{field.name: (field.dtype, (-1, *sizes.entry(field))) for field in PER_DETECTION}}
 
 
-def _attributes(message: Any) -> dict[str, Any]:
-    """What only some results have."""
+def _masks_and_names(message: Any) -> dict[str, Any]:
     attributes: dict[str, Any] = {}
-    if sides := message.image_sizes[:]:
-        attributes["image_sizes"] = list(zip(sides[::2], sides[1::2], strict=False))
     if known := KNOWN_NAMES.get(message.known_names):
         attributes["class_names"] = known
     elif message.class_names:

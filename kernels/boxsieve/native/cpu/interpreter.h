@@ -1,30 +1,13 @@
-// What a call needs of Python: its arrays' addresses, and to run without the GIL until it is told to stop.
+// Runs a call without the GIL, until it is told to stop.
 #pragma once
-#include <nanobind/nanobind.h>
-
 #include <atomic>
 #include <chrono>
 #include <future>
 #include <thread>
 #include <vector>
 
+#include "arrays.h"
 #include "watch.h"
-
-namespace nb = nanobind;
-
-// An array's memory and shape. No format is asked for, since NumPy has none for bfloat16.
-struct Borrowed : Py_buffer {
-  explicit Borrowed(nb::handle array, int order = PyBUF_STRIDES) {
-    if (PyObject_GetBuffer(array.ptr(), this, order)) throw nb::python_error();
-  }
-  Borrowed(const Borrowed&) = delete;
-  ~Borrowed() { PyBuffer_Release(this); }
-
-  char* address() const { return static_cast<char*>(buf); }
-};
-
-// The caller keeps the array alive.
-inline char* address_of(nb::handle array) { return Borrowed(array).address(); }
 
 // A call is stopped by its flag or, if it has none, by a signal whose handler raises, as Ctrl-C's does.
 class Call {

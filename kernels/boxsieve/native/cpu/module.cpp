@@ -83,27 +83,27 @@ nb::tuple cut_rows(const Kernels& kernels, const nb::tuple& program, nb::handle 
   call.for_each(job.image_count, 1,
                 [&](int image, Watch& watch) { kernels.mark_rows(job, image, marks.data(), watch); });
   const std::vector<int> rows = list_rows(marks, job.row_count);
-  const nb::object numbers = NumPy::array({{std::ssize(rows)}}, NumPy::int32);
+  const nb::object numbers = NumPy::make({{std::ssize(rows)}}, NumPy::int32);
   std::ranges::copy(rows, reinterpret_cast<int*>(address_of(numbers)));
 
   nb::dict smaller;
   for (const auto [name, axis] : row_axes) {
     const nb::object whole = inputs[name];
-    const Borrowed array(whole);
+    const NumPyArray& array = NumPy::open(whole);
     const int row_axis = nb::cast<int>(axis);
-    std::vector<Py_ssize_t> shape(array.shape, array.shape + array.ndim);
+    std::vector<Py_ssize_t> shape(array.shape, array.shape + array.rank);
     shape.at(row_axis) = rows.size();
-    const nb::object copy = NumPy::array(shape, nb::object(whole.attr("dtype")));
+    const nb::object copy = NumPy::make(shape, &array.type->header);
     smaller[name] = copy;
-    if (!array.len || rows.empty()) continue;
+    if (!array.byte_count() || rows.empty()) continue;
     RowCopier copier(array, row_axis, rows, address_of(copy));
-    call.for_each(1, 1, [&](int, Watch& watch) { copier.copy(array.address(), 0, watch); });
+    call.for_each(1, 1, [&](int, Watch& watch) { copier.copy(array.data, 0, watch); });
   }
   if (!job.has_maps) return nb::make_tuple(numbers, smaller, nb::none());
 
   const int width = job.boxes.column_count + job.objectness.column_count + job.scores.column_count +
                     job.extras.column_count;
-  const nb::object table = NumPy::array({{job.image_count, std::ssize(rows), width}}, NumPy::float32);
+  const nb::object table = NumPy::make({{job.image_count, std::ssize(rows), width}}, NumPy::float32);
   float* const values = reinterpret_cast<float*>(address_of(table));
   call.for_each(job.image_count, 1, [&](int image, Watch&) {
     kernels.copy_rows(job, image, rows, values + image * rows.size() * width);

@@ -2,7 +2,7 @@
 #pragma once
 #include <algorithm>
 
-#include "arrays.h"
+#include "interpreter.h"
 #include "wire.h"
 
 // The arrays are numbered in the order of results/fields.py.
@@ -70,29 +70,29 @@ class MessageWriter {
 };
 
 inline nb::bytes pack_arrays(const nb::tuple& arrays, nb::handle limit, nb::handle image_sizes) {
-  const auto number_in = [](const Borrowed& array, i64 i) {
-    return array.itemsize == 1 ? array.address()[i] : read<int>(array.address() + 4 * i);
+  const auto number_in = [](const NumPyArray& array, i64 i) {
+    return array.type->item_size == 1 ? array.data[i] : read<int>(array.data + 4 * i);
   };
-  const Borrowed counts(arrays[0], PyBUF_C_CONTIGUOUS);
-  const i64 image_count = counts.len / counts.itemsize;
+  const NumPyArray& counts = NumPy::open_dense(arrays[0]);
+  const i64 image_count = counts.byte_count() / counts.type->item_size;
   MessageWriter message;
   i64 entry_sizes[KEYPOINTS + 1] = {}, most = 0;
   for (int field = COUNTS; field <= KEYPOINTS; ++field) {
-    const Borrowed array(arrays[field - COUNTS], PyBUF_C_CONTIGUOUS);
-    if (array.ndim < (field < BOXES ? 1 : 2) || array.shape[0] != image_count ||
-        (array.itemsize != 4 && array.itemsize != 1))
+    const NumPyArray& array = NumPy::open_dense(arrays[field - COUNTS]);
+    if (array.rank < (field < BOXES ? 1 : 2) || array.shape[0] != image_count ||
+        (array.type->item_size != 4 && array.type->item_size != 1))
       throw nb::value_error("these are not the arrays of one Detections");
     if (field < BOXES) {
       message.add_numbers(field, image_count, [&](i64 image) { return number_in(array, image); });
       continue;
     }
-    entry_sizes[field] = array.ndim > 2 ? array.shape[2] : 1;
-    if (!array.len) continue;
-    const i64 width = array.shape[1], entry_bytes = array.len / image_count / width;
+    entry_sizes[field] = array.rank > 2 ? array.shape[2] : 1;
+    if (!array.byte_count()) continue;
+    const i64 width = array.shape[1], entry_bytes = array.byte_count() / image_count / width;
     message.add_bytes(field, image_count, [&](i64 image) {
       const i64 count = std::clamp<i64>(number_in(counts, image), 0, width);
       most = std::max(most, count);
-      return std::string_view(array.address() + image * width * entry_bytes, count * entry_bytes);
+      return std::string_view(array.data + image * width * entry_bytes, count * entry_bytes);
     });
   }
   message.add_number(ROTATED, entry_sizes[BOXES] == 5);
@@ -106,11 +106,15 @@ inline nb::bytes pack_arrays(const nb::tuple& arrays, nb::handle limit, nb::hand
 }
 
 // `message` is as protobuf writes it, with each field once. `declared` is FIELDS.
-inline nb::dict unpack_arrays(const nb::bytes& message, const nb::tuple& declared) {
-  std::string_view contents[PADDED_COUNT + 1], left(message.c_str(), message.size());
-  while (const std::optional<WireField> field = take_field(left))
-    if (field->number <= PADDED_COUNT && contents[field->number].empty())
+inline nb::tuple unpack_arrays(const nb::bytes& message, const nb::tuple& declared) {
+  std::string_view contents[IMAGE_SIZES + 1], left(message.c_str(), message.size());
+  bool has_more = false;
+  while (const std::optional<WireField> field = take_field(left)) {
+    if (field->number > PADDED_COUNT && field->number != IMAGE_SIZES)
+      has_more = true;
+    else if (contents[field->number].empty())
       contents[field->number] = field->contents;
+  }
   const auto take_number = [&](int field) { return int(take_varint(contents[field]).value_or(0)); };
   const int box_size = 4 + take_number(ROTATED), extra_count = take_number(EXTRA_COUNT),
             keypoint_count = take_number(KEYPOINT_COUNT), width = take_number(PADDED_COUNT);
@@ -123,12 +127,12 @@ inline nb::dict unpack_arrays(const nb::bytes& message, const nb::tuple& declare
     const int entry_size = field == BOXES ? box_size : field == EXTRAS ? extra_count : keypoint_count;
     const Py_ssize_t shape[] = {std::ssize(counts), width, entry_size, 3};
     const int rank = field < BOXES ? 1 : 2 + int(nb::len(nb::handle(declaration[3])));
-    const nb::object made = NumPy::array(std::span(shape, rank), declaration[1]);
+    const nb::object made = NumPy::make(std::span(shape, rank), declaration[1]);
     arrays[declaration[0]] = made;
-    const Borrowed array(made);
-    for (std::size_t image = 0; array.len && image < counts.size(); ++image) {
-      const std::size_t room = array.len / counts.size();
-      char* const to = array.address() + image * room;
+    const NumPyArray& array = NumPy::open(made);
+    const std::size_t room = counts.empty() ? 0 : array.byte_count() / counts.size();
+    for (std::size_t image = 0; room && image < counts.size(); ++image) {
+      char* const to = array.data + image * room;
       if (field < BOXES) {  // Little-endian, so that a bool is the first byte.
         const int number = field == COUNTS ? counts[image] : take_number(field);
         std::memcpy(to, &number, room);
@@ -141,5 +145,11 @@ inline nb::dict unpack_arrays(const nb::bytes& message, const nb::tuple& declare
       std::memset(to + size, nb::cast<int>(declaration[4]), room - size);
     }
   }
-  return arrays;
+  nb::list sizes;
+  while (!contents[IMAGE_SIZES].empty()) {
+    const int height = take_number(IMAGE_SIZES);
+    sizes.append(nb::make_tuple(height, take_number(IMAGE_SIZES)));
+  }
+  if (sizes.size()) arrays["image_sizes"] = sizes;
+  return nb::make_tuple(arrays, has_more);
 }

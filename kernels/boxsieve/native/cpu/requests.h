@@ -9,7 +9,9 @@ class RequestSplitter {
 
   // The arguments are the server's `PayloadField`. None if the body is broken, or has many fields.
   nb::object split(int tensors, int data, int subset, int rows, u64 varying) {
+    static const nb::handle kForm = nb::str("form").release(), kRows = nb::str("rows").release();
     std::string form, others;
+    form.reserve(256);
     int position = 0;
     for (std::string_view left = body_; !left.empty();) {
       const std::optional<WireField> field = next_field(left);
@@ -17,14 +19,15 @@ class RequestSplitter {
       if (field->holds_bytes(tensors)) {
         if (!append_emptied(form, *field, data, nb::int_(position++))) return nb::none();
       } else if (field->holds_bytes(subset)) {
-        if (!append_emptied(form, *field, rows, nb::str("rows"))) return nb::none();
+        if (!append_emptied(form, *field, rows, kRows)) return nb::none();
       } else if (!append(field->number < 64 && varying >> field->number & 1 ? others : form, field->whole)) {
         return nb::none();
       }
     }
-    payloads_["form"] = nb::bytes(form.data(), form.size());
+    const nb::bytes repeated(form.data(), form.size());
+    payloads_[kForm] = repeated;
     form += others;
-    return nb::make_tuple(nb::bytes(form.data(), form.size()), payloads_);
+    return nb::make_tuple(others.empty() ? repeated : nb::bytes(form.data(), form.size()), payloads_);
   }
 
  private:

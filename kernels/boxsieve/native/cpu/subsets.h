@@ -27,17 +27,17 @@ inline std::vector<int> list_rows(const std::vector<u64>& marks, int row_count) 
 // Copies an array in C order, with only some of the entries along one axis.
 class RowCopier {
  public:
-  RowCopier(const Py_buffer& array, int row_axis, const std::vector<int>& rows, char* to)
+  RowCopier(const NumPyArray& array, int row_axis, const std::vector<int>& rows, char* to)
       : array_(array), row_axis_(row_axis), rows_(rows), to_(to) {
-    const int last = array.ndim - 1;
-    if (last != row_axis && array.strides[last] == array.itemsize) return;
+    const int last = array.rank - 1;
+    if (last != row_axis && array.strides[last] == array.type->item_size) return;
     offsets_.resize(count_along(last));
     for (std::size_t i = 0; i < offsets_.size(); ++i) offsets_[i] = offset_along(last, i);
   }
 
   void copy(const char* from, int axis, Watch& watch) {
-    const i64 count = count_along(axis), size = array_.itemsize;
-    if (axis + 1 < array_.ndim) {
+    const i64 count = count_along(axis), size = array_.type->item_size;
+    if (axis + 1 < array_.rank) {
       for (i64 i = 0; i < count; ++i) copy(from + offset_along(axis, i), axis + 1, watch);
       return;
     }
@@ -65,7 +65,7 @@ class RowCopier {
     for (std::size_t i = 0; i < count; ++i) std::memcpy(to + i * kSize, from + offsets[i], kSize);
   }
 
-  const Py_buffer& array_;
+  const NumPyArray& array_;
   const int row_axis_;
   const std::vector<int>& rows_;
   std::vector<i64> offsets_;  // Along the last axis, unless all of it lies side by side.
@@ -74,10 +74,10 @@ class RowCopier {
 
 // Whether int32 row numbers ascend from 0 or more to less than `end`.
 inline bool rows_ascend(nb::handle numbers, int end) {
-  const Borrowed rows(numbers, PyBUF_C_CONTIGUOUS);
+  const NumPyArray& rows = NumPy::open_dense(numbers);
   int last = -1;
-  for (i64 i = 0; i < rows.len / 4; ++i) {
-    const int row = read<int>(rows.address() + 4 * i);
+  for (i64 i = 0, count = rows.byte_count() / 4; i < count; ++i) {
+    const int row = read<int>(rows.data + 4 * i);
     if (row <= last) return false;
     last = row;
   }

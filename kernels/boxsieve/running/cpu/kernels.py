@@ -61,8 +61,8 @@ pack_arrays: Callable[[tuple[Array, ...], int | None, Any], bytes] = _COMPILED.p
 split_request: Callable[..., tuple[bytes, dict[int | str, Any]] | None] = _COMPILED.split_request
 """What the server's `detach` does."""
 
-unpack_arrays: Callable[[bytes, tuple[Any, ...]], dict[str, Array]] = _COMPILED.unpack_arrays
-"""The padded arrays of a serialized `Detections`, given `FIELDS`."""
+unpack_arrays: Callable[[bytes, tuple[Any, ...]], tuple[dict[str, Any], bool]] = _COMPILED.unpack_arrays
+"""Given `FIELDS`, a serialized `Detections`' padded arrays and image sizes, and whether it holds more."""
 
 views: Callable[[Array, tuple[Any, ...]], dict[str, Array]] = _COMPILED.views
 """The arrays that a layout's placements find in a block of memory."""

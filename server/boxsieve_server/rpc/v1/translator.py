@@ -217,14 +217,12 @@ def _postprocess_reply(
     parts = as_field(pb.PostprocessResponse.DETECTIONS_FIELD_NUMBER, serialize_detections(found, limit))
     if request_id:
         parts += as_field(pb.PostprocessResponse.ID_FIELD_NUMBER, [request_id.encode()])
-    return b"".join([*parts, *_timing_field(pb.PostprocessResponse, timing)])
+    return b"".join([*parts, _timing_field(pb.PostprocessResponse.TIMING_FIELD_NUMBER, *timing)])
 
 
-def _timing_field(response_type: Any, timing: Timing) -> list[bytes]:
-    """Its two doubles each follow their tag."""
-    return as_field(
-        response_type.TIMING_FIELD_NUMBER, [struct.pack("<BdBd", 0x09, timing[0], 0x11, timing[1])]
-    )
+def _timing_field(number: int, queue_seconds: float, compute_seconds: float) -> bytes:
+    """Its tag and length, and then each double after its own tag."""
+    return struct.pack("<BBBdBd", number << 3 | 2, 18, 0x09, queue_seconds, 0x11, compute_seconds)
 
 
 def postprocess_refusal(request_id: str, code: grpc.StatusCode, message: str) -> bytes:
@@ -240,4 +238,4 @@ def _operator_reply(result: Any, timing: Timing, _: CheckSize) -> bytes:
 
 def _merge_reply(merged: Detections, timing: Timing, _: CheckSize) -> bytes:
     parts = as_field(pb.MergeResponse.DETECTIONS_FIELD_NUMBER, serialize_detections(merged, None))
-    return b"".join([*parts, *_timing_field(pb.MergeResponse, timing)])
+    return b"".join([*parts, _timing_field(pb.MergeResponse.TIMING_FIELD_NUMBER, *timing)])
