@@ -7,6 +7,8 @@ from boxsieve import InvalidInput
 CLOSED_CHANNEL = (ValueError, grpc.aio.UsageError)
 """What gRPC raises for a call that is made while another thread or task closes its channel."""
 
+SIZE_FLAGS = "--max-message-bytes, or less if --max-in-flight-bytes is small"
+
 _CALLERS_FAULT = (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.NOT_FOUND)
 
 
@@ -41,7 +43,7 @@ def is_oversized(error: grpc.RpcError) -> bool:
 
 
 def service_error(error: grpc.RpcError) -> ServiceError:
-    advice = "; the server's limit is --max-message-bytes" if is_oversized(error) else ""
+    advice = f"; the server's limit is {SIZE_FLAGS}" if is_oversized(error) else ""
     return ServiceError(error.code(), f"{error.details() or ''}{advice}")
 
 

@@ -84,6 +84,12 @@ def test_no_request_may_take_more_than_a_stated_memory(cramped, connect):
     assert "raise --max-in-flight-bytes" in refusal(stub.Postprocess, padded)
 
 
+def test_a_stream_names_the_flag_that_lowered_the_limit(cramped):
+    with Client(cramped.address, transport="inline") as client:
+        (error,) = client.stream([np.zeros((4, 84, 8400), "f4")], "yolov8", on_error="yield")
+    assert "--max-in-flight-bytes" in str(error)
+
+
 def test_a_request_is_not_refused_for_a_workspace_that_it_does_not_need(cramped):
     empty = np.zeros((1, 84, 60_000), "u1")
     with Client(cramped.address, transport="inline") as client:

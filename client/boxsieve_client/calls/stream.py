@@ -18,7 +18,7 @@ from boxsieve_client.calls.query import Query
 from boxsieve_client.calls.session import Session
 from boxsieve_client.calls.waiting import NO_MORE_FRAMES, Frames, Reply
 from boxsieve_client.connection.retries import Backlog
-from boxsieve_client.errors import CLOSED_CHANNEL, ServiceError
+from boxsieve_client.errors import CLOSED_CHANNEL, SIZE_FLAGS, ServiceError
 from boxsieve_client.frame import Frame, as_frame, label_of
 from boxsieve_client.transports.requests import POSTPROCESS, EncodedRequest
 
@@ -132,7 +132,7 @@ class Stream:
         if not limit or size <= limit:
             return None
         message = (
-            f"the request has {size} bytes, above the server's limit of {limit} (--max-message-bytes); "
+            f"the request has {size} bytes, above the server's limit of {limit} ({SIZE_FLAGS}); "
             "send fewer images at a time"
         )
         return Answer(grpc.StatusCode.RESOURCE_EXHAUSTED, message=message)

@@ -20,7 +20,9 @@ class Objectives:
     max_p99_ms: Annotated[float | None, _option("MS", "In every stage.")] = None
     max_p999_ms: Annotated[float | None, _option("MS", "For p99.9, in every stage.")] = None
     min_throughput: Annotated[float | None, _option("X", "Good answers a second, in the best stage.")] = None
-    max_error_rate: Annotated[float | None, _option("0..1", "In every stage.", "0 beside another")] = None
+    max_error_rate: Annotated[
+        float | None, _option("0..1", "In every stage.", "0 if another objective is set")
+    ] = None
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
