@@ -26,7 +26,7 @@ from boxsieve_server.scheduling.computations import IMAGE_WORK, Postprocessing
 from boxsieve_server.scheduling.limits import check_image_count
 
 _MAX_INPUTS = 26  # Three maps for each of eight strides, prototypes and image sizes.
-_MOST_LISTED = 256  # A list of sizes finds its plan again, but a long one takes long to make.
+_MOST_LISTED = 128  # The library knows a call again by a few pairs. Many take long to list.
 
 Tensor = NDArray[Any] | SharedTensor
 
@@ -111,7 +111,7 @@ class Translator:
         if isinstance(tensor, SharedTensor):
             with tensor.region.borrowed():
                 return tensor.region.read(tensor).tolist()
-        return tensor.tolist() if len(tensor) <= _MOST_LISTED else tensor
+        return list(map(tuple, tensor.tolist())) if len(tensor) <= _MOST_LISTED else tensor
 
 
 def _shared(tensor: Input, place: Place) -> SharedTensor:
