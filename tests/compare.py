@@ -30,6 +30,8 @@ def _bits(array):
 
 def assert_same_bits(actual, expected, name=""):
     actual, expected = host_array(actual), host_array(expected)
+    if (actual.dtype, actual.shape, actual.tobytes()) == (expected.dtype, expected.shape, expected.tobytes()):
+        return  # NumPy's assertions take longer than most calls that they check.
     np.testing.assert_array_equal(actual, expected, err_msg=name, strict=True)
     np.testing.assert_array_equal(_bits(actual), _bits(expected), err_msg=f"bits of {name}")
 

@@ -1,5 +1,6 @@
 """method="blend", against a weighted NMS in plain NumPy."""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -20,11 +21,12 @@ def groups(candidates, options):
     boxes, classes = candidates.boxes, candidates.classes
     thresholds = np.float32(options.iou_threshold)
     thresholds = thresholds[classes] if thresholds.ndim else np.full(len(classes), thresholds)
-    left, found = np.arange(len(boxes)), []
+    left, found, kept_of_class = np.arange(len(boxes)), [], Counter()
     while len(left) and len(found) != options.max_detections:
         best, left = left[0], left[1:]
-        if sum(classes[members[0]] == classes[best] for members in found) == options.max_per_class:
+        if kept_of_class[classes[best]] == options.max_per_class:
             continue
+        kept_of_class[classes[best]] += 1
         joins = upright_overlap(boxes[best], boxes[left], options.overlap) > thresholds[left]
         joins &= options.class_agnostic | (classes[left] == classes[best])
         found.append(np.array([best, *left[joins]]))
