@@ -63,7 +63,7 @@ endfunction()
 
 add_variant(baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  add_variant(avx2 -mavx2 -mbmi -mbmi2)
+  add_variant(avx2 -mavx2 -mf16c -mbmi -mbmi2)
   add_variant(avx512 -mavx512bw -mavx512dq -mavx512vl -mbmi -mbmi2)
 endif()
 

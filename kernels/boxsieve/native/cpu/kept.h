@@ -92,8 +92,10 @@ class KeptBoxes {
     int suspects[kBlockSize];
     if (has_cells())
       suspect_by_cells(shapes, count, suspects);
+    else if (job_.class_agnostic || (job_.label_rule == LabelRule::COLUMN && job_.scores.column_count == 1))
+      suspect_by_sweep<&Tile::overlapping>(shapes, count, suspects);
     else
-      suspect_by_sweep(shapes, count, suspects);
+      suspect_by_sweep<&Tile::suspects>(shapes, count, suspects);
     u64 suspected = 0, open = 0;
     for (int i = count - 1; i >= 0; --i) suspected = suspected * 2 + (suspects[i] != kNone);
     for_each_bit(suspected, [&](int i) {
@@ -125,12 +127,17 @@ class KeptBoxes {
     return positions[std::countr_zero(lane_bits(positions != kNone) | 1u << (kTileLanes - 1))];
   }
 
+  // Two shapes at a time, since loading a tile takes as long as testing it.
+  template <auto kTest>
   void suspect_by_sweep(const Shape* shapes, int count, int* suspects) const {
-    for (int i = 0; i < count; ++i) {
-      const Outline box(job_, shapes[i], share_);
-      Vector<int> found = {};  // Complements, so that 0 stands for kNone.
-      for (const Tile& tile : tiles_) found = smaller(found, tile.suspects(box) & ~tile.positions);
-      suspects[i] = any_position(~found);
+    for (int i = 0; i < count; i += 2) {
+      const Outline first(job_, shapes[i], share_), second(job_, shapes[std::min(i + 1, count - 1)], share_);
+      Vector<int> found[2] = {};  // Complements, so that 0 stands for kNone.
+      for (const Tile& tile : tiles_) {
+        found[0] = smaller(found[0], (tile.*kTest)(first) & ~tile.positions);
+        found[1] = smaller(found[1], (tile.*kTest)(second) & ~tile.positions);
+      }
+      suspects[i] = any_position(~found[0]), suspects[i + 1] = any_position(~found[1]);
     }
     watch_.spend(count + tiles_.size());
   }

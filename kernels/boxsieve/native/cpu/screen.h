@@ -18,6 +18,11 @@ inline Vector<float> load_vector(const View& view, const char* at) {
   using T = Stored<kStorage>;
   typename VectorOf<T, kLanesOf<float> * sizeof(T)>::Type stored;
   std::memcpy(&stored, at, sizeof(stored));
+#if defined(__AVX512BW__)
+  if constexpr (kStorage == Storage::FLOAT16) return _mm512_maskz_cvtph_ps(0xffff, __m256i(stored));
+#elif defined(__AVX2__) && defined(__F16C__)
+  if constexpr (kStorage == Storage::FLOAT16) return _mm256_cvtph_ps(__m128i(stored));
+#endif
   if constexpr (std::is_floating_point_v<T>) {
     return __builtin_convertvector(stored, Vector<float>);
   } else {

@@ -40,11 +40,14 @@ struct Tile {
   u32 vacancies() const { return lane_bits(groups == kVacant); }
 
   // All ones in the lanes that might suppress `box`.
-  Vector<int> suspects(const Outline& box) const {
+  Vector<int> suspects(const Outline& box) const { return overlapping(box) & (groups == box.group); }
+
+  // Of any group, and perhaps vacant.
+  Vector<int> overlapping(const Outline& box) const {
     const Vector<float> width = smaller(x2, splat(box.hull.z)) - larger(x1, splat(box.hull.x));
     const Vector<float> height = smaller(y2, splat(box.hull.w)) - larger(y1, splat(box.hull.y));
     // Clamped as an integer, since the units that compare floats are busy.
     const auto shared_width = Vector<float>(larger(Vector<int>(width), Vector<int>{}));
-    return ~(shared_width * height <= quotas + box.quota) & (groups == box.group);
+    return ~(shared_width * height <= quotas + box.quota);
   }
 };
