@@ -127,17 +127,13 @@ class KeptBoxes {
     return positions[std::countr_zero(lane_bits(positions != kNone) | 1u << (kTileLanes - 1))];
   }
 
-  // Two shapes at a time, since loading a tile takes as long as testing it.
   template <auto kTest>
   void suspect_by_sweep(const Shape* shapes, int count, int* suspects) const {
-    for (int i = 0; i < count; i += 2) {
-      const Outline first(job_, shapes[i], share_), second(job_, shapes[std::min(i + 1, count - 1)], share_);
-      Vector<int> found[2] = {};  // Complements, so that 0 stands for kNone.
-      for (const Tile& tile : tiles_) {
-        found[0] = smaller(found[0], (tile.*kTest)(first) & ~tile.positions);
-        found[1] = smaller(found[1], (tile.*kTest)(second) & ~tile.positions);
-      }
-      suspects[i] = any_position(~found[0]), suspects[i + 1] = any_position(~found[1]);
+    for (int i = 0; i < count; ++i) {
+      const Outline box(job_, shapes[i], share_);
+      Vector<int> found = {};  // Complements, so that 0 stands for kNone.
+      for (const Tile& tile : tiles_) found = smaller(found, (tile.*kTest)(box) & ~tile.positions);
+      suspects[i] = any_position(~found);
     }
     watch_.spend(count + tiles_.size());
   }

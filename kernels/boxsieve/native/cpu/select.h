@@ -184,8 +184,8 @@ class Selection {
       for_each_outside<kStorage>(scores, run.count, low, high, watch_, add);
 
     Buffer<Stored<kStorage>> copies(run.count);  // The objectness, side by side for the screen.
-    const int gap =
-        run.count / kLinesAtOnce;  // Between the rows that are read together. A few are read twice.
+    // Rows this far apart are read together. A few are read twice.
+    const int gap = run.count / kLinesAtOnce;
     for (int first = 0; first < run.count - (kLinesAtOnce - 1) * gap; ++first) {
       const Lines rows = {scores.at(0, first), gap * scores.row_stride, scores.column_count, kLinesAtOnce};
       if (reads_by_row && !(is_plain && rows_are_probabilities<kStorage>(rows)) &&
@@ -195,18 +195,13 @@ class Selection {
       auto* copy = &copies[first];
 #pragma GCC unroll 8
       for (int k = 0; k < kLinesAtOnce; ++k, at += gap * objectness.row_stride, copy += gap) {
-        __builtin_prefetch(at + 8 * objectness.row_stride);
+        if (!reads_by_row) __builtin_prefetch(at + 8 * objectness.row_stride);
         *copy = read<Stored<kStorage>>(at);
       }
       watch_.spend(1 + scores.column_count / 16);
     }
-    const i64 prefetched = std::min<i64>(scores.column_count * scores.column_stride, kPrefetchBytes);
-    const auto add_and_fetch = [&](int row, int, const char*) {
-      examined.add(row);
-      for (i64 byte = 0; byte < prefetched + 63; byte += 64) __builtin_prefetch(scores.at(0, row) + byte);
-    };
     for_each_outside<kStorage>(column_view(copies.data(), objectness), run.count, is_plain ? 0.0f : -INFINITY,
-                               std::min(job_.screen, -kLowest), watch_, add_and_fetch);
+                               std::min(job_.screen, -kLowest), watch_, add);
     examined.for_each([&](int row) { examine_row<kStorage>(run, row); });
   }
 
