@@ -21,6 +21,7 @@ from boxsieve_client.connection.retries import Backlog
 from boxsieve_client.errors import CLOSED_CHANNEL, SIZE_FLAGS, ServiceError
 from boxsieve_client.frame import Frame, as_frame, label_of
 from boxsieve_client.transports.requests import POSTPROCESS, EncodedRequest
+from boxsieve_protos.rpc import AGE_LIMIT_BYTES
 
 # grpc.aio puts this in place of a call's status when a write finds the call over.
 _MASKED = "Internal error from Core"
@@ -29,7 +30,6 @@ _DEFAULT_RESUME_TIMEOUT_S = 60.0
 _DEFAULT_CALL_AGE_S = 60.0
 # How long leaving a stream waits for the caller's generator to give its next frame, and so be free.
 _SOURCE_WAIT_S = 1.0
-_AGE_LIMIT_BYTES = 18
 
 
 class Stream:
@@ -128,7 +128,7 @@ class Stream:
     def _refusal_of_size(self, request: EncodedRequest) -> Answer | None:
         """gRPC would end the whole call for it."""
         limit = self._session.info.latest.max_message_bytes
-        size = len(request.body) + (0 if request.expires is None else _AGE_LIMIT_BYTES)
+        size = len(request.body) + (0 if request.expires is None else AGE_LIMIT_BYTES)
         if not limit or size <= limit:
             return None
         message = (

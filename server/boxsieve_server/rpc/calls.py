@@ -14,7 +14,7 @@ import grpc
 
 from boxsieve import InvalidInput
 from boxsieve.engine import checks
-from boxsieve_protos.rpc import REQUEST_BYTES_KEY
+from boxsieve_protos.rpc import AGE_LIMIT_BYTES, REQUEST_BYTES_KEY
 from boxsieve_server import allocator
 from boxsieve_server.admission import sockets
 from boxsieve_server.admission.budget import Share
@@ -29,7 +29,6 @@ Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
 Handler: TypeAlias = "grpc.RpcMethodHandler[Any, Any]"
 
 REPLY_COPIES = 2  # gRPC makes its own, and keeps both until the reply has left.
-_AGE_LIMIT_BYTES = 18  # The Python client adds these to a frame after it has stated the frame's size.
 _PLAIN_BYTES = 64 * 2**10
 _MOMENT_SECONDS = 0.05
 
@@ -128,7 +127,7 @@ class Call:
         if not isinstance(body, bytes):
             self._admission.budget.resize(share, 0)
             return None
-        if len(body) > most_bytes + _AGE_LIMIT_BYTES * self._method.streams:
+        if len(body) > most_bytes + AGE_LIMIT_BYTES * self._method.streams:
             raise TooLarge(above_limit(most_bytes))
         self._admission.budget.resize(share, len(body))
         return body

@@ -37,7 +37,7 @@ class PlainBoxes {
   float4 corners(int i) const { return {numbers_[0][i], numbers_[1][i], numbers_[2][i], numbers_[3][i]}; }
 
   // A bit for each box that may not be finite, or may lie outside the photo.
-  u64 doubtful(const Job& job, int image) const {
+  u64 needing_check(const Job& job, int image) const {
     u64 sound = 0;
     for (int i = 0; i < count_; i += kLanes) {
       const Four v = vectors_at(i);

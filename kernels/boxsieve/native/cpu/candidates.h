@@ -77,9 +77,9 @@ class Candidates {
     for (i64 first = 0; first < end_ - keys_; first += kBlockSize) {
       u64* const keys = keys_ + first;
       const int size = int(std::min<i64>(kBlockSize, end_ - keys));
-      const u64 doubtful =
-          is_plain ? PlainBoxes(job_, image_, keys, size).doubtful(job_, image_) : lowest_bits(size);
-      for_each_bit(doubtful, [&](int i) {
+      const u64 unchecked =
+          is_plain ? PlainBoxes(job_, image_, keys, size).needing_check(job_, image_) : lowest_bits(size);
+      for_each_bit(unchecked, [&](int i) {
         const int row = row_of(job_, keys[i]);
         if (invalid_.has(row) || admitted.has(row)) return;
         if (Findings found; !admit_box(job_, plain_row(row), column_of(job_, keys[i]), keys[i], found)) {
