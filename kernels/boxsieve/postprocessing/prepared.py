@@ -137,12 +137,12 @@ def prepared_call(
         return _prepare(arrays, as_head(head), as_options(options, {}), image_sizes, full_row_count), arrays
     choice = head if type(head) is str else id(head), id(options), sizes, full_row_count
     if type(inputs) is dict:
-        arrays, key = inputs, (*choice, *inputs, *map(kind_of, inputs.values()))
+        arrays, key = inputs, (choice, *inputs, *map(kind_of, inputs.values()))
     else:
-        arrays, key = {"output": inputs}, (*choice, "output", kind_of(inputs))
+        arrays, key = {"output": inputs}, (choice, "output", kind_of(inputs))
     if not (call := _RECENT.get(key)):
         arrays = named_arrays(inputs, head, options)
-        key = (*choice, *arrays, *[kind_of(array) or signature(array) for array in arrays.values()])
+        key = (choice, *arrays, *[kind_of(array) or signature(array) for array in arrays.values()])
         if not (call := _RECENT.get(key)):
             call = _prepare(arrays, as_head(head), as_options(options, {}), sizes, full_row_count)
             _RECENT.put(key, call, call.held_bytes)

@@ -242,6 +242,7 @@ Detections.image_sizes = property(_sizes_of)  # type: ignore[assignment]
 
 locate: Callable[[Detections, Any], None] = vars(_Result)["_sizes"].__set__
 """Sets a result's `image_sizes` to any list or array of pairs, which is converted only when it is read."""
+_set_state: Callable[[Detections, dict[str, Any]], None] = vars(_Result)["__dict__"].__set__
 
 
 def copy_to_host(image: ImageDetections) -> ImageDetections:
@@ -269,7 +270,7 @@ def from_fields(fields: dict[str, Array]) -> Detections:
     """`Detections(**fields)` in a fifth of the time, which shows on a small frame."""
     found = object.__new__(Detections)
     locate(found, fields.pop("image_sizes", None))
-    object.__setattr__(found, "__dict__", fields)
+    _set_state(found, fields)
     return found
 
 
@@ -285,7 +286,7 @@ class _LazyDetections(Detections):
                     fields[wanted] = make_array(wanted)
             if name in _ARRAY_NAMES:
                 return fields[name]
-            object.__setattr__(self, "__dict__", {name: fields[name] for name in _ARRAY_NAMES} | fields)
+            _set_state(self, {name: fields[name] for name in _ARRAY_NAMES} | fields)
         object.__setattr__(self, "__class__", Detections)
         return getattr(self, name)
 
@@ -294,5 +295,5 @@ def when_read(make_array: Callable[[str], Array], attributes: dict[str, Any]) ->
     """For results on a device, whose views take longer to make than their kernels take to launch."""
     found = object.__new__(_LazyDetections)
     locate(found, attributes.pop("image_sizes", None))
-    object.__setattr__(found, "__dict__", {"make_array": make_array, "fields": attributes})
+    _set_state(found, {"make_array": make_array, "fields": attributes})
     return found

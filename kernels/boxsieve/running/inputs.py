@@ -55,7 +55,8 @@ def kind_of(value: Any) -> tuple[Any, ...] | None:
     if type(value) is np.ndarray:
         return value.shape, value.strides, value.dtype
     if is_cupy_array(value):
-        return value.shape, value.strides, value.dtype, value.data.device_id, value.data.ptr % 8
+        data = value.data
+        return value.shape, value.strides, value.dtype, data.device_id, data.ptr % 8
     return None
 
 

@@ -170,9 +170,11 @@ class CudaStages:
         return device.array_at(memory, shape, dtype, strides)
 
     def place_inputs(self, inputs: dict[str, Array]) -> dict[str, Array]:
-        if np.ndarray not in map(type, inputs.values()):
-            return inputs
-        return {name: self.place_joined([each]) if on_host(each) else each for name, each in inputs.items()}
+        placed = inputs
+        for name, array in inputs.items():
+            if type(array) is np.ndarray:
+                placed = {**placed, name: self.place_joined([array])}
+        return placed
 
     def place_table(self, name: str, table: Array) -> Array:
         return self.worker.table(name, table)
