@@ -16,3 +16,7 @@ def test_a_changed_request_is_answered_or_refused_but_never_a_fault(number):
     codes = Counter(serve(mutated(good, draw)) for _ in range(300))
     assert codes[grpc.StatusCode.OK] > 0
     assert codes[grpc.StatusCode.INVALID_ARGUMENT] > 0
+
+
+def test_unknown_fields_may_come_out_of_the_splitter_in_another_order():
+    assert serve(bytes.fromhex("00 4802 0810")) is grpc.StatusCode.INVALID_ARGUMENT
