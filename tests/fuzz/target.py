@@ -2,10 +2,12 @@
 
 from contextlib import suppress
 from functools import cache
+from operator import itemgetter
 
 import grpc
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
+from google.protobuf.unknown_fields import UnknownFieldSet
 
 from boxsieve import InvalidInput
 from boxsieve.running.backends import backend_for
@@ -83,9 +85,11 @@ def _check_against_protobuf(method, body):
             message.inputs[position].data = bytes(payload)
         else:
             message.raw_input_contents[position] = bytes(payload)
-    assert _bytes_by_field(message) == _bytes_by_field(expected)
+    ours, theirs = (each.SerializeToString(deterministic=True) for each in (message, expected))
+    assert ours == theirs or _by_number(ours) == _by_number(theirs)
 
 
-def _bytes_by_field(message):
-    """Equal where each field's bytes are. Splitting may reorder unknown fields, which means nothing."""
-    return Empty.FromString(message.SerializeToString(deterministic=True))
+def _by_number(serialized):
+    """Splitting may reorder unknown fields of different numbers, which means nothing."""
+    fields = UnknownFieldSet(Empty.FromString(serialized))
+    return sorted([(each.field_number, each.wire_type, each.data) for each in fields], key=itemgetter(0))

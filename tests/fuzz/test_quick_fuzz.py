@@ -19,4 +19,7 @@ def test_a_changed_request_is_answered_or_refused_but_never_a_fault(number):
 
 
 def test_unknown_fields_may_come_out_of_the_splitter_in_another_order():
-    assert serve(bytes.fromhex("00 4802 0810")) is grpc.StatusCode.INVALID_ARGUMENT
+    assert (
+        serve(bytes.fromhex("00 2d00000000 390000000000000020 2004 697828333b00000000"))
+        is grpc.StatusCode.INVALID_ARGUMENT
+    )
