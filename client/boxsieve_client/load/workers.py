@@ -62,8 +62,7 @@ def started_workers(workload: Workload, count: int) -> Iterator[list[Connection]
         for pipe in pipes:
             _send(pipe, workload)
         for pipe in pipes:
-            if isinstance(error := _receive(pipe), Exception):
-                raise error
+            _receive(pipe)
         yield pipes
 
 
@@ -94,16 +93,19 @@ def _send(pipe: Connection, message: object) -> None:
 
 def _receive(pipe: Connection) -> object:
     try:
-        return pipe.recv()
+        message = pipe.recv()
     except _CLOSED:
         raise WorkerDied("a worker process of the load tester ended unexpectedly") from None
+    if isinstance(message, Exception):
+        raise message
+    return message
 
 
 def _work(pipe: Connection) -> None:
     with suppress(*_CLOSED):
         try:
             uvloop.run(_serve(pipe, pipe.recv()))
-        except (InvalidInput, DeviceUnavailable) as error:
+        except (InvalidInput, DeviceUnavailable, OSError) as error:
             pipe.send(error)
 
 
