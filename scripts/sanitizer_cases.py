@@ -39,7 +39,7 @@ def scene(row_count, image_count=2):
 
 
 def chained(row_count):
-    """As `scene`, but each box hangs on the one before, which only the last resort can settle."""
+    """As `scene`, but each box hangs on the one before. How much the grid settles depends on timing."""
     columns = scene(row_count, 1)
     columns[0, :4] = [[0], [0], [10], [10]]
     columns[0, 0] = 3 * np.arange(row_count)
@@ -47,9 +47,12 @@ def chained(row_count):
     return columns
 
 
-def half_chained(row_count):
-    """The grid keeps some boxes and leaves others open."""
-    return np.concatenate([scene(row_count // 2, 1), chained(row_count // 2)], axis=2)
+def covered(row_count):
+    """Under `ios`, the best box has too many cells to search, so the grid always leaves it open."""
+    columns = scene(row_count, 1)
+    columns[0, :5, 0] = 0, 0, 1e6, 1e6, 1.25
+    columns[0, :2, 1] = 1e7  # The grid keeps this one.
+    return columns
 
 
 def prepared(columns):
@@ -71,8 +74,11 @@ def calls(box_count):
     for head in (UPRIGHT, ROTATED):
         for options in OPTIONS:
             yield partial(postprocess, head=head, **options), [frames]
-        for large in (scene(box_count, 1), chained(box_count), half_chained(box_count)):
-            yield partial(postprocess, head=head, score_threshold=0, max_detections=None), [large]
+        unlimited = partial(postprocess, head=head, score_threshold=0, max_detections=None)
+        yield unlimited, [scene(box_count, 1)]
+        yield unlimited, [chained(box_count)]
+        yield partial(unlimited, overlap="ios"), [covered(box_count)]
+        yield partial(unlimited, max_per_class=50), [scene(box_count, 1)]  # Only the strips know that limit.
     yield partial(postprocess, head=UPRIGHT, overlap="diou", image_sizes=[(480, 640)] * 2), [frames]
     yield (
         partial(postprocess, head=Head("yolov5", class_count=2, extra_count=1)),
