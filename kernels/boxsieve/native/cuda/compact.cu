@@ -11,7 +11,7 @@ constexpr int kLoadsInFlight = 8;
 constexpr int kMaxRank = 8;
 
 // `segment_count` runs of `length` elements, each cut into tiles of `rounds` elements a thread, up to 32.
-// Launch: a block per tile. The host's twins of both structs are in structs.py.
+// Launch: a block per tile.
 struct Marks {
   u32* words;   // A bit for each element of each tile.
   int* starts;  // Per tile: its count, and after the scan the count before it. Then the total.

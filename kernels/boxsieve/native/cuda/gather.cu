@@ -12,7 +12,7 @@ extern "C" __global__ void __launch_bounds__(BOXSIEVE_THREADS, 2)
   gather(job, place.image, kept, tallies[place.image], place.item, place.block_count * BOXSIEVE_THREADS);
 }
 
-// The photo table of 32 images. The host's twin is in structs.py.
+// The photo table of 32 images.
 struct Words {
   u32 values[192];
 };

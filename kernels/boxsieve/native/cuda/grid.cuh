@@ -1,4 +1,4 @@
-// A hash table of the spatial grid's cells, for a whole batch. The host's twin of `Grid` is in structs.py.
+// A hash table of the spatial grid's cells, for a whole batch.
 #pragma once
 #include "cells.cuh"
 #include "scene.cuh"

@@ -6,7 +6,6 @@
 
 constexpr int kThreads = BOXSIEVE_THREADS;
 
-// The host's twin is in structs.py.
 struct Source {
   View boxes, scores, classes, bounds, keypoints, extras;
   float x, y, weight;

@@ -1,4 +1,4 @@
-// The fully ranked candidates of a batch of large images. The host's twin is in structs.py.
+// The fully ranked candidates of a batch of large images.
 #pragma once
 #include "shape.cuh"
 

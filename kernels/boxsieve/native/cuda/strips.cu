@@ -4,7 +4,6 @@
 #include "tiles.cuh"
 
 // Some of each image's ranks, in order: `counts` of them, in `span` entries an image. Null stands for all.
-// The host's twin is in structs.py.
 struct RankList {
   const int* ranks;
   const int* counts;

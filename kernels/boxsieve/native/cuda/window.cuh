@@ -1,5 +1,5 @@
 // The best candidates of each frame, which many blocks rank and relate so that one block can settle them
-// without testing a pair. The host's twin of `Window` is in structs.py.
+// without testing a pair.
 #pragma once
 #include "rank.cuh"
 #include "shape.cuh"

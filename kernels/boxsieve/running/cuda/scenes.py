@@ -130,7 +130,7 @@ class _Batch:
         hulls = worker.scratch("kept", span * shape_bytes(False))
         worker.fill(fusion, 0, FUSION_BYTES)
         blocks = 1 if self._job.class_agnostic else min(ceil_div(span, threads), _MOST_FUSION_BLOCKS)
-        most_pairs = pacing.items_per_launch(1 / pacing.BLOCK_PAIRS_PER_SECOND)
+        most_pairs = int(pacing.MOST_QUEUED_SECONDS * pacing.BLOCK_PAIRS_PER_SECOND)
         arguments = (most_pairs, np.int32(pacing.STEP_PAIRS), hulls, clusters, keys, self._kept_counts)
         may_stop_early = span * (pacing.STEP_PAIRS + span) >= most_pairs
         resumes = False
